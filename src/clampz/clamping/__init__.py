@@ -1,0 +1,1 @@
+"""Which variable to clamp, and what to do with the branches."""

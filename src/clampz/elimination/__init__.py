@@ -1,0 +1,1 @@
+"""Exact elimination, mini-buckets and peeling, on one set of table kernels."""

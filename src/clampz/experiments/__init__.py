@@ -1,0 +1,1 @@
+"""The studies of Weller and Jebara's paper."""

@@ -1,0 +1,1 @@
+"""Structure with no weights: orders, cores, cycles and forests."""

@@ -1,0 +1,176 @@
+"""What the two kinds of model share: names, evidence and scoring."""
+
+import numbers
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._arrays import Floats, Integers, frozen
+from ..errors import InputError
+from .checks import as_integers, state_range, variable_range
+from .tables import Tables
+
+FREE = -1  #: The evidence of a variable that is not observed.
+_SCORED_AT_ONCE = 1 << 22  # table entries
+
+
+class BaseModel(ABC):
+    """An immutable distribution over discrete variables, up to its normaliser Z."""
+
+    cardinalities: Integers  #: The number of states of each variable.
+    offset: float  #: A constant in every log-weight.
+    evidence: Integers  #: The state that each variable is fixed to, or -1.
+    labels: Sequence[Hashable]  #: The name of each variable; by default its index.
+    _state_names: Sequence[Sequence[Hashable]] | None
+
+    def _store(self, **attributes: Any) -> None:
+        vars(self).update(attributes)
+
+    def _name(
+        self, labels: Iterable[Hashable] | None, state_names: Iterable[Iterable[Hashable]] | None
+    ) -> None:
+        """Check and store the names, and start with no evidence."""
+        count = len(self.cardinalities)
+        self._store(labels=range(count), _state_names=None, evidence=frozen(np.full(count, FREE)))
+        if labels is not None:
+            self._store(labels=_distinct("labels", labels, count))
+        if state_names is not None:
+            rows = list(state_names)
+            if len(rows) != count:
+                raise InputError(f"there are {len(rows)} lists of state names for {count} variables")
+            named = zip(self.labels, rows, self.cardinalities.tolist(), strict=True)
+            self._store(
+                _state_names=tuple(
+                    _distinct(f"state names of {label!r}", row, size) for label, row, size in named
+                )
+            )
+
+    def _with(self, **changes: Any) -> Self:
+        model = object.__new__(type(self))
+        model._store(**{**vars(self), **changes})
+        return model
+
+    def __setattr__(self, name: str, value: object) -> None:
+        raise AttributeError(f"models are immutable: build a new one to change {name}")
+
+    def __setstate__(self, attributes: dict[str, Any]) -> None:
+        for value in attributes.values():  # unpickled arrays come back writable
+            for array in value if isinstance(value, Tables) else [value]:
+                if isinstance(array, np.ndarray):
+                    frozen(array)
+        self._store(**attributes)
+
+    @property
+    @abstractmethod
+    def tables(self) -> Tables:
+        """The factors in flat form, without the evidence."""
+
+    @property
+    @abstractmethod
+    def state_names(self) -> Sequence[Sequence[Hashable]]:
+        """The names of each variable's states."""
+
+    @abstractmethod
+    def scaled(self, beta: float) -> Self:
+        """The model with every log-weight times `beta`. Forbidden states stay forbidden."""
+
+    @property
+    def factors(self) -> tuple[tuple[tuple[int, ...], Floats], ...]:
+        """Each factor as (scope, table of log-weights). Together they give the log-weight."""
+        tables = self.tables
+        shaped = tables.split(tables.values)
+        listed = [(tuple(tables.scope(f).tolist()), table) for f, table in enumerate(shaped)]
+        if self.offset:
+            listed.append(((), frozen(np.array(self.offset))))
+        return tuple(listed)
+
+    def clamp(self, states: Mapping[int, int]) -> Self:
+        """The model with Z restricted to these states, given by index. Numbering is unchanged."""
+        evidence = self.evidence.copy()
+        for variable, state in states.items():
+            if not isinstance(variable, numbers.Integral) or not 0 <= variable < len(evidence):
+                raise InputError(f"there is no variable {variable!r}: {variable_range(len(evidence))}")
+            size = int(self.cardinalities[variable])
+            if not isinstance(state, numbers.Integral) or not 0 <= state < size:
+                raise InputError(
+                    f"the evidence gives variable {variable} the value {state!r}, but {state_range(size)}"
+                )
+            if evidence[variable] not in (FREE, state):
+                raise InputError(f"variable {variable} is already fixed to state {evidence[variable]}")
+            evidence[variable] = state
+        return self._with(evidence=frozen(evidence))
+
+    def observe(self, states: Mapping[Any, Any]) -> Self:
+        """As `clamp`, by label and state name. Either may be given as the text that it prints as."""
+        model_states: dict[int, int] = {}
+        for label, name in states.items():
+            variable = self._index_of(label)
+            state = self._state_of(variable, name)
+            if model_states.setdefault(variable, state) != state:
+                raise InputError(f"variable {label!r} is observed in two states")
+        return self.clamp(model_states)
+
+    @cached_property
+    def _indices(self) -> dict[Hashable, int]:
+        by_text: dict[Hashable, int] = {str(label): index for index, label in enumerate(self.labels)}
+        return by_text | {label: index for index, label in enumerate(self.labels)}
+
+    def _index_of(self, label: Hashable) -> int:
+        index = self._indices.get(label, self._indices.get(str(label)))
+        if index is None:
+            raise InputError(f"no variable has the label {label!r}")
+        return index
+
+    def _state_of(self, variable: int, name: Hashable) -> int:
+        names = list(self.state_names[variable])
+        if name in names:
+            return names.index(name)
+        texts = [str(each) for each in names]
+        for spelling in (str(name), str(name).removeprefix("+")):
+            if spelling in texts:
+                return texts.index(spelling)
+        if self._state_names is None and str(name) == "0":  # spin -1, by its index
+            return 0
+        shown = ", ".join(map(repr, names[:10])) + (", ..." if len(names) > 10 else "")
+        raise InputError(f"variable {self.labels[variable]!r} has no state {name!r}; it has {shown}")
+
+    def log_weight(self, states: ArrayLike) -> Any:
+        """The score of each row of state indices, or of a single row. It is -inf against evidence."""
+        given = as_integers("states", states)
+        rows = np.atleast_2d(given)
+        if given.ndim not in (1, 2) or rows.shape[1] != len(self.cardinalities):
+            raise InputError(
+                f"states must have one column for each of {len(self.cardinalities)} variables, "
+                f"not shape {given.shape}"
+            )
+        if (wrong := np.argwhere((rows < 0) | (rows >= self.cardinalities))).size:
+            row, variable = wrong[0]
+            raise InputError(
+                f"row {row} gives variable {variable} the value {rows[row, variable]}, "
+                f"but {state_range(int(self.cardinalities[variable]))}"
+            )
+        tables, scores = self.tables, np.empty(len(rows))
+        step = max(1, _SCORED_AT_ONCE // max(1, tables.factor_count))
+        for first in range(0, len(rows), step):
+            entries = tables.entries_at(rows[first : first + step])
+            scores[first : first + step] = tables.values[entries].sum(axis=1) + self.offset
+        scores[((self.evidence != FREE) & (rows != self.evidence)).any(axis=1)] = -np.inf
+        return scores if given.ndim == 2 else float(scores[0])
+
+
+def _distinct(what: str, names: Iterable[Hashable], count: int) -> tuple[Hashable, ...]:
+    try:
+        listed = tuple(names.tolist() if isinstance(names, np.ndarray) else names)
+        repeats = len(set(listed)) < len(listed)
+    except TypeError as error:
+        raise InputError(f"the {what} must be a list of hashable values: {error}") from None
+    if len(listed) != count:
+        raise InputError(f"there are {len(listed)} {what} where {count} are needed")
+    if repeats:
+        raise InputError(f"the {what} repeat {Counter(listed).most_common(1)[0][0]!r}")
+    return listed

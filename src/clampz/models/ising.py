@@ -1,0 +1,155 @@
+"""Binary pairwise models over spins."""
+
+from collections.abc import Hashable, Iterable, Sequence
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._arrays import Floats, Integers, frozen, sums_by
+from ..errors import InputError
+from .base import BaseModel
+from .checks import as_integers, as_weights, check_cardinalities, variable_range
+from .tables import Tables
+
+
+class IsingModel(BaseModel):
+    """log-weight = offset + sum_i h_i s_i + sum_(i, j) J_ij s_i s_j over spins s in {-1, +1}.
+
+    State 0 is spin -1 and state 1 is spin +1. Each edge counts once, J > 0 attracts, and repeated
+    edges add up.
+    """
+
+    fields: Floats  #: h, of shape (n,).
+    edges: Integers  #: Pairs of variables, of shape (m, 2).
+    couplings: Floats  #: J, of shape (m,).
+
+    def __init__(
+        self,
+        fields: ArrayLike,
+        edges: ArrayLike,
+        couplings: ArrayLike,
+        *,
+        offset: float = 0.0,
+        labels: Iterable[Hashable] | None = None,
+        state_names: Iterable[Iterable[Hashable]] | None = None,
+    ) -> None:
+        self._fill(*_checked("fields", fields, edges, "couplings", couplings), _constant(offset))
+        check_cardinalities(self.cardinalities)
+        self._name(labels, state_names)
+
+    def _fill(self, fields: Floats, edges: Integers, couplings: Floats, offset: float) -> None:
+        self._store(
+            fields=frozen(fields),
+            edges=frozen(edges),
+            couplings=frozen(couplings),
+            offset=float(offset),
+            cardinalities=frozen(np.full(len(fields), 2)),
+        )
+
+    @classmethod
+    def _trusted(cls, fields: Floats, edges: Integers, couplings: Floats, offset: float) -> Self:
+        """A model over arrays that we made ourselves, with no copy and no check."""
+        model = object.__new__(cls)
+        model._fill(fields, edges, couplings, offset)
+        model._name(None, None)
+        return model
+
+    @classmethod
+    def from_products(
+        cls,
+        a: ArrayLike,
+        edges: ArrayLike,
+        W: ArrayLike,  # noqa: N803
+        *,
+        offset: float = 0.0,
+        labels: Iterable[Hashable] | None = None,
+    ) -> Self:
+        """log-weight = offset + sum a_i x_i + sum W_ij x_i x_j over x in {0, 1}."""
+        linear, pairs, weights = _checked("a", a, edges, "W", W)
+        fields = linear / 2 + sums_by(pairs.ravel(), np.repeat(weights / 4, 2), len(linear))
+        return cls._over_bits(fields, pairs, linear, weights, offset, labels)
+
+    @classmethod
+    def from_agreements(
+        cls,
+        theta: ArrayLike,
+        edges: ArrayLike,
+        W: ArrayLike,  # noqa: N803
+        *,
+        offset: float = 0.0,
+        labels: Iterable[Hashable] | None = None,
+    ) -> Self:
+        """log-weight = offset + sum theta_i x_i + sum (W_ij / 2) [x_i = x_j] over x in {0, 1}."""
+        linear, pairs, weights = _checked("theta", theta, edges, "W", W)
+        return cls._over_bits(linear / 2, pairs, linear, weights, offset, labels)
+
+    @classmethod
+    def _over_bits(
+        cls,
+        fields: Floats,
+        edges: Integers,
+        linear: Floats,
+        weights: Floats,
+        offset: float,
+        labels: Iterable[Hashable] | None,
+    ) -> Self:
+        constant = _constant(offset) + linear.sum() / 2 + weights.sum() / 4
+        model = cls(fields, edges, weights / 4, offset=constant, labels=labels)
+        return model._with(_state_names=((0, 1),) * len(fields))
+
+    @cached_property
+    def _tables(self) -> Tables:
+        count = len(self.fields)
+        values = np.empty(2 * count + 4 * len(self.edges))
+        np.multiply.outer(self.fields, [-1.0, 1.0], out=values[: 2 * count].reshape(-1, 2))
+        np.multiply.outer(self.couplings, [1.0, -1.0, -1.0, 1.0], out=values[2 * count :].reshape(-1, 4))
+        arities = np.repeat([1, 2], [count, len(self.edges)])
+        scopes = np.concatenate([np.arange(count), self.edges.ravel()])
+        return Tables.build(self.cardinalities, arities, scopes, values, self.offset)
+
+    @property
+    def tables(self) -> Tables:
+        """One factor for each variable, then one for each edge."""
+        return self._tables
+
+    @property
+    def state_names(self) -> Sequence[Sequence[Hashable]]:
+        return self._state_names or ((-1, 1),) * len(self.fields)
+
+    def scaled(self, beta: float) -> Self:
+        factor = float(as_weights("beta", beta, 0))
+        model = type(self)(
+            factor * self.fields, self.edges, factor * self.couplings, offset=factor * self.offset
+        )
+        return model._with(labels=self.labels, _state_names=self._state_names, evidence=self.evidence)
+
+    def __repr__(self) -> str:
+        return f"IsingModel({len(self.fields):,} variables, {len(self.edges):,} edges)"
+
+
+def _constant(offset: float) -> float:
+    return float(as_weights("offset", offset, 0))
+
+
+def _checked(
+    unary_name: str, unary: ArrayLike, edges: ArrayLike, pair_name: str, pair: ArrayLike
+) -> tuple[Floats, Integers, Floats]:
+    linear, weights = as_weights(unary_name, unary), as_weights(pair_name, pair)
+    pairs = as_integers("edges", edges)
+    if pairs.size == 0:
+        pairs = pairs.reshape(0, 2)
+    if pairs.ndim != 2 or pairs.shape[1] != 2:
+        raise InputError(f"edges must have shape (m, 2), not {pairs.shape}")
+    if len(pairs) != len(weights):
+        raise InputError(f"there are {len(pairs)} edges but {len(weights)} values in {pair_name}")
+    if pairs.size and (pairs.min() < 0 or pairs.max() >= len(linear)):
+        edge, end = np.argwhere((pairs < 0) | (pairs >= len(linear)))[0]
+        raise InputError(f"edge {edge} names variable {pairs[edge, end]}, but {variable_range(len(linear))}")
+    if (loops := np.flatnonzero(pairs[:, 0] == pairs[:, 1])).size:
+        raise InputError(
+            f"edge {loops[0]} joins variable {pairs[loops[0], 0]} to itself; "
+            f"put its weight in {unary_name} or in offset, whichever it means"
+        )
+    return linear, pairs, weights

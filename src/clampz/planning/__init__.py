@@ -1,0 +1,1 @@
+"""What `solve` does: choose methods and spend the budget."""

@@ -1,0 +1,1 @@
+"""Samples, the best assignment and temperature sweeps."""

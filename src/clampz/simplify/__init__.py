@@ -1,0 +1,1 @@
+"""Evidence, zeros, components, and the way back to the input's variables."""

@@ -1,0 +1,86 @@
+"""The shell around every method: simplify the model, run, and name the answer for the user."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from .._arrays import frozen
+from ..answer import Answer
+from ..budget import Budget, catching_interrupts
+from ..errors import InputError
+from ..models import IsingModel, Model
+from ..result import PerState, Result
+from .reduction import Reduction, simplify
+
+
+def check_model(model: object) -> None:
+    if not isinstance(model, Model):
+        raise InputError(f"expected an IsingModel or a FactorGraph, not {type(model).__name__}")
+
+
+def run_method(
+    name: str,
+    model: Model,
+    budget: Budget,
+    method: Callable[[Reduction], Answer],
+    *,
+    marginals: bool = True,
+    factor_marginals: bool = False,
+) -> Result:
+    """Run `method` on the simplified model, which it may take to have a variable or more."""
+    check_model(model)
+    with catching_interrupts():
+        reduction = simplify(model, track_factors=factor_marginals)
+        answer = method(reduction) if len(reduction.variables) else empty_answer(reduction.model)
+        answer = replace(
+            answer,
+            method=answer.method or name,
+            marginals=answer.marginals if marginals else None,
+        )
+        return to_result(model, reduction.lift(answer), budget)
+
+
+def empty_answer(model: Model) -> Answer:
+    """The answer for a simple model with no variables."""
+    return Answer.exactly(model.offset, marginals=np.zeros(0), factor_marginals=np.zeros(0))
+
+
+def to_result(
+    model: Model, answer: Answer, budget: Budget, history: Sequence[tuple[float, float, float, float]] = ()
+) -> Result:
+    """An answer in the numbering of `model`, with that model's names."""
+    seconds, tables = budget.elapsed, None
+    if answer.factor_marginals is not None:
+        entries = frozen(answer.factor_marginals)
+        is_ising = isinstance(model, IsingModel)
+        tables = (
+            entries[2 * len(model.cardinalities) :].reshape(-1, 2, 2)
+            if is_ising
+            else model.tables.split(entries)
+        )
+    marginals, bounds = (
+        None if values is None else PerState(values, model.cardinalities)
+        for values in (answer.marginals, answer.marginal_bounds)
+    )
+    return Result(
+        log_z=answer.log_z,
+        lower=answer.lower,
+        upper=answer.upper,
+        standard_error=answer.standard_error,
+        exact=bool(answer.exact),
+        converged=bool(answer.converged),
+        iterations=int(answer.iterations),
+        impossible=bool(answer.impossible),
+        stop_reason=answer.stop_reason,
+        marginals=marginals,
+        marginal_bounds=bounds,
+        factor_marginals=tables,
+        labels=model.labels,
+        state_names=model.state_names,
+        clamped=answer.clamped,
+        method=answer.method,
+        seconds=seconds,
+        history=(*history, (seconds, float(answer.lower), float(answer.log_z), float(answer.upper))),
+        _answer=answer,
+    )

@@ -1,0 +1,1 @@
+"""The Bethe surface, its derivatives and the cycle bound."""

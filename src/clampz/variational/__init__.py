@@ -1,0 +1,1 @@
+"""Bethe, TRW and mean field."""

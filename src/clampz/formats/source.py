@@ -1,0 +1,105 @@
+"""Getting a file's content, within limits, whether it is plain, compressed or standard input."""
+
+import bz2
+import gzip
+import io
+import lzma
+import os
+import sys
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import PurePath
+from typing import Any
+
+from ..errors import InputError
+
+FilePath = str | os.PathLike[str]
+Progress = Callable[[float], None]  #: Hears which share of the work is done, from 0 to 1.
+
+STANDARD_STREAM = "-"
+MAX_FILE_BYTES = 4_000_000_000
+#: A compressed file may expand to the larger of this many bytes and `MAX_EXPANSION` times its size.
+FREE_EXPANSION_BYTES = 100_000_000
+MAX_EXPANSION = 20
+COMPRESSORS: dict[str, Any] = {".gz": gzip, ".xz": lzma, ".bz2": bz2}
+_BLOCK_BYTES = 1 << 22
+
+
+def no_progress(_: float) -> None:
+    """The `Progress` of work that nobody watches."""
+
+
+def suffixes(path: FilePath) -> tuple[str, str]:
+    """The suffix of the format and that of the compression, in lower case; either may be empty."""
+    name = PurePath(os.fspath(path).lower())
+    if name.suffix in COMPRESSORS:
+        return PurePath(name.stem).suffix, name.suffix
+    return name.suffix, ""
+
+
+def printable(text: object) -> str:
+    """Text with its control characters spelt out, so that a terminal or a figure only shows it."""
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in str(text))
+
+
+def quoted(text: str) -> str:
+    """A piece of a file, short enough for a message."""
+    return repr(text if len(text) <= 40 else text[:37] + "...")
+
+
+@contextmanager
+def naming(path: FilePath) -> Iterator[None]:
+    """Put the file's name in front of whatever goes wrong with it."""
+    name = "standard input" if os.fspath(path) == STANDARD_STREAM else printable(os.fspath(path))
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from None
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise InputError(f"{name}: {error.strerror or error}") from None
+
+
+def check_expansion(expanded: int, stored: int) -> None:
+    limit = min(MAX_FILE_BYTES, max(FREE_EXPANSION_BYTES, MAX_EXPANSION * stored))
+    if expanded > limit:
+        raise InputError(
+            f"it expands past the limit of {limit // 10**6:,} MB for a compressed file of its size; "
+            "if you trust it, decompress it first"
+        )
+
+
+def read_bytes(path: FilePath) -> bytes:
+    compression, content = suffixes(path)[1], io.BytesIO()
+    with ExitStack() as stack:
+        is_piped = os.fspath(path) == STANDARD_STREAM
+        stream = sys.stdin.buffer if is_piped else stack.enter_context(open(path, "rb"))
+        stored = 0 if is_piped else os.fstat(stream.fileno()).st_size
+        _check_size(stored)
+        if compression:
+            stream = stack.enter_context(COMPRESSORS[compression].open(stream))
+        try:
+            while block := stream.read(_BLOCK_BYTES):
+                content.write(block)
+                if compression:
+                    check_expansion(content.tell(), stored)
+                _check_size(content.tell())
+        except (EOFError, lzma.LZMAError, zlib.error) as error:
+            raise InputError(f"it is not a whole {compression} file: {error}") from None
+    return content.getvalue()
+
+
+def _check_size(size: int) -> None:
+    if size > MAX_FILE_BYTES:
+        raise InputError(f"it is larger than the limit of {MAX_FILE_BYTES // 10**9} GB")
+
+
+def read_text(path: FilePath) -> str:
+    """The file as text, with every line ending in a line feed alone."""
+    try:
+        return io.TextIOWrapper(io.BytesIO(read_bytes(path)), encoding="utf-8-sig").read()
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise InputError(f"line {line} is not UTF-8 text; save the file as UTF-8") from None

@@ -1,0 +1,97 @@
+"""The UAI model format, and toulbar2's LG, which has natural logs in place of weights.
+
+Tokens: MARKOV or BAYES; n; n cardinalities; the factor count; each scope as its size and variables;
+each table as its length and entries, the last variable running fastest. Nothing is renormalised.
+"""
+
+import re
+
+import numpy as np
+
+from .._arrays import Floats, Integers, owners_of, starts_of
+from ..errors import InputError
+from ..models import FactorGraph, Tables
+from ..models.checks import check_cardinalities, check_entries, check_scopes, variable_range
+from ..models.tables import MAX_ENTRIES, MAX_SCOPE, MAX_VARIABLES
+from .source import Progress, quoted
+from .tokens import Tokens, without_comments
+
+
+def parse(text: str, progress: Progress, *, logs: bool = False) -> FactorGraph:
+    text = without_comments(text)
+    header = re.search(r"\S+", text)
+    if header is None:
+        raise InputError("the file is empty")
+    if header[0].upper() not in ("MARKOV", "BAYES"):
+        raise InputError(f"a UAI model starts with MARKOV or BAYES, not {quoted(header[0])}")
+    tokens = Tokens(text, progress, skip=header.end())
+    count = tokens.count(0, "the number of variables", MAX_VARIABLES)
+    if count >= len(tokens):
+        raise InputError(f"the file ends after {len(tokens) - 1} of the {count:,} cardinalities")
+    cardinalities = tokens.integers(np.arange(1, count + 1), "a cardinality")
+    check_cardinalities(cardinalities)
+    arities, scopes, end = _scopes(tokens, count)
+    check_scopes(cardinalities, starts_of(arities), scopes)
+    shape = Tables.build(cardinalities, arities, scopes, np.zeros(0))
+    values = _entries(tokens, shape.starts, end, logs)
+    check_entries(shape.starts, values)
+    return FactorGraph._trusted(Tables.build(cardinalities, arities, scopes, values))
+
+
+def _scopes(tokens: Tokens, count: int) -> tuple[Integers, Integers, int]:
+    """The arities, the scopes end to end, and the index of the token after them."""
+    factors, first = tokens.count(count + 1, "the number of factors", MAX_ENTRIES), count + 2
+    arities = np.empty(min(factors, len(tokens)), np.int64)
+    found, end = tokens.run(_walk_scopes)(tokens.values, first, arities)
+    if found < factors:
+        tokens.count(end, f"the size of the scope of factor {found}", MAX_SCOPE)
+        raise InputError(f"the file ends inside the scope of factor {found}")
+    owners = owners_of(starts_of(arities))
+    places = first + 1 + np.arange(len(owners)) + owners
+    scopes = tokens.integers(places, "a variable in a scope")
+    if (wrong := np.flatnonzero((scopes < 0) | (scopes >= count))).size:
+        cause = f"factor {owners[wrong[0]]} names variable {scopes[wrong[0]]}, but {variable_range(count)}"
+        raise tokens.error(int(places[wrong[0]]), cause)
+    return arities, scopes, end
+
+
+def _walk_scopes(values: Floats, at: int, arities: Integers) -> tuple[int, int]:
+    """Fill in arities until one is wrong. Return how many are right, and the token reached."""
+    for factor in range(len(arities)):
+        if at >= len(values) or not 0 <= values[at] <= MAX_SCOPE:
+            return factor, at
+        arity = int(values[at])
+        if arity != values[at] or at + arity >= len(values):
+            return factor, at
+        arities[factor] = arity
+        at += arity + 1
+    return len(arities), at
+
+
+def _entries(tokens: Tokens, starts: Integers, first: int, logs: bool) -> Floats:
+    sizes = np.diff(starts)
+    heads = first + starts[:-1] + np.arange(len(sizes))
+    present = heads[heads < len(tokens)]
+    if (wrong := np.flatnonzero(tokens.values[present] != sizes[: len(present)])).size:
+        factor = wrong[0]
+        raise tokens.error(
+            int(heads[factor]),
+            f"the table of factor {factor} must start with its length, {sizes[factor]}, "
+            f"not {tokens.values[heads[factor]]:.15g}",
+        )
+    end = first + int(starts[-1]) + len(sizes)
+    if end > len(tokens):
+        factor = np.searchsorted(heads + sizes, len(tokens))
+        given = max(0, len(tokens) - 1 - heads[factor])
+        raise InputError(f"the file ends after {given} of the {sizes[factor]} entries of factor {factor}")
+    if end < len(tokens):
+        raise tokens.error(end, f"the file goes on after the last of its {len(sizes)} tables")
+    is_entry = np.ones(end - first, np.bool_)
+    is_entry[heads - first] = False
+    places = first + np.flatnonzero(is_entry)
+    values = tokens.values[places] if logs else tokens.logs(places)
+    if (wrong := np.flatnonzero(~(values < np.inf))).size:
+        factor, entry = np.searchsorted(starts, wrong[0], "right") - 1, tokens.values[places[wrong[0]]]
+        cause = f"the negative entry {entry:g}" if entry <= 0 else f"the entry {entry:g}, which is not finite"
+        raise tokens.error(int(places[wrong[0]]), f"factor {factor} (counting from 0) has {cause}")
+    return values

@@ -17,12 +17,27 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
-def kernel(function: _Function) -> _Function:
+def kernel(function: _Function, **options: bool) -> _Function:
     """Compile a function that Python calls, and keep the machine code on disk where possible."""
     try:
-        return cast(_Function, numba.njit(cache=True, **_OPTIONS)(function))
+        return cast(_Function, numba.njit(cache=True, **_OPTIONS, **options)(function))
     except RuntimeError:  # no folder is writable
-        return cast(_Function, numba.njit(**_OPTIONS)(function))
+        return cast(_Function, numba.njit(**_OPTIONS, **options)(function))
+
+
+def lean_kernel(function: _Function) -> _Function:
+    """A kernel that allocates nothing, and so skips the reference counts that threads fight over."""
+    return kernel(function, _nrt=False)
+
+
+def lean_subroutine(function: _Function) -> _Function:
+    """A subroutine that allocates nothing."""
+    return cast(_Function, numba.extending.register_jitable(_nrt=False, **_OPTIONS)(function))
+
+
+def view(function: _Function) -> _Function:
+    """A subroutine that returns a slice, which a lean kernel can only have inline."""
+    return cast(_Function, numba.njit(inline="always", **_OPTIONS)(function))
 
 
 def subroutine(function: _Function) -> _Function:

@@ -1,0 +1,112 @@
+"""The public methods that eliminate variables."""
+
+import math
+from dataclasses import dataclass
+
+from ..answer import Answer
+from ..budget import DEFAULT_MEMORY, Budget, format_bytes
+from ..errors import LimitError
+from ..models import Model
+from ..result import Result
+from ..simplify.reduction import Reduction, simplify
+from ..simplify.running import run_method
+from .exact_plan import MAX_BITS, ExactPlan
+from .exact_run import run_exact
+from .loose import loose_bounds, with_exact_bounds
+from .orders import OrderSearch
+
+
+@dataclass(frozen=True)
+class ExactCost:
+    """What exact elimination with marginals would take, by the best order found."""
+
+    width: int | None  #: None if no order keeps the tables below 2^62 entries.
+    operations: float
+    memory: float  #: Bytes.
+    seconds: float  #: A rough estimate.
+
+
+def exact_cost(model: Model, budget: Budget) -> ExactCost:
+    simple = simplify(model).model
+    if not len(simple.cardinalities):
+        return ExactCost(0, 0, 0, 0)
+    plan = OrderSearch(simple.tables, budget).improve(budget, seconds=0.5)
+    if plan is None:
+        return ExactCost(None, math.inf, math.inf, math.inf)
+    return ExactCost(
+        plan.width, plan.operations, _bytes_needed(plan, True, budget), plan.seconds(True, budget.threads)
+    )
+
+
+def exact(
+    model: Model,
+    *,
+    time_limit: float | None = None,
+    memory: int | str = DEFAULT_MEMORY,
+    max_width: int | None = None,
+    threads: int | None = None,
+    seed: int = 0,
+    marginals: bool = True,
+    factor_marginals: bool = False,
+    marginal_bounds: bool = False,
+) -> Result:
+    """Exact log Z and marginals by variable elimination.
+
+    Raises LimitError, before any table is allocated, if the best order found does not fit `memory`
+    or `max_width`, and on reaching `time_limit` without log Z.
+    """
+    budget = Budget.start(
+        time_limit=time_limit, memory=memory, max_width=max_width, threads=threads, seed=seed
+    )
+    backward = marginals or factor_marginals or marginal_bounds
+
+    def eliminate(reduction: Reduction) -> Answer:
+        answer = run_exact(fitting_plan(reduction.model, budget, backward), budget, backward)
+        if answer is None and not budget.interrupted:
+            raise LimitError(
+                f"exact elimination needs more than the time limit of {time_limit:g} s; "
+                "solve (--method auto) gives bounds in that time"
+            )
+        if answer is None:
+            return loose_bounds(reduction.model, budget)
+        return with_exact_bounds(answer) if marginal_bounds else answer
+
+    return run_method(
+        "exact", model, budget, eliminate, marginals=marginals, factor_marginals=factor_marginals
+    )
+
+
+def fitting_plan(model: Model, budget: Budget, marginals: bool) -> ExactPlan:
+    """A plan for a simple model that fits the budget's memory and width, or LimitError."""
+    search = OrderSearch(model.tables, budget)
+    plan = search.improve(budget, seconds=0.2)
+    if plan is not None and plan.largest < 2**10 * min(budget.memory, budget.max_entries):
+        plan = search.improve(budget, seconds=2)
+        if plan is not None and not plan.fits(marginals, budget.memory, budget.max_entries):
+            plan = search.improve(budget, math.inf, min(2, 100 * search.trial_seconds))
+    advice = "solve (--method auto) gives bounds instead"
+    if plan is None:
+        raise LimitError(
+            f"exact elimination needs a table of more than 2^{MAX_BITS} entries by every order found, "
+            f"and the memory limit is {format_bytes(budget.memory)}; {advice}"
+        )
+    if plan.fits(marginals, budget.memory, budget.max_entries):
+        return plan
+    need = f"the width is {plan.width}, so exact elimination needs"
+    if budget.max_width is not None and plan.largest > budget.max_entries:
+        raise LimitError(
+            f"{need} a table of 2^{math.log2(plan.largest):.3g} entries, "
+            f"and the width limit of {budget.max_width} allows 2^{math.log2(budget.max_entries):.0f}; "
+            f"{advice}"
+        )
+    raise LimitError(
+        f"{need} {format_bytes(_bytes_needed(plan, marginals, budget))} for tables of up to "
+        f"2^{math.log2(plan.unordered.sizes.max()):.3g} entries, "
+        f"and the memory limit is {format_bytes(budget.memory)}; {advice}"
+    )
+
+
+def _bytes_needed(plan: ExactPlan, marginals: bool, budget: Budget) -> float:
+    if plan.operations > 2**55:  # places would overflow
+        return 8.0 * (1 + marginals) * float(plan.unordered.sizes.max())
+    return plan.layout(marginals, budget.memory).bytes

@@ -4,14 +4,24 @@ import itertools
 import math
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ._arrays import Floats, Integers, frozen, starts_of
+from ._arrays import Floats, Integers, frozen, owners_of, starts_of
+from ._extras import require
+from ._text import counted, html_table, shortened, text_table
 from .answer import Answer
 from .errors import InputError
+
+_SHOWN_VARIABLES, _SHOWN_STATES = 20, 8
+_STOPS = {
+    "gap": "the bounds are within the gap asked for",
+    "iterations": "stopped at the limit on iterations",
+    "time": "stopped at the time limit",
+}
 
 
 @dataclass(frozen=True)
@@ -20,6 +30,10 @@ class PerState:
 
     values: Floats
     cardinalities: Integers
+
+    @cached_property
+    def starts(self) -> Integers:
+        return starts_of(self.cardinalities)
 
     def padded(self) -> Floats:
         width = int(self.cardinalities.max(initial=0))
@@ -31,7 +45,7 @@ class PerState:
         return array
 
     def rows(self) -> list[list[Any]]:
-        values, starts = self.values.tolist(), starts_of(self.cardinalities).tolist()
+        values, starts = self.values.tolist(), self.starts.tolist()
         return [values[begin:end] for begin, end in itertools.pairwise(starts)]
 
 
@@ -104,6 +118,50 @@ class Result:
         flat: PerState | None = vars(self)[f"_{name}"]
         return flat
 
+    def marginal(self, label: Hashable) -> dict[Hashable, float]:
+        """The probability of each state of one variable, by name. A label may be given as its text."""
+        flat = self._needed_marginals()
+        variable = self._indices.get(label, self._indices.get(str(label)))
+        if variable is None:
+            raise InputError(f"no variable has the label {label!r}")
+        values = flat.values[flat.starts[variable] : flat.starts[variable + 1]]
+        return dict(zip(self._states_of(variable), values.tolist(), strict=True))
+
+    def to_frame(self) -> Any:
+        """A pandas DataFrame with a row for each state: label, state, probability, and any low and high."""
+        return require("pandas", "frame").DataFrame(self._columns())
+
+    def _needed_marginals(self) -> PerState:
+        flat = self.per_state("marginals")
+        if flat is None:
+            raise InputError(f"the result has no marginals{', since Z = 0' if self.impossible else ''}")
+        return flat
+
+    @property
+    def _labels(self) -> Sequence[Hashable]:
+        return self.labels if len(self.labels) else range(len(self._needed_marginals().cardinalities))
+
+    def _states_of(self, variable: int) -> Sequence[Hashable]:
+        if len(self.state_names):
+            return self.state_names[variable]
+        return range(self._needed_marginals().cardinalities[variable])
+
+    @cached_property
+    def _indices(self) -> dict[Hashable, int]:
+        by_text: dict[Hashable, int] = {str(label): index for index, label in enumerate(self._labels)}
+        return by_text | {label: index for index, label in enumerate(self._labels)}
+
+    def _columns(self) -> dict[str, list[Any]]:
+        flat, bounds, labels = self._needed_marginals(), self.per_state("marginal_bounds"), self._labels
+        columns = {
+            "label": [labels[variable] for variable in owners_of(flat.starts).tolist()],
+            "state": [name for variable in range(len(labels)) for name in self._states_of(variable)],
+            "probability": flat.values.tolist(),
+        }
+        if bounds is not None:
+            columns["low"], columns["high"] = bounds.values.T.tolist()
+        return columns
+
     def to_dict(self) -> dict[str, Any]:
         """The fields as strict JSON holds them: lists unpadded, and None for what is infinite."""
         marginals, bounds = self.per_state("marginals"), self.per_state("marginal_bounds")
@@ -134,6 +192,58 @@ class Result:
             f"Result(log_z={self.log_z:.10g}, lower={self.lower:.10g}, upper={self.upper:.10g}, "
             f"exact={self.exact}, method={self.method!r}, stop_reason={self.stop_reason!r})"
         )
+
+    def __str__(self) -> str:
+        return "\n\n".join(map(text_table, self._tables()))
+
+    def _repr_html_(self) -> str:
+        return "".join(map(html_table, self._tables()))
+
+    def _tables(self) -> list[list[tuple[str, str]]]:
+        flat = self.per_state("marginals")
+        shown = flat is not None and len(flat.cardinalities) > 0
+        return [_summary(self), _first_marginals(self)] if shown else [_summary(self)]
+
+
+def _summary(result: Result) -> list[tuple[str, str]]:
+    if result.impossible:
+        return [("log Z", "-inf (exact): the evidence is impossible, since no assignment has any weight")]
+    error = "" if result.standard_error is None else f", standard error {result.standard_error:.2g}"
+    run = [result.method or "unnamed", f"{result.seconds:.2f} s"]
+    if not result.exact:
+        if result.stop_reason != "converged":
+            run.append(_STOPS.get(result.stop_reason, result.stop_reason))
+        if not result.converged:
+            run.append("not converged")
+    rows = [
+        ("log Z", f"{result.log_z:.10g} ({'exact' if result.exact else 'estimate' + error})"),
+        ("bounds", f"{result.lower:.10g} <= log Z <= {result.upper:.10g} (gap {result.gap:.3g})"),
+        ("method", ", ".join(run)),
+    ]
+    if result.clamped:
+        names = [result.labels[index] if len(result.labels) else index for index in result.clamped[:10]]
+        more = f" and {len(result.clamped) - 10:,} more" if len(result.clamped) > 10 else ""
+        rows.append(("clamped", ", ".join(shortened(str(name)) for name in names) + more))
+    return rows
+
+
+def _first_marginals(result: Result) -> list[tuple[str, str]]:
+    flat, bounds = result._needed_marginals(), result.per_state("marginal_bounds")
+    rows = [("variable", "state: probability" + ("" if bounds is None else " [low, high]"))]
+    for variable, label in enumerate(result._labels[:_SHOWN_VARIABLES]):
+        names, parts = result._states_of(variable), []
+        for at, name in enumerate(names[:_SHOWN_STATES], int(flat.starts[variable])):
+            interval = "" if bounds is None else " " + _outward(*bounds.values[at])
+            parts.append(f"{shortened(str(name))}: {flat.values[at]:.6f}{interval}")
+        rows.append((shortened(str(label)), "  ".join(parts + ["..."] * (len(names) > _SHOWN_STATES))))
+    if (hidden := len(flat.cardinalities) - _SHOWN_VARIABLES) > 0:
+        rows.append(("...", f"and {counted(hidden, 'more variable')}"))
+    return rows
+
+
+def _outward(low: float, high: float) -> str:
+    """Rounded so that the printed interval still holds."""
+    return f"[{math.floor(low * 1e6) / 1e6:.6f}, {math.ceil(high * 1e6) / 1e6:.6f}]"
 
 
 def _finite(value: float | None) -> float | None:

@@ -12,6 +12,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import PurePath
 from typing import Any
 
+from .._text import printable
 from ..errors import InputError
 
 FilePath = str | os.PathLike[str]
@@ -22,6 +23,8 @@ MAX_FILE_BYTES = 4_000_000_000
 #: A compressed file may expand to the larger of this many bytes and `MAX_EXPANSION` times its size.
 FREE_EXPANSION_BYTES = 100_000_000
 MAX_EXPANSION = 20
+#: How many variables or zero entries a file may imply without listing them.
+MAX_UNLISTED = 10_000_000
 COMPRESSORS: dict[str, Any] = {".gz": gzip, ".xz": lzma, ".bz2": bz2}
 _BLOCK_BYTES = 1 << 22
 
@@ -36,16 +39,6 @@ def suffixes(path: FilePath) -> tuple[str, str]:
     if name.suffix in COMPRESSORS:
         return PurePath(name.stem).suffix, name.suffix
     return name.suffix, ""
-
-
-def printable(text: object) -> str:
-    """Text with its control characters spelt out, so that a terminal or a figure only shows it."""
-    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in str(text))
-
-
-def quoted(text: str) -> str:
-    """A piece of a file, short enough for a message."""
-    return repr(text if len(text) <= 40 else text[:37] + "...")
 
 
 @contextmanager

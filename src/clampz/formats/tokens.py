@@ -11,8 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._arrays import Floats, Integers
+from .._text import quoted
 from ..errors import InputError
-from .source import Progress, no_progress, quoted
+from .source import Progress, no_progress
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _COMPILE_FROM = 10_000_000  # characters; below this, loading a kernel takes longer than it saves

@@ -4,16 +4,21 @@ Tokens: MARKOV or BAYES; n; n cardinalities; the factor count; each scope as its
 each table as its length and entries, the last variable running fastest. Nothing is renormalised.
 """
 
+import itertools
 import re
+from typing import TextIO
 
 import numpy as np
 
 from .._arrays import Floats, Integers, owners_of, starts_of
+from .._text import quoted
 from ..errors import InputError
-from ..models import FactorGraph, Tables
+from ..models import FactorGraph, Model, Tables
 from ..models.checks import check_cardinalities, check_entries, check_scopes, variable_range
 from ..models.tables import MAX_ENTRIES, MAX_SCOPE, MAX_VARIABLES
-from .source import Progress, quoted
+from . import notes
+from .plain_tables import plain_tables, weights_of
+from .source import Progress
 from .tokens import Tokens, without_comments
 
 
@@ -95,3 +100,17 @@ def _entries(tokens: Tokens, starts: Integers, first: int, logs: bool) -> Floats
         cause = f"the negative entry {entry:g}" if entry <= 0 else f"the entry {entry:g}, which is not finite"
         raise tokens.error(int(places[wrong[0]]), f"factor {factor} (counting from 0) has {cause}")
     return values
+
+
+def write(model: Model, stream: TextIO, *, logs: bool = False) -> None:
+    tables = plain_tables(model)
+    entries = tables.values if logs else weights_of(tables)
+    stream.write(
+        f"MARKOV\n{len(tables.cardinalities)}\n{' '.join(map(str, tables.cardinalities.tolist()))}\n"
+    )
+    stream.write(f"{tables.factor_count}\n")
+    for starts, items in ((tables.scope_starts, tables.scopes), (tables.starts, entries)):
+        for begin, end in itertools.pairwise(starts.tolist()):
+            stream.write(" ".join(map(repr, [end - begin, *items[begin:end].tolist()])) + "\n")
+    # Last, since programs that know no comments stop reading before it.
+    stream.write(notes.to_line("#", notes.names_of(model, range(len(tables.cardinalities)))))

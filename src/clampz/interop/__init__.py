@@ -1,1 +1,18 @@
-"""Models from and to other libraries' objects."""
+"""Models from and to other libraries' objects. No library is imported until it is needed."""
+
+from ._arrays import from_matrix, from_rbm
+from ._dimod import from_dimod, to_dimod
+from ._networkx import from_networkx, to_networkx
+from ._pgmpy import from_pgmpy
+from ._sklearn import from_sklearn
+
+__all__ = [
+    "from_dimod",
+    "from_matrix",
+    "from_networkx",
+    "from_pgmpy",
+    "from_rbm",
+    "from_sklearn",
+    "to_dimod",
+    "to_networkx",
+]

@@ -1,0 +1,105 @@
+"""The `clampz` command: finding the subcommand, and turning errors into a line and an exit status.
+
+Commands import NumPy and Numba only when they run, so that help is instant.
+"""
+
+import importlib
+import io
+import os
+import sys
+import threading
+from collections.abc import Sequence
+from typing import NoReturn
+
+import click
+
+from .._text import printable
+from ..errors import Error, LimitError
+from .terminal import INTERRUPTED
+
+_BAD_INPUT, _OVER_LIMIT, _BROKEN_PIPE = 2, 3, 141
+#: For each command: its module, its name there, and its line in the help.
+_COMMANDS = {
+    "solve": ("solve", "solve", "Compute log Z, its guaranteed bounds and the marginals."),
+    "info": ("info", "info", "Describe a model, and what solving it exactly would cost."),
+    "convert": ("convert", "convert", "Write a model in another format."),
+    "sample": ("queries", "sample", "Draw samples from a model."),
+    "map": ("queries", "map_", "Find the most probable assignment."),
+    "sweep": ("queries", "sweep", "Follow log Z over a range of temperatures."),
+    "fit": ("learning", "fit", "Fit a model to data."),
+    "experiment": ("experiment", "experiment", "Run the clamping studies of Weller and Jebara."),
+    "compete": ("compete", "compete", "Run as a solver in the UAI inference competition."),
+}
+
+
+class _LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            return None
+        module, name, _ = _COMMANDS[cmd_name]
+        command: click.Command = getattr(importlib.import_module(f".{module}", __package__), name)
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl([(name, summary) for name, (_, _, summary) in _COMMANDS.items()])
+
+
+@click.group(
+    cls=_LazyGroup,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    epilog="Example: clampz solve grid.uai",
+)
+@click.version_option(package_name="clampz", message="clampz %(version)s")
+def _clampz() -> None:
+    """log Z and marginals of discrete Markov random fields, with guaranteed bounds."""
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command and return its exit status. A command sets one by returning it."""
+    try:
+        status = _clampz.main(argv, prog_name="clampz", standalone_mode=False)
+        sys.stdout.flush()
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        return _BAD_INPUT
+    except click.ClickException as error:
+        return _fail(" ".join(error.format_message().split()), _BAD_INPUT)
+    except LimitError as error:
+        return _fail(str(error), _OVER_LIMIT)
+    except MemoryError:
+        return _fail("the machine ran out of memory; try a smaller --memory", _OVER_LIMIT)
+    except (click.Abort, KeyboardInterrupt):
+        return _fail("interrupted", INTERRUPTED)
+    except BrokenPipeError:
+        return _BROKEN_PIPE
+    except (Error, OSError) as error:
+        return _fail(str(error), _BAD_INPUT)
+    return status if isinstance(status, int) else 0
+
+
+def _fail(message: str, status: int) -> int:
+    click.echo(f"clampz: {printable(message)}", err=True)
+    return status
+
+
+def run() -> NoReturn:
+    """The entry point of the program."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a label may not fit the terminal's encoding
+        sys.stdout.reconfigure(errors="backslashreplace")
+    status = main()
+    # An orderly exit would wait for abandoned work, or complain about output that could not be written.
+    if status != 0 or any(thread.name == "clampz-compete" for thread in threading.enumerate()):
+        _flush_and_leave(status)
+    sys.exit(status)
+
+
+def _flush_and_leave(status: int) -> NoReturn:
+    try:
+        sys.stderr.flush()
+        sys.stdout.flush()
+    finally:
+        os._exit(status)

@@ -1,0 +1,157 @@
+"""`clampz solve`."""
+
+import inspect
+import re
+from collections.abc import Callable
+from contextlib import ExitStack
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import clampz
+
+from ..formats.atomic import check_writable
+from .options import ModelSource, limit_options, model_options
+from .terminal import INTERRUPTED, progress_bar, solving
+
+if TYPE_CHECKING:
+    from ..models import Model
+    from ..result import Result
+
+#: For each --method: the public function, and the options that choose its variant.
+_METHODS: dict[str, tuple[str, dict[str, str]]] = {
+    "auto": ("solve", {}),
+    "exact": ("exact", {}),
+    "bethe": ("bethe", {}),
+    "frank-wolfe": ("bethe", {"optimizer": "frank-wolfe"}),
+    "trw": ("trw", {}),
+    "mean-field": ("mean_field", {}),
+    "mini-bucket": ("mini_bucket", {}),
+    "peel": ("peel", {}),
+}
+
+
+def _indices(_: click.Context, __: click.Parameter, value: str | None) -> list[int] | None:
+    if value is not None and not re.fullmatch(r" *\d{1,18} *(, *\d{1,18} *)*", value):
+        raise click.BadParameter(f"expected indices of variables such as 0,3, not {value!r}.")
+    return None if value is None else [int(index) for index in value.split(",")]
+
+
+@click.command()
+@model_options
+@click.option(
+    "--method",
+    type=click.Choice(list(_METHODS)),
+    default="auto",
+    metavar="NAME",
+    help=f"One of {', '.join(_METHODS)}. The default, auto, is exact if it can be.",
+)
+@click.option("--clamp", "count", type=click.IntRange(0), metavar="COUNT", help="Clamp this many variables.")
+@click.option("--clamp-vars", "variables", metavar="0,3", callback=_indices, help="Clamp these, by index.")
+@click.option("--select", metavar="NAME", help="How --clamp chooses, such as maxw or mpower.")
+@limit_options()
+@click.option("--no-marginals", is_flag=True, help="Compute log Z alone.")
+@click.option("--marginal-bounds", is_flag=True, help="Add a guaranteed interval to each marginal.")
+@click.option("--json", "as_json", is_flag=True, help="Print the whole result as JSON.")
+@click.option("--output", metavar="FILE", help="Also write the result: .json, .csv, .PR or .MAR.")
+@click.option("--plot", metavar="FILE", help="Draw the bounds and marginals: .png, .svg or .pdf.")
+@click.option("--scheduler", metavar="ADDRESS", help="Share the work over this Dask cluster.")
+def solve(
+    source: ModelSource,
+    method: str,
+    count: int | None,
+    variables: list[int] | None,
+    select: str | None,
+    no_marginals: bool,
+    marginal_bounds: bool,
+    as_json: bool,
+    output: str | None,
+    plot: str | None,
+    scheduler: str | None,
+    **limits: Any,
+) -> int:
+    """Compute log Z, its guaranteed bounds and the marginals. A MODEL of - is standard input.
+
+    \b
+    Examples:
+      clampz solve grid.uai --evidence grid.uai.evid --time 30
+      clampz solve edges.csv --weights score --observe ann=+1 --output marginals.csv
+      clampz solve lamp.uai --method bethe --clamp 1 --json
+    """
+    from ..formats import results
+
+    given = {"count": count, "variables": variables, "select": select}
+    clamping = {name: value for name, value in given.items() if value is not None}
+    _check_choices(method, clamping, no_marginals, marginal_bounds, scheduler)
+    if output is not None:
+        results.check_output(output, marginals=not no_marginals)
+        check_writable(output)
+    if plot is not None:
+        from ..plots import overview
+
+        overview.check_output(plot)
+        check_writable(plot)
+    model = source.read()
+    with ExitStack() as stack:
+        options = limits | {"marginals": not no_marginals, "marginal_bounds": marginal_bounds}
+        if scheduler is not None:
+            from ..clamping.cluster import connect
+
+            options["executor"] = stack.enter_context(connect(scheduler))
+        options["callback"] = stack.enter_context(solving(limits["time_limit"]))
+        result = _run(model, method, clamping, options)
+    click.echo(results.to_json(result) if as_json else str(result))
+    if output is not None:
+        with progress_bar("writing"):
+            results.write(result, output)
+    if plot is not None:
+        with progress_bar("drawing"):
+            overview.save(model, result, plot)
+    return INTERRUPTED if result.stop_reason == "interrupted" else 0
+
+
+def _check_choices(
+    method: str, clamping: dict[str, Any], no_marginals: bool, marginal_bounds: bool, scheduler: str | None
+) -> None:
+    if "count" in clamping and "variables" in clamping:
+        raise click.UsageError("give --clamp or --clamp-vars, not both")
+    if "select" in clamping and "count" not in clamping:
+        raise click.UsageError("--select says how --clamp chooses, so it needs --clamp COUNT")
+    if marginal_bounds and no_marginals:
+        raise click.UsageError("give --marginal-bounds or --no-marginals, not both")
+    if marginal_bounds and method not in ("auto", "exact"):
+        raise click.UsageError(f"--method {method} cannot bound marginals; --method auto can")
+    if scheduler is not None and method != "auto" and not clamping:
+        raise click.UsageError(f"--method {method} has no work to share; add --clamp or use --method auto")
+
+
+def _run(model: "Model", method: str, clamping: dict[str, Any], options: dict[str, Any]) -> "Result":
+    name, variant = _METHODS[method]
+    function: Callable[..., Result] = getattr(clampz, name)
+    chosen = _taken_by(function, options) | variant
+    if clamping:
+        chosen.pop("callback", None)  # a branch's bounds are not the model's
+        chosen |= _taken_by(clampz.clamp_and_sum, options)
+        result = clampz.clamp_and_sum(model, method=function, **clamping, **chosen)
+    else:
+        result = function(model, **chosen)
+    return _with_exact_bounds(result) if options["marginal_bounds"] else result
+
+
+def _taken_by(function: Callable[..., Any], options: dict[str, Any]) -> dict[str, Any]:
+    """A method that builds no tables needs no limit on them, and so on."""
+    parameters = inspect.signature(function).parameters
+    return {name: value for name, value in options.items() if name in parameters}
+
+
+def _with_exact_bounds(result: "Result") -> "Result":
+    """Exact marginals are their own bounds."""
+    from dataclasses import replace
+
+    from ..result import PerState
+
+    flat = result.per_state("marginals")
+    if flat is None or not result.exact or result.per_state("marginal_bounds") is not None:
+        return result
+    bounds = PerState(flat.values.repeat(2).reshape(-1, 2), flat.cardinalities)
+    return replace(result, marginals=flat, marginal_bounds=bounds)

@@ -1,0 +1,64 @@
+"""Tables as people save them: any usual separator, with comments and blank rows."""
+
+import csv
+import re
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from ..errors import InputError
+
+if TYPE_CHECKING:
+    from _csv import Reader
+
+Row = tuple[int, list[str]]  #: The number of a line, and its cells without padding.
+
+BLANKS = " "  #: As a separator: any run of spaces and tabs.
+SEPARATORS = ("\t", ";", "|", ",", BLANKS)  # a tie goes to the mark that is rarer inside a cell
+_COMMENT = re.compile(r"\s*(#|%|//)")
+_EMPTY = re.compile(r'[\s,;|"\x1a]*')
+_SAMPLED_LINES = 50
+
+
+class Sheet:
+    """The lines of a table, which can be split on any separator."""
+
+    def __init__(self, text: str) -> None:
+        self.lines: list[str] = []
+        self.numbers: list[int] = []
+        self.comments: list[tuple[int, str]] = []
+        for number, line in enumerate(text.split("\n"), 1):
+            if line[:1].isalnum() or not (_COMMENT.match(line) or _EMPTY.fullmatch(line)):
+                self.lines.append(line)
+                self.numbers.append(number)
+            elif _COMMENT.match(line):
+                self.comments.append((number, line.strip()))
+
+    def scores(self, fits: Callable[[list[str]], int]) -> dict[str, int]:
+        """For each separator, how well the first and last lines fit once they are split on it."""
+        sample = self.lines[:_SAMPLED_LINES] + self.lines[_SAMPLED_LINES:][-_SAMPLED_LINES:]
+        return {mark: sum(fits(cells_of(line, mark)) for line in sample) for mark in SEPARATORS}
+
+    def rows(self, separator: str) -> Iterator[Row]:
+        reader, first = _reader(self.lines, separator), 0
+        try:
+            for cells in reader:
+                yield self.numbers[first], [cell.strip() for cell in cells]
+                first = reader.line_num
+        except csv.Error as error:
+            raise InputError(f"line {self.numbers[first]}: check its quotation marks ({error})") from None
+
+
+def cells_of(line: str, separator: str) -> list[str]:
+    """One line's cells, or none if it cannot be split."""
+    try:
+        return [cell.strip() for cell in next(_reader([line], separator), [])]
+    except csv.Error:
+        return []
+
+
+def _reader(lines: Sequence[str], separator: str) -> "Reader":
+    if separator == BLANKS:
+        tidy = (line.replace("\t", " ").replace("\xa0", " ").strip() + "\n" for line in lines)
+    else:
+        tidy = (line.rstrip(" ") + "\n" for line in lines)
+    return csv.reader(tidy, delimiter=separator, skipinitialspace=True, strict=True)

@@ -1,0 +1,88 @@
+"""Our own format for large models: NumPy arrays in a zip file, with no pickle.
+
+`header` is JSON, as bytes: the version, the kind of model and any names. The other arrays are the
+model's own, so reading is exact and needs no parsing.
+"""
+
+import io
+import zipfile
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from .._arrays import frozen
+from ..errors import InputError
+from ..models import FactorGraph, IsingModel, Model
+from ..models.base import FREE
+from ..models.checks import as_floats, as_integers, as_weights
+from ..models.tables import MAX_SCOPE
+from . import notes
+from .source import check_expansion
+
+VERSION = 1
+_ARRAYS = {
+    "ising": ("fields", "edges", "couplings"),
+    "factor graph": ("cardinalities", "arities", "scopes", "values"),
+}
+
+
+def write(model: Model, stream: BinaryIO) -> None:
+    kind, owner = ("ising", model) if isinstance(model, IsingModel) else ("factor graph", model.tables)
+    names = notes.names_of(model, range(len(model.labels)), (-1, 1) if kind == "ising" else None)
+    header = notes.to_json({"clampz": VERSION, "kind": kind, "offset": model.offset} | names)
+    arrays: dict[str, Any] = {name: getattr(owner, name) for name in _ARRAYS[kind]}
+    np.savez(stream, header=np.frombuffer(header.encode(), np.uint8), evidence=model.evidence, **arrays)
+
+
+def parse(content: bytes) -> Model:
+    arrays = _arrays(content)
+    header = notes.from_json(arrays["header"].tobytes()) if "header" in arrays else {}
+    if "clampz" not in header:
+        raise InputError("clampz did not write this .npz file; for a matrix, use clampz.interop.from_matrix")
+    if header["clampz"] != VERSION:
+        raise InputError(
+            f"it has format version {header['clampz']!r}, and this clampz reads {VERSION}; upgrade"
+        )
+    kind, offset = str(header.get("kind")), float(as_weights("offset", header.pop("offset", 0), 0))
+    if kind not in _ARRAYS or not arrays.keys() >= {"evidence", *_ARRAYS[kind]}:
+        raise InputError("some of the model's arrays are missing")
+    parts = [arrays[name] for name in _ARRAYS[kind]]
+    model = IsingModel(*parts, offset=offset) if kind == "ising" else _factor_graph(parts, offset)
+    evidence = as_integers("evidence", arrays["evidence"])
+    if (
+        evidence.shape != model.cardinalities.shape
+        or ((evidence < FREE) | (evidence >= model.cardinalities)).any()
+    ):
+        raise InputError("its evidence does not fit its variables")
+    return notes.restore(model, header)._with(evidence=frozen(evidence))
+
+
+def _arrays(content: bytes) -> dict[str, Any]:
+    try:
+        with zipfile.ZipFile(io.BytesIO(content)) as archive:
+            check_expansion(sum(member.file_size for member in archive.infolist()), len(content))
+            arrays = {}
+            for member in archive.infolist():
+                if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+                    raise ValueError("its compression is not NumPy's")  # others expand without a bound
+                with archive.open(member) as stream:
+                    array = np.lib.format.read_array(stream, allow_pickle=False)
+                if array.dtype.kind not in "biuf":
+                    raise ValueError(f"{member.filename} does not hold numbers")
+                arrays[member.filename.removesuffix(".npy")] = array
+            return arrays
+    except InputError:
+        raise
+    except Exception as error:  # damage surfaces as almost any error, MemoryError for a false shape
+        raise InputError(f"it is not a .npz file that clampz can read: {error}") from None
+
+
+def _factor_graph(parts: list[Any], offset: float) -> FactorGraph:
+    cardinalities, arities, scopes = (
+        as_integers(name, part).ravel()
+        for name, part in zip(_ARRAYS["factor graph"][:3], parts, strict=False)
+    )
+    if ((arities < 0) | (arities > MAX_SCOPE)).any() or arities.sum() != len(scopes):
+        raise InputError("its arities do not fit its scopes")
+    model = FactorGraph._from_flat(cardinalities, arities, scopes, as_floats("values", parts[3]).ravel())
+    return FactorGraph._trusted(model.tables._replace(offset=offset))

@@ -30,21 +30,24 @@ def two_core(count: int, edges: Integers) -> Flags:
     return np.array(degrees) > 0
 
 
-def feedback_vertex_set(count: int, edges: Integers) -> Integers:
-    """Nodes whose removal leaves a forest, none of them redundant. The least such set is NP-hard."""
+def feedback_vertex_set(count: int, edges: Integers, removable: int) -> Integers:
+    """Nodes whose removal leaves a forest, none of them redundant. The least such set is NP-hard.
+
+    Only the first `removable` nodes are taken, so every cycle must pass through one of those.
+    """
     ends = edges.ravel()
     starts = starts_of(np.bincount(ends, minlength=count)).tolist()
     others = edges[:, ::-1].ravel()[np.argsort(ends, kind="stable")].tolist()
     neighbours = [others[starts[node] : starts[node + 1]] for node in range(count)]
-    return np.array(sorted(_without_redundant(neighbours, _greedy_cut(neighbours))), np.int64)
+    return np.array(sorted(_without_redundant(neighbours, _greedy_cut(neighbours, removable))), np.int64)
 
 
-def _greedy_cut(neighbours: list[list[int]]) -> list[int]:
+def _greedy_cut(neighbours: list[list[int]], removable: int) -> list[int]:
     """Strip leaves for free, and take the node of highest degree whenever there is none."""
     degrees = [len(row) for row in neighbours]
     gone, cut = [False] * len(degrees), []
     leaves = [node for node, degree in enumerate(degrees) if degree <= 1]
-    heap = sorted((-degree, node) for node, degree in enumerate(degrees) if degree > 1)
+    heap = sorted((-degree, node) for node, degree in enumerate(degrees[:removable]) if degree > 1)
     while leaves or heap:
         if leaves:
             node = leaves.pop()

@@ -180,8 +180,8 @@ class Result:
             "seconds": self.seconds,
             "clamped": [int(index) for index in self.clamped],
             "history": [[_finite(value) for value in row] for row in self.history],
-            "labels": [_plain(label) for label in self.labels],
-            "state_names": [[_plain(name) for name in names] for names in self.state_names],
+            "labels": [plain_name(label) for label in self.labels],
+            "state_names": [[plain_name(name) for name in names] for names in self.state_names],
             "marginals": None if marginals is None else marginals.rows(),
             "marginal_bounds": None if bounds is None else bounds.rows(),
             "factor_marginals": None if tables is None else [table.tolist() for table in tables],
@@ -250,7 +250,8 @@ def _finite(value: float | None) -> float | None:
     return float(value) if value is not None and math.isfinite(value) else None
 
 
-def _plain(name: object) -> object:
+def plain_name(name: object) -> object:
+    """A label or state name as strict JSON holds it."""
     name = name.item() if isinstance(name, np.generic) else name
     is_plain = isinstance(name, str | int) or (isinstance(name, float) and math.isfinite(name))
     return name if is_plain else str(name)

@@ -13,9 +13,8 @@ from typing import NoReturn
 
 import click
 
-from .._text import printable
 from ..errors import Error, LimitError
-from .terminal import INTERRUPTED
+from .terminal import ABANDONED_THREAD, INTERRUPTED, warn
 
 _BAD_INPUT, _OVER_LIMIT, _BROKEN_PIPE = 2, 3, 141
 #: For each command: its module, its name there, and its line in the help.
@@ -82,7 +81,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _fail(message: str, status: int) -> int:
-    click.echo(f"clampz: {printable(message)}", err=True)
+    warn(message)
     return status
 
 
@@ -92,7 +91,7 @@ def run() -> NoReturn:
         sys.stdout.reconfigure(errors="backslashreplace")
     status = main()
     # An orderly exit would wait for abandoned work, or complain about output that could not be written.
-    if status != 0 or any(thread.name == "clampz-compete" for thread in threading.enumerate()):
+    if status != 0 or any(thread.name == ABANDONED_THREAD for thread in threading.enumerate()):
         _flush_and_leave(status)
     sys.exit(status)
 

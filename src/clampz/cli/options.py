@@ -72,7 +72,7 @@ def _observed(model: "Model", observation: str) -> "Model":
         raise InputError(f"--observe {observation}: {error}") from None
 
 
-_MODEL = [
+_MODEL: list[Callable[[Command], Command]] = [
     click.argument("path", metavar="MODEL"),
     click.option(
         "--evidence", metavar="FILE", help="Evidence in UAI form, or as columns of label and state."

@@ -87,9 +87,9 @@ def solve(
         results.check_output(output, marginals=not no_marginals)
         check_writable(output)
     if plot is not None:
-        from ..plots import overview
+        from ..plots._canvas import check_figure_file
 
-        overview.check_output(plot)
+        check_figure_file(plot)
         check_writable(plot)
     model = source.read()
     with ExitStack() as stack:
@@ -105,8 +105,10 @@ def solve(
         with progress_bar("writing"):
             results.write(result, output)
     if plot is not None:
+        from ..plots._overview import save_overview
+
         with progress_bar("drawing"):
-            overview.save(model, result, plot)
+            save_overview(model, result, plot)
     return INTERRUPTED if result.stop_reason == "interrupted" else 0
 
 
@@ -132,26 +134,11 @@ def _run(model: "Model", method: str, clamping: dict[str, Any], options: dict[st
     if clamping:
         chosen.pop("callback", None)  # a branch's bounds are not the model's
         chosen |= _taken_by(clampz.clamp_and_sum, options)
-        result = clampz.clamp_and_sum(model, method=function, **clamping, **chosen)
-    else:
-        result = function(model, **chosen)
-    return _with_exact_bounds(result) if options["marginal_bounds"] else result
+        return clampz.clamp_and_sum(model, method=function, **clamping, **chosen)
+    return function(model, **chosen)
 
 
 def _taken_by(function: Callable[..., Any], options: dict[str, Any]) -> dict[str, Any]:
     """A method that builds no tables needs no limit on them, and so on."""
     parameters = inspect.signature(function).parameters
     return {name: value for name, value in options.items() if name in parameters}
-
-
-def _with_exact_bounds(result: "Result") -> "Result":
-    """Exact marginals are their own bounds."""
-    from dataclasses import replace
-
-    from ..result import PerState
-
-    flat = result.per_state("marginals")
-    if flat is None or not result.exact or result.per_state("marginal_bounds") is not None:
-        return result
-    bounds = PerState(flat.values.repeat(2).reshape(-1, 2), flat.cardinalities)
-    return replace(result, marginals=flat, marginal_bounds=bounds)

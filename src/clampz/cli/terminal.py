@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from ..result import Result
 
 INTERRUPTED = 130  #: The exit status after Ctrl-C.
+ABANDONED_THREAD = "clampz-abandoned"  #: The name of a thread that the program does not wait for.
 
 
 def warn(message: str) -> None:

@@ -24,6 +24,7 @@ _SOURCE_NAMES = {"source", "from", "src", "i", "u", "node1"}
 _TARGET_NAMES = {"target", "to", "dst", "j", "v", "node2"}
 _WEIGHT_NAMES = {"weight", "weights", "w", "coupling"}
 _OTHER_WEIGHT_NAMES = {"j", "value", "score", "energy", "bias", "rating", "sign", "strength"}
+_PANDAS_HEADER = ["", "0", "1", "2"]  # an index, and columns with no names
 _SIZES = re.compile(r'\s*"?(\d{1,30})"?[\s,;|]+"?(\d{1,30})"?[\s,;|]*(#.*)?')
 _WHOLE = re.compile(r"[-+]?\d+")
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
@@ -77,7 +78,7 @@ def _fit(cells: list[str]) -> int:
     """2 for a row `i j w`, 1 for one that may be an edge with its columns elsewhere, else 0."""
     if len(cells) > 2 and cells[0] and cells[1] and is_number(_number(cells[2])):
         return 2
-    is_index_header = cells[:4] == ["", "0", "1", "2"]  # pandas, with no names for its columns
+    is_index_header = cells[:4] == _PANDAS_HEADER
     return (
         sum(map(bool, cells)) >= 3 and not is_index_header and any(is_number(_number(cell)) for cell in cells)
     )
@@ -158,13 +159,14 @@ def _incomplete(row: Row) -> InputError:
 def _check_not_an_edge(row: Row, labels: set[str], columns: tuple[int, int, int]) -> None:
     """A title or header that names variables is more likely a damaged edge."""
     cells = [cell for cell in row[1] if cell]
-    if not labels:
-        is_header = len(cells) >= 3 and cells[2].lower() in _WEIGHT_NAMES | _OTHER_WEIGHT_NAMES
-        if len(cells) > 1 and not is_header:
-            raise _incomplete(row)
-    elif 2 <= len(cells) <= max(columns) + 1 and labels.intersection(cells[:2]):
-        if not {cell.lower() for cell in cells[2:]} & (_WEIGHT_NAMES | _OTHER_WEIGHT_NAMES):
-            raise _incomplete(row)
+    if len(cells) < 2 or {cell.lower() for cell in cells[2:]} & (_WEIGHT_NAMES | _OTHER_WEIGHT_NAMES):
+        return
+    is_numbered = all(map(str.isdigit, cells[:2])) and row[1][0]
+    names_variables = (
+        len(cells) <= max(columns) + 1 and row[1][:4] != _PANDAS_HEADER and labels & {*cells[:2]}
+    )
+    if not labels or is_numbered or names_variables:
+        raise _incomplete(row)
 
 
 def _check_not_a_title(edges: EdgeRows) -> None:
@@ -206,7 +208,7 @@ def _weights(cells: list[str], lines: list[int], separator: str) -> Floats:
         for line, cell in zip(lines, cells, strict=True):
             if "," not in cell and _GROUPED.fullmatch(cell.replace(".", ",")):
                 raise InputError(
-                    f"line {line}: beside decimal commas, the point in {cell} may mark decimals or thousands; "
+                    f"line {line}: beside decimal commas, the point in {cell} may mark thousands; "
                     "use one decimal mark and leave thousands unmarked"
                 )
     weights = np.fromiter(map(_value, cells), np.float64, len(cells))

@@ -65,7 +65,8 @@ def _with_declared_variables(entries: Entries, count: int, edge_count: int) -> E
     labels, pairs, values = entries
     if count - len(labels) > MAX_UNLISTED:
         raise InputError(
-            f"its first line declares {count:,} variables; the limit is {MAX_UNLISTED:,} beyond those in its rows"
+            f"its first line declares {count:,} variables; "
+            f"the limit is {MAX_UNLISTED:,} beyond those in its rows"
         )
     if edge_count not in (len(pairs), np.count_nonzero(pairs[:, 0] != pairs[:, 1])):
         raise InputError(f"its first line declares {edge_count:,} edges, but {len(pairs):,} rows follow")

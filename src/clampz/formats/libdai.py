@@ -9,7 +9,7 @@ from typing import TextIO
 
 import numpy as np
 
-from .._arrays import Floats, Integers, owners_of, starts_of
+from .._arrays import Flags, Floats, Integers, owners_of, starts_of
 from ..errors import InputError
 from ..models import FactorGraph, Model, Tables
 from ..models.checks import check_cardinalities, check_scopes
@@ -38,7 +38,8 @@ def parse(text: str, progress: Progress) -> FactorGraph:
         variable = scopes[wrong[0]]
         raise tokens.error(
             int(places[wrong[0]]),
-            f"variable {labels[variable]} has {sizes[wrong[0]]} states here but {cardinalities[variable]} elsewhere",
+            f"variable {labels[variable]} has {sizes[wrong[0]]} states here "
+            f"but {cardinalities[variable]} elsewhere",
         )
     check_cardinalities(cardinalities)
     check_scopes(cardinalities, scope_starts, scopes)
@@ -90,7 +91,7 @@ def _entries(tokens: Tokens, counts_at: Integers, starts: Integers) -> Floats:
     indices, logs = tokens.integers(places, "an index"), tokens.logs(places + 1)
     slots = starts[owners] + indices
 
-    def refuse(is_wrong: np.typing.NDArray[np.bool_], cause: str) -> None:
+    def refuse(is_wrong: Flags, cause: str) -> None:
         if is_wrong.any():
             entry = int(is_wrong.argmax())
             raise tokens.error(

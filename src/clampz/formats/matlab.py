@@ -2,6 +2,7 @@
 
 import io
 import math
+from typing import Any
 
 from ..errors import InputError
 from ..models import IsingModel
@@ -15,12 +16,13 @@ _NAMES = ("vishid", "visbiases", "hidbiases")
 def parse(content: bytes) -> IsingModel:
     from scipy.io import loadmat, whosmat
 
+    stream: Any = io.BytesIO(content)
     try:
-        listed = [entry for entry in whosmat(io.BytesIO(content)) if entry[0] in _NAMES]
+        listed = [entry for entry in whosmat(stream) if entry[0] in _NAMES]
         if sorted(name for name, _, kind in listed if kind in ("double", "single")) != sorted(_NAMES):
             raise InputError(f"a .mat file must hold an RBM as the numeric arrays {', '.join(_NAMES)}")
         check_expansion(sum(8 * math.prod(map(int, shape)) for _, shape, _ in listed), len(content))
-        arrays = loadmat(io.BytesIO(content), variable_names=_NAMES)
+        arrays = loadmat(stream, variable_names=_NAMES)
     except InputError:
         raise
     except Exception as error:  # damage surfaces as almost any error

@@ -1,0 +1,90 @@
+"""Keeping a result file whole and up to date until a deadline on the wall clock.
+
+A solver's own clock stops while kernels compile, and a competition's does not. So the solver runs
+on a thread that can be left behind, and this one writes whatever it has reported.
+"""
+
+import math
+import queue
+import threading
+import time
+from typing import Any
+
+import numpy as np
+
+import clampz
+
+from ..formats import results
+from ..formats.atomic import writing_text
+from ..models import Model
+from ..models.base import FREE
+from ..result import PerState, Result
+from .terminal import ABANDONED_THREAD, progress_bar
+
+_SOLVER_SHARE = 0.95  # of the time left; its last answer must arrive before the deadline
+_POLL_SECONDS = 0.1
+
+
+def keep_improving(model: Model, task: str, output: str, deadline: float, limits: dict[str, Any]) -> None:
+    _write(output, _first_guess(model, task))
+    reports: queue.SimpleQueue[Any] = queue.SimpleQueue()
+    solver = threading.Thread(
+        target=_solve, args=(model, task, deadline, limits, reports), name=ABANDONED_THREAD, daemon=True
+    )
+    solver.start()
+    began, is_last = time.monotonic(), False
+    with progress_bar("competing") as update:
+        while not is_last:
+            solver.join(min(_POLL_SECONDS, max(0.0, deadline - time.monotonic())))
+            is_last = not solver.is_alive() or time.monotonic() >= deadline
+            _write_latest([reports.get() for _ in range(reports.qsize())], task, output)
+            update((time.monotonic() - began) / max(deadline - began, _POLL_SECONDS))
+
+
+def _solve(
+    model: Model, task: str, deadline: float, limits: dict[str, Any], reports: queue.SimpleQueue[Any]
+) -> None:
+    try:
+        method: Any = clampz.solve if task in ("PR", "MAR") else clampz.most_probable
+        options = limits | ({"marginals": False} if task == "PR" else {})
+        seconds = _SOLVER_SHARE * max(0.0, deadline - time.monotonic())
+        reports.put(method(model, time_limit=seconds, callback=reports.put, **options))
+    except Exception as error:
+        reports.put(error)
+
+
+def _write_latest(reports: list[Any], task: str, output: str) -> None:
+    answers = (_solution(report, task) for report in reversed(reports) if not isinstance(report, Exception))
+    if text := next(filter(None, answers), None):
+        _write(output, text)
+    if reports and isinstance(reports[-1], Exception):
+        raise reports[-1]
+
+
+def _solution(report: Any, task: str) -> str | None:
+    """The file's text, or None where the report does not improve on a guess."""
+    if task == "PR":
+        return results.to_pr(report) if report.impossible or math.isfinite(report.log_z) else None
+    if task == "MAR":
+        return None if report.per_state("marginals") is None else results.to_mar(report)
+    return (
+        None if report.assignment is None else results.to_assignment(task, list(map(int, report.assignment)))
+    )
+
+
+def _write(output: str, text: str) -> None:
+    with writing_text(output) as stream:
+        stream.write(text)
+
+
+def _first_guess(model: Model, task: str) -> str:
+    """An answer that needs no compiling: uniform variables, and factors taken as independent."""
+    is_free, tables = model.evidence == FREE, model.tables
+    if task == "PR":
+        means = np.logaddexp.reduceat(tables.values, tables.starts[:-1]) - np.log(np.diff(tables.starts))
+        return results.to_pr(Result(model.offset + means.sum() + np.log(model.cardinalities[is_free]).sum()))
+    if task != "MAR":
+        return results.to_assignment(task, np.maximum(model.evidence, 0).tolist())
+    flat = PerState(np.repeat(is_free / model.cardinalities, model.cardinalities), model.cardinalities)
+    flat.values[(flat.starts[:-1] + model.evidence)[~is_free]] = 1.0
+    return results.to_mar(Result(0.0, marginals=flat))

@@ -1,0 +1,76 @@
+"""The facts that `clampz info` prints, as strict JSON holds them."""
+
+from typing import Any
+
+import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from .._arrays import Integers, owners_of
+from ..budget import Budget
+from ..clamping.selection import rank
+from ..elimination.methods import exact_cost
+from ..graph.balance import balancing_signs
+from ..models import IsingModel, Model
+from ..models.base import FREE
+from ..result import plain_name
+from ..simplify.reduction import simplify
+
+_CANDIDATES = 5
+
+
+def describe(model: Model, budget: Budget) -> dict[str, Any]:
+    """Sizes are the input's. The rest is of what is left once evidence and zeros are applied."""
+    reduction = simplify(model)
+    facts = _sizes(model) | {"impossible": reduction.impossible}
+    if reduction.impossible:
+        return facts
+    simple, components = reduction.model, _component_sizes(reduction.model)
+    scores = rank(simple, "mpower", budget) if components.max(initial=0) > 1 else np.zeros(0)
+    best = np.argsort(-scores, kind="stable")[:_CANDIDATES]
+    candidates = reduction.variables[best[scores[best] > 0]].tolist()
+    cost = exact_cost(simple, budget)
+    is_finite = cost.width is not None
+    return facts | {
+        "free_variables": len(simple.cardinalities),
+        "components": len(components),
+        "largest_component": int(components.max(initial=0)),
+        **_signs(simple),
+        "width": None if cost.width is None else int(cost.width),
+        "exact_operations": float(cost.operations) if is_finite else None,
+        "exact_bytes": float(cost.memory) if is_finite else None,
+        "exact_seconds": float(cost.seconds) if is_finite else None,
+        "exact_fits_memory": bool(cost.memory <= budget.memory),
+        "worth_clamping": [
+            {"index": index, "label": plain_name(model.labels[index])} for index in candidates
+        ],
+    }
+
+
+def _sizes(model: Model) -> dict[str, Any]:
+    sizes, tables = model.cardinalities, model.tables
+    return {
+        "variables": len(sizes),
+        "states": [int(sizes.min()), int(sizes.max())] if len(sizes) else [0, 0],
+        "observed": int(np.count_nonzero(model.evidence != FREE)),
+        "edges": len(model.edges) if isinstance(model, IsingModel) else None,
+        "factors": tables.factor_count,
+        "largest_scope": int(tables.arities.max(initial=0)),
+        "entries": len(tables.values),
+        "zeros": int(np.count_nonzero(tables.values == -np.inf)),
+    }
+
+
+def _component_sizes(model: Model) -> Integers:
+    count, tables = len(model.cardinalities), model.tables
+    firsts = tables.scopes[tables.scope_starts[owners_of(tables.scope_starts)]]
+    graph = coo_array((np.ones(len(firsts)), (firsts, tables.scopes)), shape=(count, count))
+    return np.bincount(connected_components(graph, directed=False)[1])
+
+
+def _signs(model: Model) -> dict[str, bool | None]:
+    if not isinstance(model, IsingModel):
+        return {"attractive": None, "balanced": None}
+    repulsive = model.couplings < 0
+    signs = balancing_signs(len(model.fields), model.edges, repulsive)
+    return {"attractive": not repulsive.any(), "balanced": signs is not None}

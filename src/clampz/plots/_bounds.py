@@ -1,0 +1,46 @@
+"""The bounds on log Z against time."""
+
+from typing import Any
+
+import numpy as np
+
+from .._arrays import Floats
+from ..result import Result
+from ._canvas import say_instead, shown_figure
+
+_ZOOM = 20  # the view spans at most this many of the typical gap, or the first bounds would flatten it
+
+
+def plot_bounds(result: Result, *, figure: Any = None) -> Any:
+    """Draw the bounds and the estimate as they improved, on a new figure or the one given; return it."""
+    figure = shown_figure(figure, (7, 4))
+    axes = figure.subplots()
+    rows = np.array(result.history or [(result.seconds, result.lower, result.log_z, result.upper)])
+    rows[~np.isfinite(rows)] = np.nan
+    seconds, lower, estimate, upper = rows.T
+    if np.isnan(rows[:, 1:]).all():
+        say_instead(axes, "Z = 0: the evidence is impossible" if result.impossible else "No finite bounds")
+        return figure
+    axes.fill_between(seconds, lower, upper, step="post", color="tab:blue", alpha=0.12, linewidth=0)
+    for name, values, colour, marker in (
+        ("upper bound", upper, "tab:red", "v"),
+        ("estimate", estimate, "black", "o"),
+        ("lower bound", lower, "tab:blue", "^"),
+    ):
+        if not np.isnan(values).all():
+            style = {"marker": marker, "markersize": 4, "markevery": 1 if len(rows) < 40 else [-1]}
+            axes.step(seconds, values, where="post", color=colour, label=name, linewidth=1.2, **style)
+    axes.set_xlim(0, 1.05 * seconds.max() or 1)
+    _zoom(axes, lower, upper)
+    axes.ticklabel_format(axis="y", useOffset=False)
+    ending = "exact" if result.exact else f"between {result.lower:.8g} and {result.upper:.8g}"
+    axes.set(xlabel="seconds", ylabel="log Z", title=f"log Z = {result.log_z:.8g}, {ending}")
+    axes.legend(frameon=False)
+    return figure
+
+
+def _zoom(axes: Any, lower: Floats, upper: Floats) -> None:
+    gaps = (upper - lower)[upper > lower]
+    if len(gaps) and gaps.max() > (reach := _ZOOM * np.median(gaps)) > 1e-9 * abs(upper[-1]):
+        bottom, top = axes.get_ylim()
+        axes.set_ylim(max(bottom, lower[-1] - reach / 2), min(top, upper[-1] + reach / 2))

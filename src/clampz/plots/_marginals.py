@@ -1,0 +1,153 @@
+"""Marginals on the model's grid or graph, and beside it their intervals."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._arrays import Floats, Integers, owners_of
+from .._extras import require
+from ..errors import InputError
+from ..models import Model
+from ..models.checks import as_floats
+from ..result import Result
+from ._canvas import label_text, say_instead, shown_figure
+from ._layout import edges_of, grid_width, spread_out
+
+_MOST_LABELLED = 30
+_MOST_ON_GRAPH = 1200
+_MOST_LINES = 20_000
+_MOST_RANKS = 2000
+_CLAMPED_STYLE = {"facecolors": "none", "edgecolors": "limegreen", "linewidths": 2, "zorder": 4}
+
+
+class _Places(NamedTuple):
+    points: Floats
+    edges: Integers
+    row_length: int | None  #: Set where variables are drawn as the cells of an image.
+    name: str
+
+
+def plot_marginals(
+    model: Model, result: Result, *, positions: ArrayLike | None = None, figure: Any = None
+) -> Any:
+    """Draw the marginals and their intervals, on a new figure or the one given; return it.
+
+    Each variable shows P(state 1), or in a model that is not binary that of its likeliest state.
+    Clamped variables are ringed. `positions` is an (x, y) for each; by default a grid is recognised.
+    """
+    flat, bounds = result.per_state("marginals"), result.per_state("marginal_bounds")
+    if flat is not None and not np.array_equal(flat.cardinalities, model.cardinalities):
+        raise InputError("the result is not for this model: their variables differ")
+    figure = shown_figure(figure, (12, 5))
+    if flat is None or not len(flat.values):
+        say_instead(figure.subplots(), "No marginals")
+        return figure
+    is_binary = bool((flat.cardinalities == 2).all())
+    shown = (
+        flat.starts[:-1] + 1
+        if is_binary
+        else np.lexsort((-flat.values, owners_of(flat.starts)))[flat.starts[:-1]]
+    )
+    values, intervals = flat.values[shown], None if bounds is None else bounds.values[shown]
+    title, places = _title(model, is_binary), _places(model, positions)
+    has_widths = intervals is not None and len(values) > _MOST_LABELLED and not result.exact
+    panels = figure.subplots(1, 2 + has_widths)
+    _draw_on_model(panels[0], places, values, "coolwarm" if is_binary else "Blues", 1.0, result)
+    panels[0].set_title(f"{title}{places.name}", parse_math=False)
+    if intervals is not None and has_widths:
+        widths = intervals[:, 1] - intervals[:, 0]
+        _draw_on_model(panels[1], places, widths, "Purples", max(widths.max(), 1e-9), result)
+        panels[1].set_title("width of its guaranteed interval")
+    if len(values) <= _MOST_LABELLED:
+        names = list(map(label_text, model.labels))
+        for name, point in zip(names, places.points, strict=True):
+            style = {"textcoords": "offset points", "ha": "center", "fontsize": 8, "parse_math": False}
+            panels[0].annotate(name, point, (0, 11), **style)
+        if not is_binary:
+            states = zip(names, model.state_names, (shown - flat.starts[:-1]).tolist(), strict=True)
+            names = [f"{name} = {label_text(row[state])}" for name, row, state in states]
+        _draw_each(panels[-1], names, values, intervals, list(result.clamped))
+    else:
+        _draw_sorted(panels[-1], values, intervals)
+    panels[-1].set_title(title, parse_math=False)
+    return figure
+
+
+def _title(model: Model, is_binary: bool) -> str:
+    if not is_binary:
+        return "P(likeliest state)"
+    names = {row[1] for row in model.state_names}
+    return f"P(x = {label_text(names.pop())})" if len(names) == 1 else "P(second state)"
+
+
+def _places(model: Model, positions: ArrayLike | None) -> _Places:
+    count, edges = len(model.cardinalities), edges_of(model)
+    if positions is not None:
+        points = as_floats("positions", positions)
+        if points.shape != (count, 2) or not np.isfinite(points).all():
+            raise InputError(f"positions must be finite and of shape ({count}, 2), not {points.shape}")
+        return _Places(points, edges, None, "")
+    width = grid_width(count, edges)
+    if width is None and count <= _MOST_ON_GRAPH:
+        return _Places(spread_out(count, edges), edges, None, "")
+    row_length = width or math.isqrt(count - 1) + 1
+    rows, columns = np.divmod(np.arange(count), row_length)
+    points = np.stack([columns, -rows], axis=1).astype(np.float64)
+    return _Places(
+        points, edges, row_length if count > _MOST_LABELLED else None, "" if width else ", in index order"
+    )
+
+
+def _draw_on_model(
+    axes: Any, places: _Places, values: Floats, colours: str, top: float, result: Result
+) -> None:
+    scale, size = {"cmap": colours, "vmin": 0, "vmax": top}, np.clip(6000 / len(values), 10, 200)
+    if places.row_length is None:
+        segments = places.points[places.edges[:: 1 + len(places.edges) // _MOST_LINES]]
+        lines = require("matplotlib.collections", "plot").LineCollection
+        axes.add_collection(lines(segments, colors="0.7", linewidths=0.8 if len(segments) < 200 else 0.25))
+        drawn = axes.scatter(
+            *places.points.T, size, values, edgecolors="0.3", linewidths=0.4, zorder=3, **scale
+        )
+        axes.set_aspect("equal", "datalim")
+        axes.margins(0.1)
+    else:
+        cells = np.append(values, [np.nan] * (-len(values) % places.row_length)).reshape(
+            -1, places.row_length
+        )
+        extent = (-0.5, cells.shape[1] - 0.5, 0.5 - len(cells), 0.5)
+        drawn = axes.imshow(cells, extent=extent, interpolation="nearest", aspect="auto", **scale)
+    if result.clamped:
+        rings = places.points[list(result.clamped)]
+        axes.scatter(*rings.T, max(40, 1.6 * size), label="clamped", **_CLAMPED_STYLE)
+        axes.legend(loc="upper center", bbox_to_anchor=(0.5, 0), frameon=False)
+    axes.set_axis_off()
+    axes.figure.colorbar(drawn, ax=axes, shrink=0.8)
+
+
+def _draw_each(
+    axes: Any, names: list[str], values: Floats, intervals: Floats | None, clamped: list[int]
+) -> None:
+    rows = np.arange(len(values))
+    axes.plot(values, rows, "o", color="black", markersize=4, label="estimate")
+    if intervals is not None:
+        axes.hlines(rows, *intervals.T, color="tab:blue", alpha=0.5, linewidth=5, label="guaranteed interval")
+        axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.06), ncols=2, frameon=False)
+    axes.scatter(values[clamped], rows[clamped], 90, **_CLAMPED_STYLE)
+    axes.set_yticks(rows, names, parse_math=False, fontsize=8)
+    axes.set(xlim=(-0.03, 1.03), ylim=(len(rows) - 0.5, -0.5))
+    axes.grid(axis="y", color="0.92")
+
+
+def _draw_sorted(axes: Any, values: Floats, intervals: Floats | None) -> None:
+    """Many variables share a point, whose band covers all of their intervals."""
+    order, ranks = np.argsort(values), np.arange(0, len(values), 1 + len(values) // _MOST_RANKS)
+    axes.plot(ranks, values[order][ranks], color="black", label="estimate")
+    if intervals is not None:
+        low, high = intervals[order].T
+        band = np.minimum.reduceat(low, ranks), np.maximum.reduceat(high, ranks)
+        axes.fill_between(ranks, *band, step="mid", alpha=0.4, linewidth=0, label="guaranteed interval")
+        axes.legend(loc="upper left")
+    axes.set(xlabel="variables, sorted by probability", ylim=(-0.03, 1.03))

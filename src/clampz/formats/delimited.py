@@ -2,6 +2,7 @@
 
 import csv
 import re
+import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
@@ -46,6 +47,11 @@ class Sheet:
                 first = reader.line_num
         except csv.Error as error:
             raise InputError(f"line {self.numbers[first]}: check its quotation marks ({error})") from None
+
+
+def composed(label: str) -> str:
+    """One spelling for labels that Unicode holds to be the same text."""
+    return unicodedata.normalize("NFC", label)
 
 
 def cells_of(line: str, separator: str) -> list[str]:

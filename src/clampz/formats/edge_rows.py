@@ -4,30 +4,30 @@ No row that could be an edge is dropped: what can be read in two ways is refused
 """
 
 import itertools
-import math
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
 from .._arrays import Floats
 from .._text import quoted
 from ..errors import InputError
-from ..models.tables import MAX_LOG_WEIGHT
 from .delimited import BLANKS, Row, Sheet, cells_of
+from .edge_weights import is_weight, parse_weights
 from .source import Progress
-from .tokens import is_number
 
 _INDEX_NAMES = {"", "index", "unnamed: 0"}
 _SOURCE_NAMES = {"source", "from", "src", "i", "u", "node1"}
 _TARGET_NAMES = {"target", "to", "dst", "j", "v", "node2"}
-_WEIGHT_NAMES = {"weight", "weights", "w", "coupling"}
-_OTHER_WEIGHT_NAMES = {"j", "value", "score", "energy", "bias", "rating", "sign", "strength"}
+_WEIGHT_NAMES = {"weight", "weights", "w", "coupling"}  # these are followed to any column
+_THIRD_NAMES = _WEIGHT_NAMES | {"j", "value", "score", "energy", "bias", "rating", "sign", "strength"}
 _PANDAS_HEADER = ["", "0", "1", "2"]  # an index, and columns with no names
-_SIZES = re.compile(r'\s*"?(\d{1,30})"?[\s,;|]+"?(\d{1,30})"?[\s,;|]*(#.*)?')
+_SIZES = re.compile(r"([0-9]{1,30})\s+([0-9]{1,30})\s*(#.*)?")
 _WHOLE = re.compile(r"[-+]?\d+")
-_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+_BAD_WEIGHT = re.compile(r"[-+(]?\.?\d.*|#.*|n/?a|null|none|[-?]", re.IGNORECASE)
+_MOST_OPENING_ROWS = 50
 _ROWS_PER_REPORT = 100_000
 
 
@@ -40,48 +40,37 @@ class EdgeRows:
     sizes: tuple[int, int] | None = None  #: The `n m` of a first line.
 
 
+class _Opening(NamedTuple):
+    """What comes before the first edge."""
+
+    length: int
+    sizes: tuple[int, int] | None
+    texts: list[Row]  #: Titles and the header.
+    header: list[str]
+    columns: tuple[int, int, int]  #: Of the two ends and the weight.
+
+
 def find_rows(text: str, progress: Progress) -> EdgeRows:
-    sheet, edges = Sheet(text), EdgeRows()
+    sheet = Sheet(text)
     separator = _separator(sheet)
     rows = sheet.rows(separator)
-    preamble, first = [], []
-    for row in rows:
-        if _fit(row[1]):
-            first = [row]
-            break
-        preamble.append(row)
-    texts = dict(zip(sheet.numbers[: len(preamble) + 1], sheet.lines, strict=False))
-    for line, _ in preamble:
-        if edges.sizes is None and (sizes := _SIZES.fullmatch(texts.pop(line, ""))):
-            edges.sizes = int(sizes[1]), int(sizes[2])
-            preamble = [row for row in preamble if row[0] != line]
-    header = next((cells for _, cells in reversed(preamble) if sum(map(bool, cells)) >= 3), [])
-    columns = _columns(header, first[0][1] if first else [])
-    cells = _collect(
-        edges, itertools.chain(first, rows), columns, header, separator, len(sheet.lines), progress
-    )
+    first_rows = list(itertools.islice(rows, _MOST_OPENING_ROWS))
+    opening = _opening(first_rows, separator)
+    body = itertools.chain(first_rows[opening.length :], rows)
+    edges = _collect(body, opening, separator, lambda done: progress(done / len(sheet.lines)))
     labels = {*edges.sources, *edges.targets}
-    for row in preamble:
-        _check_not_an_edge(row, labels, columns)
+    _check_texts(opening, separator, labels)
     _check_comments(sheet, separator, labels)
-    if separator == BLANKS and first and '"' not in texts.get(first[0][0], ""):
+    if separator == BLANKS and edges.lines and '"' not in sheet.lines[opening.length]:
         _check_not_a_title(edges)
-    edges.weights = _weights(cells, edges.lines, separator)
     return edges
-
-
-def _number(cell: str) -> str:
-    return cell.partition("#")[0].replace("\N{MINUS SIGN}", "-").replace(",", ".")
 
 
 def _fit(cells: list[str]) -> int:
     """2 for a row `i j w`, 1 for one that may be an edge with its columns elsewhere, else 0."""
-    if len(cells) > 2 and cells[0] and cells[1] and is_number(_number(cells[2])):
+    if len(cells) > 2 and cells[0] and cells[1] and is_weight(cells[2]):
         return 2
-    is_index_header = cells[:4] == _PANDAS_HEADER
-    return (
-        sum(map(bool, cells)) >= 3 and not is_index_header and any(is_number(_number(cell)) for cell in cells)
-    )
+    return sum(map(bool, cells)) >= 3 and any(map(is_weight, cells))
 
 
 def _separator(sheet: Sheet) -> str:
@@ -96,46 +85,88 @@ def _separator(sheet: Sheet) -> str:
     return separator
 
 
+def _opening(rows: list[Row], separator: str) -> _Opening:
+    sizes, texts = None, []
+    header: list[str] = []
+    for at, (line, cells) in enumerate(rows):
+        columns = _columns(header, cells)
+        if _has_row_names(header, [row for _, row in rows[at:]]):
+            raise InputError(
+                f"line {line} has one column more than the header, and its first may number the rows; "
+                "name every column"
+            )
+        is_edge = len(cells) > max(columns) and is_weight(cells[columns[2]]) and cells[:4] != _PANDAS_HEADER
+        is_edge = is_edge and all(cells[column] for column in columns)
+        if is_edge and (header or sizes or separator != BLANKS or not _is_title(cells, rows[at + 1 :])):
+            return _Opening(at, sizes, texts, header, columns)
+        if sizes is None and (sizes := _sizes(cells)):
+            continue
+        if _is_header(header) and cells != header:
+            return _Opening(at, sizes, texts, header, columns)
+        texts.append((line, cells))
+        header = cells if sum(map(bool, cells)) >= 3 and not is_edge else header
+    return _Opening(len(rows), sizes, texts, header, _columns(header, []))
+
+
+def _has_row_names(header: list[str], rows: list[list[str]]) -> bool:
+    """R writes a first column that counts the rows, and gives it no name."""
+    return _is_header(header) and all(
+        len(cells) == len(header) + 1 and cells[-1] and cells[0] == str(number) and is_weight(cells[-1])
+        for number, cells in enumerate(rows, 1)
+    )
+
+
+def _sizes(cells: list[str]) -> tuple[int, int] | None:
+    match = _SIZES.fullmatch(" ".join(cells).strip())
+    return (int(match[1]), int(match[2])) if match else None
+
+
+def _is_header(cells: list[str]) -> bool:
+    """Whether a row names its columns, and so is surely no edge and no title."""
+    names = [cell.lower() for cell in cells]
+    names_an_end = bool((_SOURCE_NAMES | _TARGET_NAMES).intersection(names[:3]) - {"to", "from"})
+    return bool(_THIRD_NAMES.intersection(names[2:])) and (len(names) == 3 or names_an_end)
+
+
+def _is_title(cells: list[str], later: list[Row]) -> bool:
+    """Split at blanks, `Grid of 9 spins` looks like an edge, though not like those below it."""
+    if not later or cells[0].isdigit():
+        return False
+    is_longer = all(len(cells) > len(row) for _, row in later) and not any("#" in cell for cell in cells)
+    return (is_longer and not is_weight(cells[-1])) or _is_header(later[0][1]) or bool(_sizes(later[0][1]))
+
+
 def _columns(header: list[str], first: list[str]) -> tuple[int, int, int]:
-    """Where the two ends and the weight are: the first three columns, unless the header says otherwise."""
+    """The first three columns, unless the header says otherwise."""
     names = [cell.lower() for cell in header]
     skip = next((at for at, cell in enumerate(first) if cell), 0) if len(first) > 3 else 0
     if len(names) > 3 and names[0] in _INDEX_NAMES:
         skip = max(skip, 1)
     weight = skip + 2
-    if not set(names[weight : weight + 1]) & (_WEIGHT_NAMES | _OTHER_WEIGHT_NAMES - {"j"}):
-        weight = next((at for at, name in enumerate(names) if name in _WEIGHT_NAMES), weight)
-    others = [at for at in range(skip, max(len(names), skip + 3)) if at != weight]
-    source, target = (
-        next((at for at in others if at < len(names) and names[at] in known), None)
-        for known in (_SOURCE_NAMES, _TARGET_NAMES)
-    )
-    if source is None or target is None:
-        source, target = others[:2]
+    if len(names) == len(first) or _is_header(header):
+        if not (_THIRD_NAMES - {"j"}).intersection(names[weight : weight + 1]):
+            weight = next((at for at, name in enumerate(names) if name in _WEIGHT_NAMES), weight)
+        ends = [
+            next((at for at, name in enumerate(names) if name in known and at != weight), -1)
+            for known in (_SOURCE_NAMES, _TARGET_NAMES)
+        ]
+        if min(ends) >= 0:
+            return ends[0], ends[1], weight
+    source, target, *_ = (at for at in range(skip, skip + 3) if at != weight)
     return source, target, weight
 
 
-def _collect(
-    edges: EdgeRows,
-    rows: Iterable[Row],
-    columns: tuple[int, int, int],
-    header: list[str],
-    separator: str,
-    total: int,
-    progress: Progress,
-) -> list[str]:
-    """Fill in the ends and lines, and return the cells of the weights."""
-    source, target, weight = columns
-    last, weights, widths = max(columns), [], {len(header)} if header else set()
-    spilt = None
+def _collect(rows: Iterable[Row], opening: _Opening, separator: str, report: Progress) -> EdgeRows:
+    edges, weights, header = EdgeRows(sizes=opening.sizes), [], opening.header
+    source, target, weight = opening.columns
+    last, widths, spilt = max(opening.columns), {len(header)}, None
     for line, cells in rows:
-        if cells == header:
+        if cells == header:  # as where two files were joined
             continue
         if len(cells) <= last or not (cells[source] and cells[target] and cells[weight]):
             raise _incomplete((line, cells))
         if separator == ",":
-            width = len(cells) if cells[-1] else len(cells) - 1
-            widths.add(width)
+            widths.add(width := len(cells) - (not cells[-1]))
             if width == weight + 2 and cells[width - 1].isdigit() and _WHOLE.fullmatch(cells[weight]):
                 spilt = spilt or (line, f"{cells[weight]},{cells[width - 1]}")
         edges.sources.append(cells[source])
@@ -143,36 +174,36 @@ def _collect(
         edges.lines.append(line)
         weights.append(cells[weight])
         if len(weights) % _ROWS_PER_REPORT == 0:
-            progress(len(weights) / total)
+            report(len(weights))
     if spilt and weight + 1 in widths:
         raise InputError(
             f"line {spilt[0]} has a column more than other rows, so {spilt[1]} may be one number or two; "
             "write decimals with a point, or give every row the same columns"
         )
-    return weights
+    edges.weights = parse_weights(weights, edges.lines, separator)
+    return edges
 
 
 def _incomplete(row: Row) -> InputError:
     return InputError(f"line {row[0]}: expected two labels and a weight, not {quoted(' '.join(row[1]))}")
 
 
-def _check_not_an_edge(row: Row, labels: set[str], columns: tuple[int, int, int]) -> None:
-    """A title or header that names variables is more likely a damaged edge."""
-    cells = [cell for cell in row[1] if cell]
-    if len(cells) < 2 or {cell.lower() for cell in cells[2:]} & (_WEIGHT_NAMES | _OTHER_WEIGHT_NAMES):
-        return
-    is_numbered = all(map(str.isdigit, cells[:2])) and row[1][0]
-    names_variables = (
-        len(cells) <= max(columns) + 1 and row[1][:4] != _PANDAS_HEADER and labels & {*cells[:2]}
-    )
-    if not labels or is_numbered or names_variables:
-        raise _incomplete(row)
+def _check_texts(opening: _Opening, separator: str, labels: set[str]) -> None:
+    """A title or header that names variables, or has a spoilt number, is more likely a damaged edge."""
+    for row in opening.texts:
+        cells = [cell for cell in row[1] if cell]
+        if len(cells) < 2 or _is_header(cells) or row[1][:4] == _PANDAS_HEADER:
+            continue
+        has_its_shape = len(cells) <= max(opening.columns) + 1 or _fit(cells) == 2
+        is_spoilt = separator != BLANKS and len(cells) == 3 and _BAD_WEIGHT.fullmatch(cells[2])
+        is_numbered = all(map(str.isdigit, cells[:2]))
+        if not labels or is_spoilt or is_numbered or (has_its_shape and labels.intersection(cells[:2])):
+            raise _incomplete(row)
 
 
 def _check_not_a_title(edges: EdgeRows) -> None:
-    """Split at blanks, a title such as `Run 3 2024` looks like an edge."""
     later = edges.sources[1:] + edges.targets[1:]
-    if len(later) >= 4 and not edges.sources[0].isdigit() and all(map(str.isdigit, later)):
+    if len(later) >= 4 and not _WHOLE.fullmatch(edges.sources[0]) and all(map(str.isdigit, later)):
         raise InputError(
             f"line {edges.lines[0]} may be a title or an edge from {quoted(edges.sources[0])}; "
             "start a title with #, or quote the label"
@@ -180,46 +211,16 @@ def _check_not_a_title(edges: EdgeRows) -> None:
 
 
 def _check_comments(sheet: Sheet, separator: str, labels: set[str]) -> None:
-    """`#ann,#bob,1` may be an edge between hashtags, while `#ann,bob,1` beside other rows of ann's is not."""
+    """`#ann,#bob,1` may be an edge between hashtags, while `#ann,bob,1` among ann's other rows is not."""
     for line, comment in sheet.comments:
         cells = cells_of(comment, separator)
         if _fit(cells) < 2:
             continue
         bare = cells[0].lstrip("#%/")
-        is_prose = not bare or bare[0].isspace() or (cells[1] not in labels and cells[1][0] not in "#%/")
+        names_nothing = separator == BLANKS and cells[1] not in labels and cells[1][0] not in "#%/"
+        is_prose = not bare or bare[0].isspace() or names_nothing
         if cells[0] in labels or not (is_prose or bare in labels or bare.isdigit()):
             raise InputError(
                 f"line {line} may be a comment or an edge from {quoted(cells[0])}; "
                 "put a blank after a comment's mark, or quote the label"
             )
-
-
-def _weights(cells: list[str], lines: list[int], separator: str) -> Floats:
-    with_commas = [at for at, cell in enumerate(cells) if "," in cell and "," in cell.partition("#")[0]]
-    grouped = [at for at in with_commas if _GROUPED.fullmatch(cells[at])]
-    if grouped:
-        commas_are_decimal = separator == ";" or len(grouped) < len(with_commas)
-        if not commas_are_decimal or any("." in cell for cell in cells):
-            raise InputError(
-                f"line {lines[grouped[0]]}: the comma in {cells[grouped[0]]} may mark decimals or thousands; "
-                "write decimals with a point and leave thousands unmarked"
-            )
-    if with_commas:
-        for line, cell in zip(lines, cells, strict=True):
-            if "," not in cell and _GROUPED.fullmatch(cell.replace(".", ",")):
-                raise InputError(
-                    f"line {line}: beside decimal commas, the point in {cell} may mark thousands; "
-                    "use one decimal mark and leave thousands unmarked"
-                )
-    weights = np.fromiter(map(_value, cells), np.float64, len(cells))
-    if (wrong := np.flatnonzero(~(np.abs(weights) <= MAX_LOG_WEIGHT))).size:
-        cause = "not a number" if math.isnan(weights[wrong[0]]) else f"beyond the limit of {MAX_LOG_WEIGHT:g}"
-        raise InputError(f"line {lines[wrong[0]]}: the weight {quoted(cells[wrong[0]])} is {cause}")
-    return weights
-
-
-def _value(cell: str) -> float:
-    try:
-        return math.nan if "_" in cell.partition("#")[0] else float(_number(cell))
-    except ValueError:
-        return math.nan

@@ -17,6 +17,7 @@ from .._text import cell_text
 from ..errors import InputError
 from ..models import IsingModel
 from . import notes
+from .delimited import composed
 from .edge_rows import EdgeRows, find_rows
 from .pairwise import Coding, Entries
 from .source import MAX_UNLISTED, Progress
@@ -38,16 +39,24 @@ def parse(text: str, progress: Progress, *, may_be_empty: bool = False) -> Entri
         raise InputError("it has no rows of two labels and a weight")
     ends = list(itertools.chain.from_iterable(zip(rows.sources, rows.targets, strict=True)))
     ids = list(dict.fromkeys(ends))
-    labels: Sequence[Hashable] = ids
+    labels: Sequence[Hashable]
     if all(map(_INTEGER.fullmatch, ids)):
         ids.sort(key=int)
         labels = list(map(int, ids))
+        index = {name: at for at, name in enumerate(ids)}
     else:
         _check_one_spelling(rows)
-    index = {name: at for at, name in enumerate(ids)}
+        labels, index = _by_appearance(ids)
     pairs = np.fromiter(map(index.__getitem__, ends), np.int64, len(ends)).reshape(-1, 2)
     entries = Entries(labels, pairs, rows.weights)
     return entries if rows.sizes is None else _with_declared_variables(entries, *rows.sizes)
+
+
+def _by_appearance(ids: list[str]) -> tuple[list[str], dict[str, int]]:
+    """An accented letter is the same whether it is stored as one character or as two."""
+    places: dict[str, tuple[int, str]] = {}
+    index = {name: places.setdefault(composed(name), (len(places), name))[0] for name in ids}
+    return [name for _, name in places.values()], index
 
 
 def _check_one_spelling(rows: EdgeRows) -> None:
@@ -69,7 +78,10 @@ def _with_declared_variables(entries: Entries, count: int, edge_count: int) -> E
             f"the limit is {MAX_UNLISTED:,} beyond those in its rows"
         )
     if edge_count not in (len(pairs), np.count_nonzero(pairs[:, 0] != pairs[:, 1])):
-        raise InputError(f"its first line declares {edge_count:,} edges, but {len(pairs):,} rows follow")
+        raise InputError(
+            f"its first line, `{count} {edge_count}`, counts variables and edges, "
+            f"but the number of rows after it is {len(pairs):,}"
+        )
     ids = [label for label in labels if isinstance(label, int)]
     for first in (1, 0):
         if len(ids) == len(labels) and all(first <= end < first + count for end in ids[:1] + ids[-1:]):
@@ -105,7 +117,7 @@ def _ids(labels: Sequence[Hashable]) -> Sequence[Hashable]:
     are_tidy = all(
         text and text.isprintable() and text == text.strip() and len(text) < 1000 for text in texts
     )
-    if are_tidy and len(set(texts)) == len(texts) and not all(map(_INTEGER.fullmatch, texts)):
+    if are_tidy and len(set(map(composed, texts))) == len(texts) and not all(map(_INTEGER.fullmatch, texts)):
         return texts
     return notes.integer_ids(labels)
 

@@ -1,15 +1,17 @@
 """Evidence files: UAI's form, by index, or two columns of label and state."""
 
 import re
-from collections.abc import Hashable
 
 from .._text import quoted
 from ..errors import InputError
 from ..models import Model
-from .delimited import Row, Sheet
-from .tokens import is_number, without_comments
+from .delimited import Row, Sheet, composed
+from .edge_weights import is_weight, plain_number
+from .tokens import without_comments
 
 _INTEGER = re.compile(r"[-+]?[0-9]{1,18}")
+_LABEL_NAMES = ("label", "variable", "node", "name", "id")
+_STATE_NAMES = ("state", "value")
 
 
 def apply(model: Model, text: str, suffix: str) -> Model:
@@ -53,18 +55,21 @@ def _uai_pairs(numbers: list[int]) -> list[int] | None:
 
 def _by_label(model: Model, text: str) -> Model:
     sheet = Sheet(text)
-    scores = sheet.scores(lambda cells: (len(cells) > 1) + (len(cells) > 1 and cells[0] in model._indices))
+    index = {composed(str(label)): at for at, label in enumerate(model.labels)} | model._indices
+    scores = sheet.scores(lambda cells: len(cells) > 1 and 1 + any(cell in index for cell in cells[:-1]))
     separator = max(scores, key=scores.__getitem__)
     for line, comment in sheet.comments:
-        if (label := comment.partition(separator)[0]) in model._indices:
+        if (label := comment.partition(separator)[0]) in index:
             raise InputError(f"line {line} may be a comment or evidence on {quoted(label)}; quote the label")
     states: dict[int, int] = {}
-    for line, cells in _after_header(model, list(sheet.rows(separator))):
+    names = model.state_names
+    for line, cells in _without_header(model, list(sheet.rows(separator))):
         try:
             if len(cells) < 2 or any(cells[2:]):
                 raise InputError(f"expected a label and a state, not {quoted(' '.join(cells))}")
-            variable = model._index_of(cells[0])
-            state = model._state_of(variable, _state_name(model, variable, cells[1]))
+            if (variable := index.get(cells[0], index.get(composed(cells[0])))) is None:
+                raise InputError(f"no variable has the label {quoted(cells[0])}")
+            state = _state(model, variable, [str(name) for name in names[variable]], cells[1])
             if states.setdefault(variable, state) != state:
                 raise InputError(f"variable {quoted(cells[0])} is observed in two states")
         except InputError as error:
@@ -72,19 +77,28 @@ def _by_label(model: Model, text: str) -> Model:
     return model.clamp(states)
 
 
-def _state_name(model: Model, variable: int, cell: str) -> Hashable:
-    """A spreadsheet may write the state 1 as 1.0 or 1,00."""
-    whole = re.fullmatch(r"([-+]?\d+)[.,]0+", cell)
-    return whole[1] if whole and cell not in map(str, model.state_names[variable]) else cell
+def _state(model: Model, variable: int, names: list[str], cell: str) -> int:
+    """A spreadsheet may write the state 1 as 1.0, 1,00 or 1E+00."""
+    if cell not in names and is_weight(cell) and (number := float(plain_number(cell))).is_integer():
+        cell = str(int(number))
+    return names.index(cell) if cell in names else model._state_of(variable, cell)
 
 
-def _after_header(model: Model, rows: list[Row]) -> list[Row]:
-    """Skip titles and a header: opening rows that name neither a variable nor a state."""
-    names = {str(name) for row in set(model._state_names or ()) for name in row}
+def _without_header(model: Model, rows: list[Row]) -> list[Row]:
+    """Skip opening rows that name neither a variable nor a state, and take the columns that they name."""
+    states = {str(name) for names in set(model._state_names or ()) for name in names}
     for at, (_, cells) in enumerate(rows):
-        gives_state = len(cells) > 1 and (cells[1] in names or is_number(cells[1]))
-        is_header = len(cells) > 1 and cells[1].lower() in ("state", "value") and not gives_state
-        if gives_state or (cells[0] in model._indices and not is_header):
-            first_has_index = at > 0 and len(rows[at - 1][1]) == 3 and not rows[at - 1][1][0]
-            return [(line, row[1:]) for line, row in rows[at:]] if first_has_index else rows[at:]
-    return [] if rows and [cell.lower() for cell in rows[-1][1][1:]] in (["state"], ["value"]) else rows
+        if len(cells) > 1 and (cells[1] in states or is_weight(cells[1])):
+            return rows[at:]
+        names = [cell.lower() for cell in cells]
+        state = next((column for column, name in enumerate(names) if name in _STATE_NAMES), None)
+        others = [column for column, name in enumerate(names) if name and column != state]
+        if state is not None and others:
+            label = next((column for column in others if names[column] in _LABEL_NAMES), others[0])
+            return [
+                (line, [row[label], row[state]] if len(row) > max(label, state) else row[:1])
+                for line, row in rows[at + 1 :]
+            ]
+        if cells[0] in model._indices:
+            return rows[at:]
+    return rows

@@ -9,7 +9,7 @@ from typing import TextIO
 import numpy as np
 
 from .._arrays import Floats, Integers
-from .._text import quoted
+from .._text import shortened
 from ..errors import InputError
 from ..models import IsingModel
 from ..models.tables import MAX_ENTRIES, MAX_LOG_WEIGHT, MAX_VARIABLES
@@ -27,10 +27,8 @@ _BANNER = re.compile(
 def parse(text: str, progress: Progress) -> Entries:
     banner = _BANNER.match(text)
     if banner is None:
-        raise InputError(
-            "expected the banner of a real Matrix Market matrix, general or symmetric, not one that ends "
-            + quoted(text.lstrip()[:200].partition("\n")[0][-40:])
-        )
+        opening = shortened(text.lstrip().partition("\n")[0], 70)
+        raise InputError(f"expected the banner of a real matrix, general or symmetric, not {opening!r}")
     layout, kind, symmetry = (word.lower() for word in banner.groups())
     tokens = Tokens(re.sub("%.*", "", text), progress)
     count = tokens.count(0, "the number of rows", MAX_VARIABLES)

@@ -1,0 +1,116 @@
+"""Clamp and sum: Z = sum_k Z|x=k, with a method's answer in place of each term.
+
+This is the public shell. `visiting` does the work at one node, and `walking` adds the nodes up.
+"""
+
+import math
+import numbers
+from collections.abc import Iterable
+from concurrent.futures import Executor
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ..budget import Budget, amount, catching_interrupts, whole
+from ..errors import InputError, LimitError
+from ..models import Model
+from ..models.base import FREE
+from ..models.checks import variable_range
+from ..result import Result
+from ..simplify.running import check_model, to_result
+from ..variational.bethe_method import bethe
+from ..variational.interface import starting_answer
+from .cluster import check_executor
+from .methods import Method, refiner_for, unwrap
+from .selection import Rule, check_rule
+from .visiting import Node, Plan
+from .walking import Walk
+
+MAX_BRANCHES = 1 << 20
+
+
+def clamp_and_sum(
+    model: Model,
+    count: int = 1,
+    *,
+    variables: Iterable[int] | None = None,
+    select: Rule = "mpower",
+    method: Method = bethe,
+    time_limit: float | None = None,
+    threads: int | None = None,
+    seed: int = 0,
+    executor: Executor | None = None,
+    marginals: bool = True,
+    factor_marginals: bool = False,
+    **options: Any,
+) -> Result:
+    """Clamp variables to each of their states, run `method` on every branch, and add up the results.
+
+    Estimates and bounds of Z are summed, and marginals are mixed in proportion to the estimates. The
+    bounds hold whenever the method's do, also if time ends or Ctrl-C comes before the last branch.
+
+    count: how many variables to clamp. Each branch makes its own choice, by the rule `select`.
+    variables: the indices to clamp, in place of `count` and `select`.
+    method: any function from a model to a `Result`. It gets models without the clamped variables, and
+        `options` as keywords. `bethe`, `trw` and `mean_field` start each branch from its parent.
+    executor: a `concurrent.futures` executor to solve branches on. Work that it loses is done here.
+    """
+    check_model(model)
+    check_rule(select)
+    check_executor(executor)
+    function, options = unwrap(method, options)
+    # A partial may hold options that belong to the whole run.
+    threads, seed = options.pop("threads", threads), options.pop("seed", seed)
+    marginals = options.pop("marginals", True) and marginals
+    factor_marginals = options.pop("factor_marginals", False) or factor_marginals
+    time_for_each = options.pop("time_limit", None)
+    root = Node(start=starting_answer(model, options.pop("start", None)))
+    budget = Budget.start(time_limit=time_limit, threads=threads, seed=seed)
+    plan = Plan(
+        model=model,
+        refiner=refiner_for(function, options),
+        count=whole("count", count),
+        variables=None if variables is None else _checked(variables, model),
+        select=select,
+        factor_marginals=factor_marginals,
+        time_limit=budget.deadline - budget.began,
+        time_for_each=math.inf if time_for_each is None else amount("time_limit", time_for_each),
+    )
+    _refuse_too_many(plan)
+    with catching_interrupts():
+        visit = plan.visit([root], budget)[0]  # even with no time left, so that there is an answer
+        own, history = visit.answer, []
+        if own is not None and visit.variable is not None:
+            history.append((budget.elapsed, own.lower, own.log_z, own.upper))
+        answer = Walk(plan, budget, executor).settle([root], [visit])[0]
+        answer = replace(
+            answer,
+            method=answer.method or "exact",
+            marginals=answer.marginals if marginals else None,
+            state=None if own is None else own.state,
+        )
+        return to_result(model, answer, budget, history)
+
+
+def _checked(variables: Iterable[int], model: Model) -> tuple[int, ...]:
+    if not isinstance(variables, Iterable):
+        raise InputError(f"variables must be a list of indices, not {variables!r}")
+    count, seen = len(model.cardinalities), {}
+    for variable in variables:
+        if not isinstance(variable, numbers.Integral) or not 0 <= variable < count:
+            raise InputError(f"there is no variable {variable!r} to clamp: {variable_range(count)}")
+        if variable in seen:
+            raise InputError(f"variable {variable} is to be clamped twice")
+        seen[int(variable)] = True
+    return tuple(seen)
+
+
+def _refuse_too_many(plan: Plan) -> None:
+    sizes = np.where(plan.model.evidence == FREE, plan.model.cardinalities, 1)
+    sizes = np.sort(sizes)[::-1][: plan.count] if plan.variables is None else sizes[list(plan.variables)]
+    if (doublings := float(np.log2(sizes).sum())) > math.log2(MAX_BRANCHES):
+        raise LimitError(
+            f"clamping {len(sizes)} variables makes up to 2^{doublings:.4g} branches; the limit is "
+            f"{MAX_BRANCHES:,}. Clamp fewer, or let solve choose"
+        )

@@ -1,0 +1,160 @@
+"""The Bethe approximation of Ising models that share a graph.
+
+Every run is scored by G(q), the negative free energy at the feasible point (q, xi(q)) that its beliefs
+give, and never by the beliefs on edges, which agree with q only at a fixed point. G(q) <= log Z_B for
+any q, so the highest score is the best. On a balanced model log Z_B <= log Z (Ruozzi, 2012), so the
+score is a lower bound whether or not anything converged. A forest is summed out exactly.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from .._arrays import Floats, Integers
+from ..answer import Answer
+from ..budget import Budget
+from ..graph.balance import balancing_signs
+from ..models import IsingModel
+from .interface import Branch
+from .schedule import Outcome, Schedule, overall
+from .spin_batches import (
+    SpinMessages,
+    edge_tables,
+    leaning_messages,
+    marginals_of,
+    spins_of,
+    starting_log_odds,
+    starting_messages,
+)
+from .spin_propagation import Run, SpinGraph, Start
+from .surface import bethe_value
+
+_LEAN = 6.0  # the log-odds of a start that is all up or all down
+_SAME_BELIEFS = 1e-6
+_FIRST_EDGES = 20_000
+_PATIENCE = 200  # sweeps, after which a stalled run goes to Frank-Wolfe
+
+
+@dataclass
+class SpinBatch:
+    """Branches whose simple models differ only in their fields."""
+
+    branches: Sequence[Branch]
+    schedule: Schedule
+    optimizer: str
+    restarts: int | None
+    budget: Budget
+
+    @cached_property
+    def _signs(self) -> Integers | None:
+        """Spins that satisfy every edge. Most large models are frustrated within their first edges."""
+        model = spins_of(self.branches[0])
+        edges, repulsive = model.edges, model.couplings < 0
+        if len(edges) > _FIRST_EDGES:
+            first = edges[:_FIRST_EDGES]
+            if balancing_signs(int(first.max()) + 1, first, repulsive[:_FIRST_EDGES]) is None:
+                return None
+        return balancing_signs(len(model.fields), edges, repulsive)
+
+    def answers(self) -> list[Answer]:
+        graph = SpinGraph(spins_of(self.branches[0]))
+        if graph.is_forest:
+            return exact_on_forest(graph, self.branches, self.budget)
+        if self.restarts is None:
+            self.restarts = 0 if graph.has_one_fixed_point() else 2
+        count = self.restarts + 1
+        if self.optimizer == "frank-wolfe":
+            return self.budget.map(partial(self._by_frank_wolfe, count), self.branches)
+        starts = [
+            Start(spins_of(branch).fields, self._messages(branch, number))
+            for branch in self.branches
+            for number in range(count)
+        ]
+        patience = min(_PATIENCE, self.schedule.max_iterations // 2) if self.optimizer == "auto" else math.inf
+        runs = graph.propagate(starts, self.schedule, self.budget, patience)
+        del graph  # scoring a large model needs the room
+        return [
+            self._best(branch, runs[index * count : (index + 1) * count])
+            for index, branch in enumerate(self.branches)
+        ]
+
+    def _leaning(self, model: IsingModel, number: int) -> Floats:
+        """Restarts 1 and 2 are all up and all down, as seen by the edges. Later ones are random."""
+        if number > 2:
+            return np.random.default_rng([self.budget.seed, number]).normal(0, _LEAN, len(model.fields))
+        signs = np.ones(len(model.fields)) if self._signs is None else self._signs
+        return signs * (_LEAN if number == 1 else -_LEAN)
+
+    def _messages(self, branch: Branch, number: int) -> Callable[[], Floats | float]:
+        if number == 0:
+            return lambda: starting_messages(branch, branch.state)
+        return lambda: leaning_messages(spins_of(branch), self._leaning(spins_of(branch), number))
+
+    def _best(self, branch: Branch, runs: list[Run]) -> Answer:
+        model, best, score = spins_of(branch), runs[0], -math.inf
+        for run in sorted(runs, key=lambda run: not run.outcome.converged):
+            if score > -math.inf and np.abs(run.beliefs - best.beliefs).max() < _SAME_BELIEFS:
+                continue
+            value = bethe_value(model, run.beliefs)
+            if value - 1e-12 * abs(value) > score:
+                best, score = run, value
+        outcome = overall(best.outcome, [run.outcome for run in runs])
+        answer = Answer(
+            log_z=score,
+            lower=-math.inf if self._signs is None else score,
+            method="bethe",
+            **outcome.fields(),
+            **beliefs_of(branch, best, 2 * model.couplings),
+        )
+        left = self.schedule.max_iterations - outcome.sweeps
+        if self.optimizer != "auto" or outcome.stop_reason != "iterations" or not left:
+            return answer
+        climbed = self._climb(branch, best.beliefs, left)
+        return replace(climbed, method="bethe+frank-wolfe", iterations=outcome.sweeps + climbed.iterations)
+
+    def _by_frank_wolfe(self, count: int, branch: Branch) -> Answer:
+        model, steps = spins_of(branch), self.schedule.max_iterations
+        answers = [self._climb(branch, starting_log_odds(branch), steps)]
+        for number in range(1, count):
+            if not self.budget.expired:
+                answers.append(self._climb(branch, self._leaning(model, number), steps))
+        best = max(answers, key=lambda answer: answer.log_z + 1e-12 * abs(answer.log_z) * answer.converged)
+        outcomes = [Outcome(answer.iterations, answer.stop_reason) for answer in answers]
+        if len(answers) < count:
+            outcomes.append(Outcome(0, self.budget.stop_reason))
+        return replace(best, **overall(Outcome(0, best.stop_reason), outcomes).fields())
+
+    def _climb(self, branch: Branch, log_odds: Floats | None, steps: int) -> Answer:
+        from .frank_wolfe import frank_wolfe  # it loads SciPy's optimisers, which most runs never need
+
+        answer = frank_wolfe(
+            spins_of(branch),
+            self.budget,
+            log_odds=log_odds,
+            tolerance=self.schedule.tolerance,
+            max_iterations=steps,
+        )
+        return answer if branch.wants_tables else replace(answer, factor_marginals=None)
+
+
+def exact_on_forest(graph: SpinGraph, branches: Sequence[Branch], budget: Budget) -> list[Answer]:
+    """Leaves are summed out one by one, which is exact and takes one pass whatever the limits."""
+    starts = [Start(spins_of(branch).fields, float) for branch in branches]
+    answers = []
+    for branch, run in zip(branches, graph.propagate(starts, Schedule(), budget), strict=True):
+        assert run.log_z is not None
+        fields = beliefs_of(branch, run, graph.strengths)
+        answers.append(Answer.exactly(spins_of(branch).offset + run.log_z, method="bethe", **fields))
+    return answers
+
+
+def beliefs_of(branch: Branch, run: Run, strengths: Floats) -> dict[str, Any]:
+    """The fields of an answer that a run's beliefs and messages fill."""
+    edges = spins_of(branch).edges
+    tables = edge_tables(edges, strengths, run.beliefs, run.messages) if branch.wants_tables else None
+    state = SpinMessages(branch.edge_keys(edges), run.messages)
+    return {"marginals": marginals_of(run.beliefs), "factor_marginals": tables, "state": state}

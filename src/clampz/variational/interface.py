@@ -1,0 +1,146 @@
+"""What clamping asks of a method: answers for a batch of sub-models, each from its parent's answer.
+
+Every sub-model is a reduction of one original model. What a method remembers is keyed by the
+original's variables, so it carries over to any other reduction without a map between the two.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._arrays import Floats, Integers, starts_of
+from ..answer import Answer
+from ..budget import Budget
+from ..errors import InputError
+from ..models import IsingModel, Model
+from ..result import Result
+from ..simplify.reduction import Reduction
+from ..simplify.running import check_model, run_method
+
+
+class Branch(NamedTuple):
+    """A sub-model with a variable or more, and what to start it from."""
+
+    reduction: Reduction
+    start: Answer | None = None  #: Numbered as `reduction.original` is.
+
+    @property
+    def wants_tables(self) -> bool:
+        return self.reduction.targets is not None
+
+    @property
+    def state(self) -> Any:
+        return None if self.start is None else self.start.state
+
+    def starting_marginals(self) -> Floats | None:
+        """The start's marginals on the states that are left. They may no longer sum to 1."""
+        if self.start is None or self.start.marginals is None:
+            return None
+        return self.start.marginals[self.reduction.kept_states]
+
+    def edge_keys(self, edges: Integers) -> Integers:
+        """A number for each edge that is the same in every reduction. They ascend as the edges do."""
+        variables = self.reduction.variables
+        return variables[edges[:, 0]] * len(self.reduction.original.cardinalities) + variables[edges[:, 1]]
+
+
+class Refiner(ABC):
+    """A method with its options set. It must pickle, to run on a cluster."""
+
+    @property
+    def resumes(self) -> bool:
+        """Whether the parent's answer helps. If not, clamping solves only the branches that it needs."""
+        return True
+
+    @property
+    def uses_all_time(self) -> bool:
+        """Whether it may spend any time that it is given, so that each branch needs a share."""
+        return False
+
+    @abstractmethod
+    def refine(self, branches: Sequence[Branch], budget: Budget) -> list[Answer]:
+        """An answer for each branch's simple model, whose bounds hold however little time is left."""
+
+    def run(self, model: Model, budget: Budget, start: Answer | None = None) -> Answer:
+        """The answer for one simple model with a variable or more, from an earlier answer for it."""
+        allowed = np.ones(int(model.cardinalities.sum()), np.bool_)
+        whole = Reduction(model, model, np.arange(len(model.cardinalities)), allowed)
+        return self.refine([Branch(whole, start)], budget)[0]
+
+
+#: The refiner behind each public method. It takes the method's own options as keywords.
+REFINERS: dict[Callable[..., Result], Callable[..., Refiner]] = {}
+
+
+def run_refiner(
+    name: str,
+    refiner: Refiner,
+    model: Model,
+    budget: Budget,
+    start: Result | None,
+    *,
+    marginals: bool,
+    factor_marginals: bool,
+) -> Result:
+    """The whole of a public method, once its options are checked."""
+    earlier = starting_answer(model, start)
+    return run_method(
+        name,
+        model,
+        budget,
+        lambda reduction: refiner.refine([Branch(reduction, earlier)], budget)[0],
+        marginals=marginals,
+        factor_marginals=factor_marginals,
+    )
+
+
+def starting_answer(model: Model, start: Result | None) -> Answer | None:
+    """Check `start=`. It may be for other weights, so none of its bounds is kept."""
+    check_model(model)
+    if start is None:
+        return None
+    if not isinstance(start, Result):
+        raise InputError(f"start must be an earlier Result, not {type(start).__name__}")
+    state = None if start._answer is None else start._answer.state
+    return Answer(log_z=0.0, marginals=flat_marginals("start", start, model), state=state)
+
+
+def flat_marginals(source: str, result: Result, model: Model, name: str = "marginals") -> Floats | None:
+    """A result's marginals, or their bounds, without padding and checked against the model."""
+    flat = result.per_state(name)
+    if flat is None:
+        return None
+    sizes, given = model.cardinalities, flat.cardinalities
+    is_padded = len(given) == len(sizes) and (given == sizes.max(initial=0)).all()
+    if not is_padded and not np.array_equal(given, sizes):
+        raise InputError(f"{source} has {name} for other variables or states than the model's")
+    values = flat.values
+    if not ((values >= -1e-9) & (values <= 1 + 1e-9)).all():
+        raise InputError(f"{source} has {name} outside [0, 1]")
+    if len(values) > sizes.sum():
+        values = values[(np.arange(sizes.max()) < sizes[:, None]).ravel()]
+    return np.clip(values, 0.0, 1.0)
+
+
+def find(keys: Integers, wanted: Integers) -> Integers:
+    """Where each wanted key lies among ascending keys, or -1."""
+    if not len(keys):
+        return np.full(len(wanted), -1)
+    places = np.minimum(np.searchsorted(keys, wanted), len(keys) - 1)
+    return np.where(keys[places] == wanted, places, -1)
+
+
+def crude_upper(model: Model) -> float:
+    """An upper bound in one pass: no factor exceeds its largest entry, and then the unary ones sum alone."""
+    if isinstance(model, IsingModel):
+        return float(
+            model.offset + np.logaddexp(model.fields, -model.fields).sum() + abs(model.couplings).sum()
+        )
+    tables, count = model.tables, len(model.cardinalities)
+    first_state = starts_of(model.cardinalities)
+    unary = np.logaddexp.reduceat(tables.values[: first_state[-1]], first_state[:-1])
+    return float(
+        tables.offset + unary.sum() + np.maximum.reduceat(tables.values, tables.starts[:-1])[count:].sum()
+    )

@@ -26,7 +26,8 @@ def unwrap(method: Method, options: Mapping[str, Any]) -> tuple[Method, dict[str
         raise InputError(f"method must be a function from a model to a Result, such as bethe, not {method!r}")
     merged = dict(options)
     while isinstance(method, partial) and not method.args:
-        method, merged = method.func, {**method.keywords, **merged}
+        merged = {**method.keywords, **merged}
+        method = method.func
     return method, merged
 
 

@@ -96,7 +96,8 @@ def clamp_and_sum(
 def _checked(variables: Iterable[int], model: Model) -> tuple[int, ...]:
     if not isinstance(variables, Iterable):
         raise InputError(f"variables must be a list of indices, not {variables!r}")
-    count, seen = len(model.cardinalities), {}
+    count = len(model.cardinalities)
+    seen: dict[int, bool] = {}
     for variable in variables:
         if not isinstance(variable, numbers.Integral) or not 0 <= variable < count:
             raise InputError(f"there is no variable {variable!r} to clamp: {variable_range(count)}")

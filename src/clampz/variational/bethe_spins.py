@@ -86,7 +86,7 @@ class SpinBatch:
         """Restarts 1 and 2 are all up and all down, as seen by the edges. Later ones are random."""
         if number > 2:
             return np.random.default_rng([self.budget.seed, number]).normal(0, _LEAN, len(model.fields))
-        signs = np.ones(len(model.fields)) if self._signs is None else self._signs
+        signs = np.ones(len(model.fields)) if self._signs is None else self._signs.astype(np.float64)
         return signs * (_LEAN if number == 1 else -_LEAN)
 
     def _messages(self, branch: Branch, number: int) -> Callable[[], Floats | float]:

@@ -44,7 +44,7 @@ def bethe_on_tables(branch: Branch, schedule: Schedule, restarts: int, budget: B
 def leaning(first_state: Integers, number: int, seed: int) -> Floats:
     """Restart 1 favours each variable's last state and restart 2 its first. Later ones are random."""
     if number > 2:
-        return np.random.default_rng([seed, number]).normal(0, _LEAN, first_state[-1])
+        return np.random.default_rng([seed, number]).normal(0, _LEAN, int(first_state[-1]))
     preferences = np.full(first_state[-1], -_LEAN)
     preferences[first_state[1:] - 1 if number == 1 else first_state[:-1]] = 0.0
     return preferences

@@ -32,8 +32,9 @@ class FactorMessages(NamedTuple):
 def softmax_runs(logs: Floats, starts: Integers) -> Floats:
     """Each run of log-weights as probabilities."""
     sizes = np.diff(starts)
-    weights = np.exp(logs - np.repeat(np.maximum.reduceat(logs, starts[:-1]), sizes))
-    return weights / np.repeat(np.add.reduceat(weights, starts[:-1]), sizes)
+    weights: Floats = np.exp(logs - np.repeat(np.maximum.reduceat(logs, starts[:-1]), sizes))
+    weights /= np.repeat(np.add.reduceat(weights, starts[:-1]), sizes)
+    return weights
 
 
 class TableGraph:

@@ -116,7 +116,8 @@ def _normalised(marginals: Floats | None, first_state: Integers) -> Floats:
     if marginals is None:
         return np.repeat(1 / sizes, sizes)
     marginals = marginals + np.repeat(np.add.reduceat(marginals, first_state[:-1]) == 0, sizes)
-    return marginals / np.repeat(np.add.reduceat(marginals, first_state[:-1]), sizes)
+    scaled: Floats = marginals / np.repeat(np.add.reduceat(marginals, first_state[:-1]), sizes)
+    return scaled
 
 
 def _best(fits: list[_Fit]) -> Answer:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import entr
 
-from .._arrays import Floats, Integers, owners_of, starts_of
+from .._arrays import Floats, Integers, frozen, owners_of, starts_of
 from .._jit import kernel, subroutine
 from ..budget import Budget
 from ..models import Tables
@@ -34,8 +34,14 @@ class ProductFit:
 
     def __init__(self, tables: Tables) -> None:
         self._tables, self.first_state = tables, starts_of(tables.cardinalities)
-        arrays = (tables.scope_starts, tables.scopes, tables.starts, tables.values)
-        self._layout = _Layout(self.first_state, *(array.copy() for array in arrays), *tables.incidence())
+        self._layout = _Layout(
+            self.first_state,
+            tables.scope_starts,
+            tables.scopes,
+            tables.starts,
+            frozen(tables.values),
+            *tables.incidence(),
+        )
         sizes = np.diff(tables.starts)
         self._room = int(sizes.max())
         work = np.cumsum(np.bincount(tables.scopes, sizes[owners_of(tables.scope_starts)]))

@@ -124,7 +124,7 @@ def sweep_runs(
 
 
 @subroutine
-def _log_message(cavity: float, strength: float) -> float:
+def log_message(cavity: float, strength: float) -> float:
     """log((exp(cavity + strength) + 1) / (exp(cavity) + exp(strength))), for numbers of any size."""
     limit = min(abs(cavity), abs(strength))
     correction = (1 + math.exp(-abs(cavity + strength))) / (1 + math.exp(-abs(cavity - strength)))
@@ -151,8 +151,8 @@ def sweep_logs(
             for edge in range(len(strengths)):
                 first, second = ends[2 * edge], ends[2 * edge + 1]
                 into_left, into_right = messages[2 * edge, lane], messages[2 * edge + 1, lane]
-                left_step = _log_message(beliefs[second, lane] - into_right, strengths[edge]) - into_left
-                right_step = _log_message(beliefs[first, lane] - into_left, strengths[edge]) - into_right
+                left_step = log_message(beliefs[second, lane] - into_right, strengths[edge]) - into_left
+                right_step = log_message(beliefs[first, lane] - into_left, strengths[edge]) - into_right
                 messages[2 * edge, lane] += share * left_step
                 messages[2 * edge + 1, lane] += share * right_step
                 beliefs[first, lane] += share * weights[edge] * left_step
@@ -176,7 +176,7 @@ def pass_along(
     constant = 0.0
     for step in range(len(targets)):
         cavity, strength = beliefs[sources[step]] - back[step], strengths[step]
-        sent[step] = _log_message(cavity, strength)
+        sent[step] = log_message(cavity, strength)
         beliefs[targets[step]] += sent[step]
         spread = (1 + math.exp(-abs(cavity + strength))) * (1 + math.exp(-abs(cavity - strength)))
         constant += (max(abs(cavity), abs(strength)) + math.log(spread)) / 2

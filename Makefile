@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test lint
+.PHONY: run test lint check-wheel
 
 run: .venv/run-ready
 	$(BIN)/python examples/spin_glass.py
@@ -15,6 +15,9 @@ lint: .venv/test-ready
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+check-wheel: .venv/test-ready
+	.ci/check-wheel
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -91,6 +91,11 @@ def test_rbm_in_a_matlab_file(tmp_path):
         tmp_path / "a.mat", {"vishid": [[1.0], [-2]], "visbiases": [0.5, 0], "hidbiases": [-1.0]}
     )
     assert log_z(cz.read(tmp_path / "a.mat")) == pytest.approx(2.026431, abs=1e-6)
+    content = bytearray((tmp_path / "a.mat").read_bytes())
+    content[content.index(b"vishid") + 8] = 0  # a type of number that does not exist
+    (tmp_path / "a.mat").write_bytes(content)
+    with pytest.raises(cz.InputError, match="cannot read an RBM"):
+        cz.read(tmp_path / "a.mat")
 
 
 @pytest.mark.parametrize(("suffix", "library"), [(".gz", gzip), (".xz", lzma), (".bz2", bz2)])

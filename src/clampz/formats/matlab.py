@@ -1,8 +1,15 @@
-"""A restricted Boltzmann machine in a MATLAB file, under the names that Hinton's code gives it."""
+"""A restricted Boltzmann machine in a MATLAB file, under the names that Hinton's code gives it.
+
+SciPy's reader can crash the interpreter on a damaged file, so it runs in a process of its own.
+"""
 
 import io
 import math
+import subprocess
+import sys
 from typing import Any
+
+import numpy as np
 
 from ..errors import InputError
 from ..models import IsingModel
@@ -14,18 +21,30 @@ _NAMES = ("vishid", "visbiases", "hidbiases")
 
 
 def parse(content: bytes) -> IsingModel:
+    child = subprocess.run([sys.executable, "-P", "-m", __name__], input=content, capture_output=True)
+    if child.returncode:
+        causes = child.stderr.decode(errors="replace").splitlines() or ["it is damaged"]
+        raise InputError(f"cannot read an RBM from this MATLAB file: {causes[-1]}")
+    arrays = np.load(io.BytesIO(child.stdout))
+    weights, visible, hidden = (as_weights(name, arrays[name], 2) for name in _NAMES)
+    return rbm_model(weights.T, visible.ravel(), hidden.ravel())
+
+
+def _as_npz(content: bytes) -> bytes:
     from scipy.io import loadmat, whosmat
 
     stream: Any = io.BytesIO(content)
+    listed = [entry for entry in whosmat(stream) if entry[0] in _NAMES]
+    if sorted(name for name, _, kind in listed if kind in ("double", "single")) != sorted(_NAMES):
+        raise InputError(f"it must hold the numeric arrays {', '.join(_NAMES)}")
+    check_expansion(sum(8 * math.prod(map(int, shape)) for _, shape, _ in listed), len(content))
+    arrays, saved = loadmat(stream, variable_names=_NAMES), io.BytesIO()
+    np.savez(saved, **{name: arrays[name] for name in _NAMES})
+    return saved.getvalue()
+
+
+if __name__ == "__main__":
     try:
-        listed = [entry for entry in whosmat(stream) if entry[0] in _NAMES]
-        if sorted(name for name, _, kind in listed if kind in ("double", "single")) != sorted(_NAMES):
-            raise InputError(f"a .mat file must hold an RBM as the numeric arrays {', '.join(_NAMES)}")
-        check_expansion(sum(8 * math.prod(map(int, shape)) for _, shape, _ in listed), len(content))
-        arrays = loadmat(stream, variable_names=_NAMES)
-    except InputError:
-        raise
+        sys.stdout.buffer.write(_as_npz(sys.stdin.buffer.read()))
     except Exception as error:  # damage surfaces as almost any error
-        raise InputError(f"it is not a MATLAB file that SciPy can read: {error}") from None
-    weights, visible, hidden = (as_weights(name, arrays[name], 2) for name in _NAMES)
-    return rbm_model(weights.T, visible.ravel(), hidden.ravel())
+        sys.exit(str(error) or "it is damaged")

@@ -20,6 +20,8 @@ TREES = {
 }
 TREES |= {"all-observed", "unsorted-scope-and-constant", "unary-only", "big-tree", "map-ties", "sparse-fg"}
 LARGER_FACTORS = {"triple-factor-loop", "loop-passed-off-as-exact"}
+NOT_SPINS = {"long-chain-underflow", "zero-is-not-tiny", "disconnected", "unsorted-scope-and-constant"}
+NOT_SERVED = {"trw": LARGER_FACTORS, "frank-wolfe": LARGER_FACTORS | NOT_SPINS | {"bayes-file", "sparse-fg"}}
 REFUSALS = {
     "too-wide-for-exact": ["the width is 59", "memory limit is 2 GB"],
     "negative-entry": ["model.uai: line 8", "factor 1 (counting from 0) has the negative entry -0.2"],
@@ -78,9 +80,9 @@ def test_case_with_its_own_options(case, tmp_path, capsys):
 def test_case_with_every_method(case, method, tmp_path, capsys):
     status = main([*arguments(case, tmp_path), "--method", method])
     output, errors = capsys.readouterr()
-    cannot_serve = case["id"] in LARGER_FACTORS and method == "trw"
-    if status == 2 and (cannot_serve or (method == "frank-wolfe" and case["suffix"] in (".uai", ".fg"))):
-        assert "bethe" in errors or "mini" in errors or "belief" in errors  # it names a method that can
+    if case["id"] in NOT_SERVED.get(method, ()):
+        assert status == 2
+        assert "any model" in errors  # it names a method that can
         return
     assert status == 0, errors
     result, truth = json.loads(output), case["ln_z"]

@@ -129,6 +129,7 @@ def test_clamping_a_triangle_makes_it_exact(run, method):
         ("solve a.uai --output r.xlsx", ".json, .csv"),
         ("solve a.uai --output r.MAR --no-marginals", "holds marginals"),
         ("solve a.uai --output nowhere/r.json", "folder does not exist"),
+        ("solve odd.csv --weights score --output ./odd.csv", "would replace an input"),
         ("solve a.uai --plot r.doc", ".png, .svg"),
         ("convert a.uai a.qubo", "cannot hold"),
         ("compete a.uai a.evid q MMAP", "the task must be"),

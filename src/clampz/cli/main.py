@@ -90,15 +90,10 @@ def run() -> NoReturn:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a label may not fit the terminal's encoding
         sys.stdout.reconfigure(errors="backslashreplace")
     status = main()
-    # An orderly exit would wait for abandoned work, or complain about output that could not be written.
-    if status != 0 or any(thread.name == ABANDONED_THREAD for thread in threading.enumerate()):
-        _flush_and_leave(status)
-    sys.exit(status)
-
-
-def _flush_and_leave(status: int) -> NoReturn:
     try:
-        sys.stderr.flush()
         sys.stdout.flush()
-    finally:
-        os._exit(status)
+    except OSError:  # an orderly exit would complain about it again
+        os._exit(status or _BROKEN_PIPE)
+    if any(thread.name == ABANDONED_THREAD for thread in threading.enumerate()):
+        os._exit(status)  # shutting Python down under a running compiler can crash
+    sys.exit(status)

@@ -1,6 +1,7 @@
 """`clampz solve`."""
 
 import inspect
+import os
 import re
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -78,19 +79,12 @@ def solve(
       clampz solve edges.csv --weights score --observe ann=+1 --output marginals.csv
       clampz solve lamp.uai --method bethe --clamp 1 --json
     """
-    from ..formats import results
+    from ..formats.results import to_json
 
     given = {"count": count, "variables": variables, "select": select}
     clamping = {name: value for name, value in given.items() if value is not None}
     _check_choices(method, clamping, no_marginals, marginal_bounds, scheduler)
-    if output is not None:
-        results.check_output(output, marginals=not no_marginals)
-        check_writable(output)
-    if plot is not None:
-        from ..plots._canvas import check_figure_file
-
-        check_figure_file(plot)
-        check_writable(plot)
+    _check_files(source, output, plot, marginals=not no_marginals)
     model = source.read()
     with ExitStack() as stack:
         options = limits | {"marginals": not no_marginals, "marginal_bounds": marginal_bounds}
@@ -100,16 +94,39 @@ def solve(
             options["executor"] = stack.enter_context(connect(scheduler))
         options["callback"] = stack.enter_context(solving(limits["time_limit"]))
         result = _run(model, method, clamping, options)
-    click.echo(results.to_json(result) if as_json else str(result))
+    try:
+        _save(model, result, output, plot)
+    finally:  # a full disk must not cost the answer, nor a closed pipe the files
+        click.echo(to_json(result) if as_json else str(result))
+    return INTERRUPTED if result.stop_reason == "interrupted" else 0
+
+
+def _check_files(source: ModelSource, output: str | None, plot: str | None, *, marginals: bool) -> None:
     if output is not None:
+        from ..formats.results import check_output
+
+        check_output(output, marginals=marginals)
+        check_writable(output)
+        if os.path.realpath(output) in map(os.path.realpath, filter(None, [source.path, source.evidence])):
+            raise click.UsageError(f"--output {output} would replace an input")
+    if plot is not None:
+        from ..plots._canvas import check_figure_file
+
+        check_figure_file(plot)
+        check_writable(plot)
+
+
+def _save(model: "Model", result: "Result", output: str | None, plot: str | None) -> None:
+    if output is not None:
+        from ..formats.results import write
+
         with progress_bar("writing"):
-            results.write(result, output)
+            write(result, output)
     if plot is not None:
         from ..plots._overview import save_overview
 
         with progress_bar("drawing"):
             save_overview(model, result, plot)
-    return INTERRUPTED if result.stop_reason == "interrupted" else 0
 
 
 def _check_choices(

@@ -1,5 +1,6 @@
 """`read` and `write`: choosing the format, and what is common to all of them."""
 
+import os
 import re
 from typing import NamedTuple, TextIO
 
@@ -84,7 +85,9 @@ def _parse(path: FilePath, name: str | None, coding: Coding, progress: Progress)
         raise InputError(f"the {name} format says what its numbers mean; leave out --weights and --states")
     model: Model
     if name in ("npz", "mat"):
-        model = (npz.parse if name == "npz" else matlab.parse)(read_bytes(path))
+        content = read_bytes(path)
+        stored = os.path.getsize(path) if suffixes(path)[1] else len(content)
+        model = (npz.parse if name == "npz" else matlab.parse)(content, stored)
     elif name in ("uai", "lg"):
         model = uai.parse(text, progress, logs=name == "lg")
     elif name == "fg":

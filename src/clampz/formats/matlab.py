@@ -20,8 +20,10 @@ from .source import check_expansion
 _NAMES = ("vishid", "visbiases", "hidbiases")
 
 
-def parse(content: bytes) -> IsingModel:
-    child = subprocess.run([sys.executable, "-P", "-m", __name__], input=content, capture_output=True)
+def parse(content: bytes, stored: int) -> IsingModel:
+    child = subprocess.run(
+        [sys.executable, "-P", "-m", __name__, str(stored)], input=content, capture_output=True
+    )
     if child.returncode:
         causes = child.stderr.decode(errors="replace").splitlines() or ["it is damaged"]
         raise InputError(f"cannot read an RBM from this MATLAB file: {causes[-1]}")
@@ -30,14 +32,14 @@ def parse(content: bytes) -> IsingModel:
     return rbm_model(weights.T, visible.ravel(), hidden.ravel())
 
 
-def _as_npz(content: bytes) -> bytes:
+def _as_npz(content: bytes, stored: int) -> bytes:
     from scipy.io import loadmat, whosmat
 
     stream: Any = io.BytesIO(content)
     listed = [entry for entry in whosmat(stream) if entry[0] in _NAMES]
     if sorted(name for name, _, kind in listed if kind in ("double", "single")) != sorted(_NAMES):
         raise InputError(f"it must hold the numeric arrays {', '.join(_NAMES)}")
-    check_expansion(sum(8 * math.prod(map(int, shape)) for _, shape, _ in listed), len(content))
+    check_expansion(sum(8 * math.prod(map(int, shape)) for _, shape, _ in listed), stored)
     arrays, saved = loadmat(stream, variable_names=_NAMES), io.BytesIO()
     np.savez(saved, **{name: arrays[name] for name in _NAMES})
     return saved.getvalue()
@@ -45,6 +47,6 @@ def _as_npz(content: bytes) -> bytes:
 
 if __name__ == "__main__":
     try:
-        sys.stdout.buffer.write(_as_npz(sys.stdin.buffer.read()))
+        sys.stdout.buffer.write(_as_npz(sys.stdin.buffer.read(), int(sys.argv[1])))
     except Exception as error:  # damage surfaces as almost any error
         sys.exit(str(error) or "it is damaged")

@@ -34,8 +34,9 @@ def write(model: Model, stream: BinaryIO) -> None:
     np.savez(stream, header=np.frombuffer(header.encode(), np.uint8), evidence=model.evidence, **arrays)
 
 
-def parse(content: bytes) -> Model:
-    arrays = _arrays(content)
+def parse(content: bytes, stored: int) -> Model:
+    """`stored` is the size of the file, which may have been compressed once more."""
+    arrays = _arrays(content, stored)
     header = notes.from_json(arrays["header"].tobytes()) if "header" in arrays else {}
     if "clampz" not in header:
         raise InputError("clampz did not write this .npz file; for a matrix, use clampz.interop.from_matrix")
@@ -57,10 +58,10 @@ def parse(content: bytes) -> Model:
     return notes.restore(model, header)._with(evidence=frozen(evidence))
 
 
-def _arrays(content: bytes) -> dict[str, Any]:
+def _arrays(content: bytes, stored: int) -> dict[str, Any]:
     try:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
-            check_expansion(sum(member.file_size for member in archive.infolist()), len(content))
+            check_expansion(sum(member.file_size for member in archive.infolist()), stored)
             arrays = {}
             for member in archive.infolist():
                 if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):

@@ -27,7 +27,9 @@ from ..budget import Budget
 from ..errors import InputError
 from ..graph.cores import two_core
 from ..graph.cycles import FundamentalCycles, closed_walks
-from ..models import Model
+from ..models import IsingModel, Model
+from ..variational.bethe_method import Bethe
+from ..variational.trw_method import TreeReweighted
 from .interactions import Interactions, interactions_of
 
 Rule = str | Callable[[Model], ArrayLike]
@@ -122,14 +124,17 @@ def _scores(model: Model, graph: Interactions, rule: str, budget: Budget | None)
 
 
 def _entropies(model: Model, budget: Budget | None) -> Floats:
-    from ..variational.trw_method import trw
-
-    seconds = None if budget is None else budget.remaining
-    marginals = trw(model, max_iterations=_ENTROPY_SWEEPS, time_limit=seconds).per_state("marginals")
-    count = len(model.cardinalities)
+    """From TRW's marginals, or from Bethe's where a factor is too large for TRW."""
+    is_pairwise = isinstance(model, IsingModel) or model.tables.arities.max() <= 2
+    method = (
+        TreeReweighted(max_iterations=_ENTROPY_SWEEPS)
+        if is_pairwise
+        else Bethe(max_iterations=_ENTROPY_SWEEPS, restarts=0)
+    )
+    marginals, count = method.run(model, budget or Budget.start()).marginals, len(model.cardinalities)
     if marginals is None:
         return np.ones(count)
-    return sums_by(np.repeat(np.arange(count), model.cardinalities), entr(marginals.values), count)
+    return sums_by(np.repeat(np.arange(count), model.cardinalities), entr(marginals), count)
 
 
 def _as_scores(output: object, count: int) -> Floats:
@@ -137,7 +142,7 @@ def _as_scores(output: object, count: int) -> Floats:
     if isinstance(output, numbers.Integral) and not isinstance(output, bool):
         if not 0 <= int(output) < count:
             raise InputError(f"select returned the index {output}, but its model has {count} variables")
-        return (np.arange(count) == output).astype(np.float64)
+        return np.eye(1, count, int(output)).ravel()
     expected = f"select must return one index, or a score for each of its model's {count} variables"
     try:
         scores = np.asarray(output)

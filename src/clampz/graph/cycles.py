@@ -41,7 +41,8 @@ class FundamentalCycles:
         """For each cycle, the sum of its edges' values."""
         reach = self._sums_from_root(values[self._in_tree])
         top = reach[self._tops]
-        return values[~self._in_tree] + (reach[self._first] - top) + (reach[self._second] - top)
+        sums: Floats = values[~self._in_tree] + (reach[self._first] - top) + (reach[self._second] - top)
+        return sums
 
     def add_to_nodes(self, values: Floats) -> Floats:
         """For each node, the sum of the values of the cycles through it."""
@@ -68,7 +69,8 @@ class FundamentalCycles:
         for jump in reversed(self._jumps):
             apart = jump[low] != jump[high]
             low, high = np.where(apart, jump[low], low), np.where(apart, jump[high], high)
-        return np.where(low == high, low, self._jumps[0][low])
+        tops: Integers = np.where(low == high, low, self._jumps[0][low])
+        return tops
 
 
 def closed_walks(count: int, edges: Integers, weights: Floats) -> Floats:

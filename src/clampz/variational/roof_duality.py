@@ -21,7 +21,8 @@ def best_vertex(gains: Floats, edges: Integers, rewards: Floats) -> Floats:
     """Marginals in {0, 1/2, 1} that solve the program, its weights rounded to 2e-9 of the largest."""
     count = len(gains)
     if not rewards.any():
-        return (1 + np.sign(gains)) / 2
+        alone: Floats = (1 + np.sign(gains)) / 2
+        return alone
     source, sink, repulsive = 2 * count, 2 * count + 1, rewards < 0
     first = np.concatenate([edges[:, 0], edges[:, 0] + count])
     second = np.concatenate([edges[:, 1] + count * repulsive, edges[:, 1] + count * ~repulsive])

@@ -7,7 +7,7 @@ score is a lower bound whether or not anything converged. A forest is summed out
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
@@ -24,11 +24,10 @@ from .schedule import Outcome, Schedule, overall
 from .spin_batches import (
     SpinMessages,
     edge_tables,
-    leaning_messages,
     marginals_of,
     spins_of,
+    starting_guess,
     starting_log_odds,
-    starting_messages,
 )
 from .spin_propagation import Run, SpinGraph, Start
 from .surface import bethe_value
@@ -36,6 +35,7 @@ from .surface import bethe_value
 _LEAN = 6.0  # the log-odds of a start that is all up or all down
 _SAME_BELIEFS = 1e-6
 _FIRST_EDGES = 20_000
+_HUGE = 1_000_000  # edges
 _PATIENCE = 200  # sweeps, after which a stalled run goes to Frank-Wolfe
 
 
@@ -69,11 +69,7 @@ class SpinBatch:
         count = self.restarts + 1
         if self.optimizer == "frank-wolfe":
             return self.budget.map(partial(self._by_frank_wolfe, count), self.branches)
-        starts = [
-            Start(spins_of(branch).fields, self._messages(branch, number))
-            for branch in self.branches
-            for number in range(count)
-        ]
+        starts = [self._start(branch, number) for branch in self.branches for number in range(count)]
         patience = min(_PATIENCE, self.schedule.max_iterations // 2) if self.optimizer == "auto" else math.inf
         runs = graph.propagate(starts, self.schedule, self.budget, patience)
         del graph  # scoring a large model needs the room
@@ -89,10 +85,13 @@ class SpinBatch:
         signs = np.ones(len(model.fields)) if self._signs is None else self._signs.astype(np.float64)
         return signs * (_LEAN if number == 1 else -_LEAN)
 
-    def _messages(self, branch: Branch, number: int) -> Callable[[], Floats | float]:
+    def _start(self, branch: Branch, number: int) -> Start:
+        """A huge model's restarts keep only their beliefs, which warm-start a little worse."""
+        model = spins_of(branch)
         if number == 0:
-            return lambda: starting_messages(branch, branch.state)
-        return lambda: leaning_messages(spins_of(branch), self._leaning(spins_of(branch), number))
+            return Start(model.fields, partial(starting_guess, branch, branch.state))
+        keeps_messages = branch.wants_tables or len(model.edges) < _HUGE
+        return Start(model.fields, partial(self._leaning, model, number), keeps_messages)
 
     def _best(self, branch: Branch, runs: list[Run]) -> Answer:
         model, best, score = spins_of(branch), runs[0], -math.inf
@@ -108,7 +107,7 @@ class SpinBatch:
             lower=-math.inf if self._signs is None else score,
             method="bethe",
             **outcome.fields(),
-            **beliefs_of(branch, best, 2 * model.couplings),
+            **beliefs_of(branch, best, model.couplings),
         )
         left = self.schedule.max_iterations - outcome.sweeps
         if self.optimizer != "auto" or outcome.stop_reason != "iterations" or not left:
@@ -143,18 +142,20 @@ class SpinBatch:
 
 def exact_on_forest(graph: SpinGraph, branches: Sequence[Branch], budget: Budget) -> list[Answer]:
     """Leaves are summed out one by one, which is exact and takes one pass whatever the limits."""
-    starts = [Start(spins_of(branch).fields, float) for branch in branches]
+    starts = [Start(spins_of(branch).fields) for branch in branches]
     answers = []
     for branch, run in zip(branches, graph.propagate(starts, Schedule(), budget), strict=True):
         assert run.log_z is not None
-        fields = beliefs_of(branch, run, graph.strengths)
+        fields = beliefs_of(branch, run, graph.couplings)
         answers.append(Answer.exactly(spins_of(branch).offset + run.log_z, method="bethe", **fields))
     return answers
 
 
-def beliefs_of(branch: Branch, run: Run, strengths: Floats) -> dict[str, Any]:
+def beliefs_of(branch: Branch, run: Run, couplings: Floats) -> dict[str, Any]:
     """The fields of an answer that a run's beliefs and messages fill."""
-    edges = spins_of(branch).edges
-    tables = edge_tables(edges, strengths, run.beliefs, run.messages) if branch.wants_tables else None
-    state = SpinMessages(branch.edge_keys(edges), run.messages)
-    return {"marginals": marginals_of(run.beliefs), "factor_marginals": tables, "state": state}
+    edges, fields = spins_of(branch).edges, dict[str, Any](marginals=marginals_of(run.beliefs))
+    if run.messages is not None:
+        fields["state"] = SpinMessages(branch.edge_keys(edges), run.messages)
+        if branch.wants_tables:
+            fields["factor_marginals"] = edge_tables(edges, couplings, run.beliefs, run.messages)
+    return fields

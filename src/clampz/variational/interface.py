@@ -43,7 +43,9 @@ class Branch(NamedTuple):
     def edge_keys(self, edges: Integers) -> Integers:
         """A number for each edge that is the same in every reduction. They ascend as the edges do."""
         variables = self.reduction.variables
-        return variables[edges[:, 0]] * len(self.reduction.original.cardinalities) + variables[edges[:, 1]]
+        keys = (variables * len(self.reduction.original.cardinalities))[edges[:, 0]]
+        keys += variables[edges[:, 1]]
+        return keys
 
 
 class Refiner(ABC):

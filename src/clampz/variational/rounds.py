@@ -6,10 +6,13 @@ the graph alone, so the number of threads changes nothing.
 """
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
 from .._arrays import Integers, starts_of
+from ..budget import Budget
+from .schedule import Lanes
 
 _EDGES_FOR_A_THREAD = 1 << 14
 
@@ -34,3 +37,25 @@ def plan_rounds(count: int, edges: Integers) -> tuple[Integers, list[list[slice]
         else:
             rounds.append([slice(begin, end)])
     return np.argsort(pairs, kind="stable"), rounds
+
+
+def in_rounds(
+    sweep: Callable[[slice, Lanes, int], None],
+    rounds: list[list[slice]],
+    lane: Lanes,
+    count: int,
+    tolerance: float,
+    budget: Budget,
+) -> None:
+    """Make up to `count` sweeps of one lane, each round on the budget's threads."""
+
+    def residual_of(edges: slice) -> float:
+        part = Lanes.fresh(1, lane.damping[0])
+        sweep(edges, part, 1)
+        return float(part.residuals[0])
+
+    for _ in range(count):
+        lane.sweeps[0] += 1
+        lane.residuals[0] = max(max(budget.map(residual_of, parts)) for parts in rounds)
+        if lane.residuals[0] <= tolerance:
+            return

@@ -64,29 +64,20 @@ def _sharing_a_graph(branches: Sequence[Branch]) -> list[list[int]]:
 
 def starting_log_odds(branch: Branch) -> Floats | None:
     marginals = branch.starting_marginals()
-    return None if marginals is None else log_odds_of(marginals)
-
-
-def log_odds_of(marginals: Floats) -> Floats:
+    if marginals is None:
+        return None
     logs = np.log(np.maximum(marginals, _CERTAIN))
     return logs[1::2] - logs[::2]
 
 
-def leaning_messages(model: IsingModel, log_odds: Floats) -> Floats:
-    """Roughly the messages that nodes with these beliefs would send."""
-    messages: Floats = np.tanh(log_odds / 2)[model.edges[:, ::-1]]
-    messages *= 2 * model.couplings[:, None]
-    return messages
-
-
-def starting_messages(branch: Branch, state: object) -> Floats | float:
-    """The messages in `state`, or else ones that lean as the start's marginals do, or else none."""
-    model = spins_of(branch)
+def starting_guess(branch: Branch, state: object) -> Floats | None:
+    """The messages in `state`, or else the start's log-odds, as `Start.guess` gives them."""
     if isinstance(state, SpinMessages) and len(state.keys):
-        places = find(state.keys, branch.edge_keys(model.edges))
-        return state.messages[places] * (places >= 0)[:, None]
-    log_odds = starting_log_odds(branch)
-    return 0.0 if log_odds is None else leaning_messages(model, log_odds)
+        places = find(state.keys, branch.edge_keys(spins_of(branch).edges))
+        messages = state.messages.take(places, axis=0)
+        messages[places < 0] = 0.0
+        return messages
+    return starting_log_odds(branch)
 
 
 def marginals_of(log_odds: Floats) -> Floats:
@@ -94,10 +85,10 @@ def marginals_of(log_odds: Floats) -> Floats:
     return expit(marginals, out=marginals)
 
 
-def edge_tables(edges: Integers, strengths: Floats, beliefs: Floats, messages: Floats) -> Floats:
+def edge_tables(edges: Integers, couplings: Floats, beliefs: Floats, messages: Floats) -> Floats:
     """The beliefs of nodes and then of edges, laid out as an Ising model's `tables.values`."""
     first, second = (beliefs[edges] - messages).T
-    agree, differ = first + second, first - second
+    agree, differ, strengths = first + second, first - second, 2 * couplings
     logs = np.stack([strengths - agree, -strengths - differ, differ - strengths, strengths + agree], axis=1)
     tables = np.exp((logs - logs.max(axis=1, keepdims=True)) / 2)
     return np.concatenate([marginals_of(beliefs), (tables / tables.sum(axis=1, keepdims=True)).ravel()])

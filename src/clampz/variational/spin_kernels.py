@@ -181,3 +181,11 @@ def pass_along(
         spread = (1 + math.exp(-abs(cavity + strength))) * (1 + math.exp(-abs(cavity - strength)))
         constant += (max(abs(cavity), abs(strength)) + math.log(spread)) / 2
     return constant
+
+
+@kernel
+def lean(ends: Ends, strengths: Floats, means: Floats, messages: Floats, beliefs: Floats, lane: int) -> None:
+    """Set one lane's messages, in logs, to roughly those that spins with these means would send."""
+    for slot in range(len(ends)):
+        messages[slot, lane] = strengths[slot >> 1] * means[ends[slot ^ 1]]
+        beliefs[ends[slot], lane] += messages[slot, lane]

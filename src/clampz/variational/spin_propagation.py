@@ -7,6 +7,7 @@ odds when the model's range proves that they cannot overflow, and in logs otherw
 
 import math
 from collections.abc import Callable, Sequence
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,9 +16,9 @@ from .._arrays import Floats, Integers, sums_by
 from ..budget import Budget
 from ..graph.forests import strip_leaves
 from ..models import IsingModel
-from .rounds import plan_rounds
+from .rounds import in_rounds, plan_rounds
 from .schedule import Lanes, Outcome, Schedule, iterate
-from .spin_kernels import pass_along, sweep_lanes, sweep_logs, sweep_runs
+from .spin_kernels import lean, pass_along, sweep_lanes, sweep_logs, sweep_runs
 
 _LARGEST_LOG = 690.0  # of a float, with room for a few sums
 _LANES = 32
@@ -26,15 +27,15 @@ _MANY_EDGES = 1 << 17  # above this, each run has all the threads
 
 
 class Start(NamedTuple):
-    """Fields, and a function that gives first messages of shape (edges, 2), or a number for all."""
-
     fields: Floats
-    messages: Callable[[], Floats | float]
+    #: Gives the first messages, of shape (edges, 2); or log-odds for them to lean to; or None.
+    guess: Callable[[], Floats | None] = lambda: None
+    keeps_messages: bool = True
 
 
 class Run(NamedTuple):
     beliefs: Floats
-    messages: Floats  #: At [edge, side], the message into `edges[edge, side]`.
+    messages: Floats | None  #: At [edge, side], the message into `edges[edge, side]`.
     outcome: Outcome
     log_z: float | None = None  #: Exact and without the offset, if the graph is a forest.
 
@@ -46,39 +47,39 @@ class SpinGraph:
     """
 
     def __init__(self, model: IsingModel, weights: Floats | None = None) -> None:
-        self.count, self.edges, self.weights = len(model.fields), model.edges, weights
-        self.strengths = 2 * model.couplings if weights is None else 2 * model.couplings / weights
-        self.leaves = strip_leaves(self.count, self.edges)
-        if weights is not None and (weights[self.leaves >> 1] < 1).any():
-            self.leaves = self.leaves[:0]
-        self.is_forest = len(self.leaves) == len(self.edges)
-        self.core: Integers | slice = slice(None)
-        if len(self.leaves):
-            in_core = np.ones(len(self.edges), np.bool_)
-            in_core[self.leaves >> 1] = False
-            self.core = np.flatnonzero(in_core)
-        self.rounds: list[list[slice]] = []
-        if len(self.edges) - len(self.leaves) > _MANY_EDGES:
-            order, self.rounds = plan_rounds(self.count, self.edges[self.core])
-            self.core = order if isinstance(self.core, slice) else self.core[order]
-        self.ends = self.edges.astype(np.uint32)[self.core].reshape(-1)
-        sizes = np.abs(self.strengths)
-        self.reach = self._totals(sizes, sizes) + 2 * sizes.max(initial=0)
+        self._count, self._edges, self._weights = len(model.fields), model.edges, weights
+        self.couplings = model.couplings if weights is None else model.couplings / weights
+        self._leaves = strip_leaves(self._count, self._edges)
+        if weights is not None and (weights[self._leaves >> 1] < 1).any():
+            self._leaves = self._leaves[:0]
+        self.is_forest = len(self._leaves) == len(self._edges)
+        self._core: Integers | slice = slice(None)
+        if len(self._leaves):
+            self._core = np.delete(np.arange(len(self._edges)), self._leaves >> 1)
+        self._rounds: list[list[slice]] = []
+        if len(self._edges) - len(self._leaves) > _MANY_EDGES:
+            order, self._rounds = plan_rounds(self._count, self._edges[self._core])
+            self._core = order if isinstance(self._core, slice) else self._core[order]
+        # Both ends of an edge move as one number, which is far quicker than moving rows.
+        self._ends = (
+            self._edges.astype(np.uint32, order="C").view(np.uint64)[:, 0][self._core].view(np.uint32)
+        )
+        sizes = np.abs(self.couplings)
+        self._reach = 2 * self._largest_total(sizes) + 4 * sizes.max(initial=0)
 
-    def _totals(self, into_first: Floats, into_second: Floats) -> Floats:
-        first, second = self.edges.T
-        return sums_by(first, into_first, self.count) + sums_by(second, into_second, self.count)
+    def _largest_total(self, values: Floats) -> float:
+        first, second = self._edges.T
+        return float((sums_by(first, values, self._count) + sums_by(second, values, self._count)).max())
 
     def has_one_fixed_point(self) -> bool:
         """True if updates contract: sum_j tanh|J_ij| < 1 at each node (Mooij and Kappen, 2007)."""
-        slopes = np.tanh(np.abs(self.strengths) / 2)
-        return bool(self._totals(slopes, slopes).max() < 1)
+        return self._largest_total(np.tanh(np.abs(self.couplings))) < 1
 
     def propagate(
         self, starts: Sequence[Start], schedule: Schedule, budget: Budget, patience: float = math.inf
     ) -> list[Run]:
         """One run from each start."""
-        edges = len(self.ends) // 2
+        edges = len(self._ends) // 2
         in_lanes = edges < _FEW_EDGES or (edges <= _MANY_EDGES and len(starts) >= _LANES // 2)
 
         def run(group: Sequence[Start]) -> list[Run]:
@@ -86,97 +87,97 @@ class SpinGraph:
 
         width = _LANES if in_lanes else 1
         groups = [starts[first : first + width] for first in range(0, len(starts), width)]
-        return [
-            each for runs in (map(run, groups) if self.rounds else budget.map(run, groups)) for each in runs
-        ]
+        return list(chain.from_iterable(map(run, groups) if self._rounds else budget.map(run, groups)))
 
     def _run(
         self, starts: Sequence[Start], in_lanes: bool, schedule: Schedule, budget: Budget, patience: float
     ) -> list[Run]:
         beliefs = np.array([start.fields for start in starts]) * 2
-        in_logs = self.weights is not None or (np.abs(beliefs) + self.reach).max() > _LARGEST_LOG
-        messages = np.empty((len(starts), len(self.edges), 2))
+        in_logs = self._weights is not None or np.abs(beliefs).max() + self._reach > _LARGEST_LOG
+        is_kept = len(self._leaves) or any(start.keeps_messages for start in starts)
+        messages = np.empty((len(starts), len(self._edges) if is_kept else 0, 2))
         constants = [self._pass_leaves(*lane, inwards=True) for lane in zip(beliefs, messages, strict=True)]
         if self.is_forest:
-            roots = np.delete(beliefs, self.edges.reshape(-1)[self.leaves], axis=1) / 2
+            roots = np.delete(beliefs, self._edges.reshape(-1)[self._leaves], axis=1) / 2
             values = (np.logaddexp(roots, -roots).sum(axis=1) + constants).tolist()
             outcomes = [Outcome(0, "converged")] * len(starts)
         else:
-            values, first = [None] * len(starts), self._first_messages(starts)
+            values, beliefs = [None] * len(starts), beliefs.T.copy()
+            core = self._first_messages(starts, beliefs)
             sweep = sweep_logs if in_logs else sweep_lanes if in_lanes else sweep_runs
-            beliefs, outcomes = self._sweep_core(sweep, beliefs, first, schedule, budget, patience)
-            messages[:, self.core] = first.T.reshape(len(starts), -1, 2)
+            outcomes = self._sweep_core(sweep, beliefs, core, schedule, budget, patience)
+            beliefs = beliefs.T.copy()
+            if is_kept:
+                for side in (0, 1):
+                    messages[:, self._core, side] = core[side::2].T
         for lane in zip(beliefs, messages, strict=True):
             self._pass_leaves(*lane, inwards=False)
-        return [Run(*parts) for parts in zip(beliefs, messages, outcomes, values, strict=True)]
+        kept = [lane if start.keeps_messages else None for lane, start in zip(messages, starts, strict=True)]
+        return [Run(*parts) for parts in zip(beliefs, kept, outcomes, values, strict=True)]
 
     def _pass_leaves(self, beliefs: Floats, messages: Floats, inwards: bool) -> float:
-        if not len(self.leaves):
+        if not len(self._leaves):
             return 0.0
-        ends, flat = self.edges.reshape(-1), messages.reshape(-1)
-        slots = self.leaves ^ 1 if inwards else self.leaves[::-1]
+        ends, flat = self._edges.reshape(-1), messages.reshape(-1)
+        slots = self._leaves ^ 1 if inwards else self._leaves[::-1]
         back, sent = np.zeros(len(slots)) if inwards else flat[slots ^ 1], np.empty(len(slots))
-        constant = pass_along(ends[slots], ends[slots ^ 1], self.strengths[slots >> 1], back, beliefs, sent)
+        constant = pass_along(
+            ends[slots], ends[slots ^ 1], 2 * self.couplings[slots >> 1], back, beliefs, sent
+        )
         flat[slots] = sent
         return constant
 
-    def _first_messages(self, starts: Sequence[Start]) -> Floats:
-        """The core's messages at [slot, lane], within the range that an update can reach."""
-        messages = np.empty((len(self.ends) // 2, 2, len(starts)))
-        for lane, start in enumerate(starts):
-            given = start.messages()
-            messages[:, :, lane] = given[self.core] if isinstance(given, np.ndarray) else given
-        limits = np.abs(self.strengths[self.core])[:, None, None]
-        np.minimum(messages, limits, out=messages)
-        return np.maximum(messages, -limits, out=messages).reshape(len(self.ends), -1)
+    def _strengths(self) -> Floats:
+        return 2 * self.couplings[self._core]
 
-    def _beliefs(self, fields: Floats, messages: Floats) -> Floats:
-        beliefs = fields.T.copy()
-        weights = None if self.weights is None else np.repeat(self.weights[self.core], 2)
-        for lane, column in enumerate(messages.T):
-            if column.any():
-                np.add.at(beliefs[:, lane], self.ends, column if weights is None else column * weights)
-        return beliefs
+    def _first_messages(self, starts: Sequence[Start], beliefs: Floats) -> Floats:
+        """The core's messages at [slot, lane], within the range of an update, and added to the beliefs."""
+        messages, strengths = np.zeros((len(self._ends), len(starts))), self._strengths()
+        for lane, start in enumerate(starts):
+            if (guess := start.guess()) is None:
+                continue
+            if guess.ndim == 2:
+                limits = np.abs(strengths)[:, None]
+                sent = np.minimum(np.maximum(guess[self._core], -limits), limits)
+                messages[:, lane] = sent.reshape(-1)
+                if self._weights is not None:
+                    sent *= self._weights[self._core, None]
+                beliefs[:, lane] += np.bincount(self._ends, sent.reshape(-1), self._count)
+            elif self._weights is None:
+                lean(self._ends, strengths, np.tanh(guess / 2), messages, beliefs, lane)
+        return messages
 
     def _sweep_core(
         self,
         sweep: Any,
-        fields: Floats,
+        beliefs: Floats,
         messages: Floats,
         schedule: Schedule,
         budget: Budget,
         patience: float,
-    ) -> tuple[Floats, list[Outcome]]:
-        """Iterate the messages in place. Returns the beliefs at [lane, node], and how each lane ended."""
-        beliefs, strengths = self._beliefs(fields, messages), self.strengths[self.core].copy()
-        weights = strengths  # the sweeps in odds do not read them
+    ) -> list[Outcome]:
+        """Iterate the beliefs and messages in place, and say how each lane ended."""
+        weights = strengths = self._strengths()  # the sweeps in odds read no weights
         if sweep is sweep_logs:
-            weights = np.ones(len(strengths)) if self.weights is None else self.weights[self.core].copy()
+            weights = np.ones(len(strengths)) if self._weights is None else self._weights[self._core]
         else:
             for logs in (beliefs, strengths, messages):
                 np.exp(logs, out=logs)
         into, odds = (messages[:, 0], beliefs[:, 0]) if sweep is sweep_runs else (messages, beliefs)
 
-        def sweep_edges(edges: slice, damping: float) -> float:
-            slots, lane = slice(2 * edges.start, 2 * edges.stop), Lanes.fresh(1, damping)
-            sweep(self.ends[slots], strengths[edges], weights[edges], into[slots], odds, *lane, 1, 0.0)
-            return float(lane.residuals[0])
+        def sweep_edges(edges: slice, lanes: Lanes, count: int) -> None:
+            slots = slice(2 * edges.start, 2 * edges.stop)
+            arrays = self._ends[slots], strengths[edges], weights[edges], into[slots], odds
+            sweep(*arrays, *lanes, count, schedule.tolerance)
 
         def advance(lanes: Lanes, count: int) -> None:
-            if not self.rounds:
-                sweep(self.ends, strengths, weights, into, odds, *lanes, count, schedule.tolerance)
-                return
-            for _ in range(count):
-                lanes.sweeps[0] += 1
-                lanes.residuals[0] = max(
-                    max(budget.map(lambda edges: sweep_edges(edges, lanes.damping[0]), parts))
-                    for parts in self.rounds
-                )
-                if lanes.residuals[0] <= schedule.tolerance:
-                    return
+            if self._rounds:
+                in_rounds(sweep_edges, self._rounds, lanes, count, schedule.tolerance, budget)
+            else:
+                sweep_edges(slice(0, len(strengths)), lanes, count)
 
-        outcomes = iterate(advance, len(fields), messages.size, schedule, budget, patience)
+        outcomes = iterate(advance, messages.shape[1], messages.size, schedule, budget, patience)
         if sweep is not sweep_logs:
             for array in (beliefs, messages):
                 np.log(array, out=array)
-        return beliefs.T.copy(), outcomes
+        return outcomes

@@ -1,8 +1,8 @@
 """Tree-reweighted belief propagation, for pairwise models.
 
 The messages only choose the bound; `trw_dual` shows why it holds for any. A clamped model keeps its
-parent's forests and starts from its parent's messages. By Hoelder's inequality the branches' bounds then
-add up to no more than the parent's (Weller and Domke, 2016).
+parent's forests. By Hoelder's inequality the branches' best bounds then add up to no more than the
+parent's (Weller and Domke, 2016). If they stop short of that, clamping keeps the parent's.
 """
 
 from collections.abc import Sequence
@@ -24,7 +24,7 @@ from .bethe_tables import table_beliefs
 from .factor_propagation import TableGraph
 from .interface import REFINERS, Branch, Refiner, crude_upper, find, run_refiner
 from .schedule import Outcome, Schedule
-from .spin_batches import spins_of, starting_messages
+from .spin_batches import spins_of, starting_guess
 from .spin_propagation import SpinGraph, Start
 from .trw_dual import Dual
 
@@ -76,10 +76,12 @@ class TreeReweighted(Schedule, Refiner):
         self, branch: Branch, earlier: object, weights: Floats, budget: Budget
     ) -> tuple[Floats, Floats, Outcome, dict[str, Any]]:
         model = spins_of(branch)
-        graph, first = SpinGraph(model, weights), starting_messages(branch, earlier)
-        run = graph.propagate([Start(model.fields, lambda: first)], self, budget)[0]
-        both = np.multiply.outer([np.broadcast_to(first, run.messages.shape), run.messages], [-0.5, 0.5])
-        return both[0].reshape(-1), both[1].reshape(-1), run.outcome, beliefs_of(branch, run, graph.strengths)
+        graph, guess = SpinGraph(model, weights), starting_guess(branch, earlier)
+        run = graph.propagate([Start(model.fields, lambda: guess)], self, budget)[0]
+        assert run.messages is not None
+        given = guess if guess is not None and guess.ndim == 2 else np.zeros_like(run.messages)
+        first, last = (np.multiply.outer(odds, [-0.5, 0.5]).reshape(-1) for odds in (given, run.messages))
+        return first, last, run.outcome, beliefs_of(branch, run, graph.couplings)
 
     def _on_tables(
         self, branch: Branch, earlier: object, weights: Floats, budget: Budget

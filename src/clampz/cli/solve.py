@@ -147,7 +147,7 @@ def _check_choices(
 def _run(model: "Model", method: str, clamping: dict[str, Any], options: dict[str, Any]) -> "Result":
     name, variant = _METHODS[method]
     function: Callable[..., Result] = getattr(clampz, name)
-    chosen = _taken_by(function, options) | variant
+    chosen: dict[str, Any] = _taken_by(function, options) | variant
     if clamping:
         chosen.pop("callback", None)  # a branch's bounds are not the model's
         chosen |= _taken_by(clampz.clamp_and_sum, options)

@@ -86,7 +86,8 @@ def _separator(sheet: Sheet) -> str:
 
 
 def _opening(rows: list[Row], separator: str) -> _Opening:
-    sizes, texts = None, []
+    sizes = None
+    texts: list[Row] = []
     header: list[str] = []
     for at, (line, cells) in enumerate(rows):
         columns = _columns(header, cells)

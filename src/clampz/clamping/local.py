@@ -146,7 +146,7 @@ def _walk(
                 least, most = min(one, other), max(one, other)
                 low, high, influence, left_for[node] = saved[depth, 0], saved[depth, 1], saved[depth, 2], 0
             else:
-                child = np.int64(neighbours[edge])
+                child = int(np.int64(neighbours[edge]))
                 if child == parent:
                     edge += 1
                     continue

@@ -104,11 +104,18 @@ def test_entropy_steers_away_from_a_variable_that_is_already_decided():
     assert scores(model, "maxw-core-entropy").argmax() != 0
 
 
+def test_entropy_is_that_of_converged_marginals_on_strong_couplings():
+    model = small_model(0, count=10, weight=8, field=2)
+    marginals = cz.trw(model, max_iterations=10_000).marginals
+    expected = scores(model, "maxw-core") * -(marginals * np.log(marginals)).sum(axis=1)
+    np.testing.assert_allclose(scores(model, "maxw-core-entropy"), expected, rtol=0.01)
+
+
 @pytest.mark.parametrize("rule", RULES)
 def test_ties_go_to_the_lowest_index(rule):
-    for edges, coupling in itertools.product([complete(16)], [0.3, 500]):
-        model = cz.IsingModel(np.zeros(16), edges, np.full(len(edges), coupling))
-        assert "cycles" in rule or scores(model, rule).argmax() == 0
+    for coupling in (0.3, 500):
+        clique = cz.IsingModel(np.zeros(16), complete(16), np.full(120, coupling))
+        assert scores(clique, rule).argmax() == 0
     ring = cz.IsingModel(np.zeros(500), cz.lattice(500, periodic=True), np.full(500, 0.7))
     assert scores(ring, rule).argmax() == 0
 

@@ -37,6 +37,7 @@ Rule = str | Callable[[Model], ArrayLike]
 _ALMOST_ONE = 1 - 1e-9  # keeps Mpower's series and the log of a frustrated cycle finite
 _TIE = 1e-11  # relative; symmetric variables differ by rounding alone
 _ENTROPY_SWEEPS = 50
+_ENTROPY_DAMPING = 0.5  # undamped, TRW swings between extremes on strong couplings
 
 
 def _maxw(graph: Interactions) -> Floats:
@@ -127,9 +128,9 @@ def _entropies(model: Model, budget: Budget | None) -> Floats:
     """From TRW's marginals, or from Bethe's where a factor is too large for TRW."""
     is_pairwise = isinstance(model, IsingModel) or model.tables.arities.max() <= 2
     method = (
-        TreeReweighted(max_iterations=_ENTROPY_SWEEPS)
+        TreeReweighted(max_iterations=_ENTROPY_SWEEPS, damping=_ENTROPY_DAMPING)
         if is_pairwise
-        else Bethe(max_iterations=_ENTROPY_SWEEPS, restarts=0)
+        else Bethe(max_iterations=_ENTROPY_SWEEPS, damping=_ENTROPY_DAMPING, restarts=0)
     )
     marginals, count = method.run(model, budget or Budget.start()).marginals, len(model.cardinalities)
     if marginals is None:

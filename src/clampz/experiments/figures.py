@@ -130,6 +130,7 @@ def _every_clamp(title: str, model: IsingModel, places: Any, rows: list[Row]) ->
         graph.text(across + 0.25, up + 0.15, picked.replace(" ", "\n"), va="top", size=8, in_layout=False)
     graph.set_axis_off()
     graph.margins(0.12)
+    graph.autoscale_view()  # the layout measures the labels before it would scale the axes
     heights = bars.bar(_column(clamps, "variable"), _column(clamps, "log_z_error"))
     bars.bar_label(heights, fmt="%.2g", size=8, rotation=90, padding=3)
     bars.axhline(plain["log_z_error"], color="black", linestyle="--", label="Bethe with no clamp")

@@ -25,13 +25,29 @@ def local_processes(count: int) -> Iterator[Executor | None]:
     if count == 1:
         yield None
         return
-    pool = ProcessPoolExecutor(
-        min(count, _MOST_PROCESSES), multiprocessing.get_context("spawn"), _prepare_worker
-    )
+    count = min(count, _MOST_PROCESSES)
+    pool = ProcessPoolExecutor(count, multiprocessing.get_context("spawn"), _prepare_worker)
     try:
+        with _deaf_to_interrupts():
+            for _ in range(count):
+                pool.submit(int)  # starts a worker
         yield pool
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+@contextmanager
+def _deaf_to_interrupts() -> Iterator[None]:
+    """A process that starts meanwhile ignores Ctrl-C from its first import on."""
+    handler = signal.getsignal(signal.SIGINT)
+    if threading.current_thread() is not threading.main_thread() or handler is None:
+        yield
+        return
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
 
 
 def _prepare_worker() -> None:

@@ -2,19 +2,24 @@
 
 import itertools
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pytest
 from oracles import enumerate_model, random_ising
+from scipy.sparse import csr_array
 from scipy.special import gammaln, logsumexp
 
 import clampz as cz
 from clampz.budget import Budget
 from clampz.elimination.bipartite import plan_cover, run_cover
+from clampz.graph.thin_blocks import thin_blocks
 from clampz.simplify.reduction import simplify
+from clampz.variational.block_mean_field import block_mean_field
 from clampz.variational.log_determinant import log_determinant_bound
 from clampz.variational.orthant_bound import evaluate
+
+NO_STARTS = np.zeros((0, 0), np.int64)
 
 
 @dataclass(frozen=True)
@@ -145,3 +150,52 @@ def test_upper_bound_is_close_on_random_dense_models(mean, spread, excess):
     log_z = enumerate_model(model).log_z
     assert log_z <= log_determinant_bound(model, Budget.start()) <= log_z + excess
     assert log_determinant_bound(model, Budget.start(memory=1000)) == math.inf
+
+
+@pytest.mark.parametrize("width", [0, 1, 3, 6])
+def test_blocks_cover_the_graph_within_the_width(width):
+    edges = cz.lattice((4, 4, 4), periodic=True)
+    weights = matrix_of(cz.IsingModel(np.zeros(64), edges, np.random.default_rng(0).random(len(edges))))
+    blocks = list(thin_blocks(csr_array(weights), width))
+    assert sorted(np.concatenate(blocks)) == list(range(64))
+    widths = []
+    for block in blocks:
+        joined = weights[np.ix_(block, block)] > 0
+        for node in range(len(block)):
+            later = node + 1 + np.flatnonzero(joined[node, node + 1 :])
+            joined[np.ix_(later, later)] = True
+            widths.append(len(later))
+    assert max(widths) == width
+
+
+def test_lower_bound_holds_whenever_it_is_stopped():
+    generator = np.random.default_rng(0)
+    for seed in range(100):
+        model = simple(random_ising(seed, scale=1000 if seed % 10 == 1 else None))
+        log_z, starts = enumerate_model(model).log_z, generator.integers(0, 2, (seed % 3, len(model.fields)))
+        budget = replace(Countdown.of(int(1.07**seed) - 1), max_width=seed % 4)
+        answer = block_mean_field(model, budget, starts)
+        assert -math.inf < answer.lower <= log_z + slack(log_z)
+        assert (answer.marginals >= 0).all()
+        np.testing.assert_allclose(answer.marginals.reshape(-1, 2).sum(axis=1), 1)
+
+
+def test_lower_bound_is_exact_when_one_block_holds_the_model():
+    model = simple(random_ising(3, count=10, scale=1))
+    truth, answer = enumerate_model(model), block_mean_field(model, Budget.start(), NO_STARTS)
+    assert answer.lower == pytest.approx(truth.log_z, abs=1e-9)
+    np.testing.assert_allclose(answer.marginals, truth.marginals.ravel(), atol=1e-9)
+
+
+@pytest.mark.parametrize("field", [0, 0.01])
+def test_lower_bound_counts_both_modes_of_a_ferromagnet(field):
+    model, log_z, up = curie_weiss(30, 4, field)
+    answer = block_mean_field(model, Budget.start(max_width=3), NO_STARTS)
+    assert log_z - 0.01 <= answer.lower <= log_z
+    np.testing.assert_allclose(answer.marginals[1::2], up, atol=0.01)
+
+
+def test_lower_bound_is_close_on_a_frustrated_model():
+    model, log_z, _ = machine(12, 20, 0.5, 0.5)
+    answer = block_mean_field(model, replace(Countdown.of(5000), max_width=4), NO_STARTS)
+    assert log_z - 1 <= answer.lower <= log_z

@@ -7,30 +7,15 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from .._arrays import Flags, Integers, positions_of, starts_of
+from .._arrays import Integers, positions_of, starts_of
 from .._jit import lean_kernel
 from ..models import Tables
-from .program import NONE, Program, reuse_places
+from .layout import Layout, lay_out
+from .program import NONE, Program
 
 MAX_BITS = 62  #: Of one table; wider orders are given up.
 SECONDS_PER_ENTRY = 1.1e-9  #: One core's rate forwards, for deciding what to try.
 _SECONDS_PER_STEP = 1e-6
-_COMFORTABLE_ENTRIES = 48_000_000  # beyond this, fresh memory costs as much as recomputing
-
-
-@dataclass(frozen=True)
-class Layout:
-    """Where the tables lie. Only the tables that cross segments outlive their own segment."""
-
-    places: Integers
-    room: int
-    belief_places: Integers
-    belief_room: int
-    segment_starts: Integers
-
-    @property
-    def bytes(self) -> int:
-        return 8 * (self.room + self.belief_room)
 
 
 @dataclass(frozen=True)
@@ -78,46 +63,7 @@ class ExactPlan:
         )
 
     def layout(self, marginals: bool, memory: int) -> Layout:
-        """The fastest layout within `memory` bytes, or else the smallest."""
-        program = self.program
-        made = np.zeros(len(program.sizes), np.bool_)
-        made[program.outputs] = program.sizes[program.outputs] > 1
-        whole = np.array([0, program.step_count])
-        if self.operations < min(1e5, memory / 32):
-            places = starts_of(program.sizes.astype(np.int64))
-            return Layout(places[:-1], int(places[-1]), places[:-1], int(places[-1]), whole)
-        shared, room = self._beside(~made, *reuse_places(program, made))
-        if not marginals:
-            return Layout(shared, room, shared, 0, whole)
-        allowance, best = min(memory // 8, max(_COMFORTABLE_ENTRIES, 3 * room)), None
-        for count in (2**power for power in range(1 + program.step_count.bit_length() // 2 + 2)):
-            places, needed, segment_starts = self._checkpoints(made, count)
-            if best is None or needed < best.room:
-                best = Layout(places, needed, shared, room, segment_starts)
-            if needed + room <= allowance:
-                break
-        assert best is not None
-        return best
-
-    def _beside(self, lasting: Flags, places: Integers, room: int) -> tuple[Integers, int]:
-        """Put the lasting tables end to end, and the others' places after them."""
-        starts = starts_of(np.where(lasting, self.program.sizes, 0).astype(np.int64))
-        return np.where(lasting, starts[:-1], starts[-1] + places), int(starts[-1]) + room
-
-    def _checkpoints(self, made: Flags, count: int) -> tuple[Integers, int, Integers]:
-        program = self.program
-        sizes = program.sizes[program.outputs].astype(np.int64)
-        before = starts_of(sizes)
-        segments = before[:-1] // -(-before[-1] // count)
-        read_in = np.full(len(made), NONE)
-        read_in[program.inputs] = np.repeat(segments, np.diff(program.input_starts))
-        inside = read_in[program.outputs] == segments
-        before = starts_of(sizes * inside)
-        offsets = before[:-1] - before[np.searchsorted(segments, segments)]
-        places, lasting = np.zeros(len(made), np.int64), np.ones(len(made), np.bool_)
-        places[program.outputs], lasting[program.outputs] = offsets, ~inside
-        segment_starts = np.flatnonzero(np.diff(segments, prepend=-1, append=segments[-1] + 1))
-        return *self._beside(lasting, places, int((offsets + sizes * inside).max())), segment_starts
+        return lay_out(self.program, marginals, memory)
 
     def fits(self, marginals: bool, memory: int, max_entries: int) -> bool:
         largest_table = self.unordered.sizes.max()

@@ -1,8 +1,4 @@
-"""Running an exact plan: forwards for log Z, then backwards for every marginal.
-
-Going backwards needs the forward tables again. Only those that cross from one segment of the
-program to another are kept; the rest are recomputed a segment at a time.
-"""
+"""Running an exact plan: forwards for log Z, then backwards for every marginal."""
 
 import itertools
 import threading
@@ -16,7 +12,8 @@ from ..budget import Budget
 from ..models import Tables
 from .blocks import BLOCK, Memory, Scratch
 from .buckets import Portion, run_backward, run_forward
-from .exact_plan import ExactPlan, Layout
+from .exact_plan import ExactPlan
+from .layout import Layout
 
 SLICE = 20_000_000  #: Entries between looks at the clock.
 STEP_OVERHEAD = 500  #: The cost of starting a step, in entries.

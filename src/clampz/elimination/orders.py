@@ -1,7 +1,6 @@
 """Searching for a cheap order. It matters more than any kernel: each variable of width doubles the work."""
 
 import math
-from collections.abc import Iterator
 
 import numpy as np
 
@@ -90,16 +89,14 @@ class OrderSearch:
         greed = Greed(scale, tie, float(size), float(max_bits), max_joined, _LOOKUPS + 30 * count)
         return min_fill_order(self.graph, self._bits, greed)
 
-    def for_approximation(self) -> Iterator[Integers]:
-        """Orders of several kinds, to be judged by the bounds that they give."""
-        count, generator = self.graph.node_count, np.random.default_rng(self._seed)
-        yield sweep_order(self.graph, np.arange(count))
-        if self.best is not None:
-            yield self.best.order
-        if (greedy := self._greedy(0, math.inf, 16)) is not None:
-            yield greedy
-        yield sweep_order(self.graph, np.arange(count), walk=False)[::-1].copy()
-        while True:
-            yield sweep_order(self.graph, generator.permutation(count))
-            if (greedy := self._greedy(int(generator.integers(1, 1 << 30)), math.inf, 16)) is not None:
-                yield greedy
+    def for_approximation(self, greedy: bool, variant: int) -> Integers | None:
+        """An order to be judged by the bounds that it gives. Variant 0 is the plain one."""
+        count = self.graph.node_count
+        if not greedy:
+            generator = np.random.default_rng([self._seed, variant])
+            return sweep_order(
+                self.graph, generator.permutation(count) if variant else np.arange(count), 2 - min(variant, 1)
+            )
+        if variant == 0 and self.best is not None:
+            return self.best.order
+        return self._greedy(variant, math.inf, 24)

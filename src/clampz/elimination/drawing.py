@@ -1,0 +1,202 @@
+"""Drawing assignments from a program's tables, last variable first.
+
+Each bucket gives its variable's conditional. In an exact program those are the true ones, so draws
+are exact and independent. Each split multiplies a draw's weight by exp(C - T - out), and Z is the
+program's value times the mean weight. Draws are resampled whenever their weights spread, which
+makes this sequential Monte Carlo. Its estimate of Z is unbiased, and never a bound.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._arrays import Floats, Integers
+from .._jit import lean_kernel, lean_subroutine
+from ..budget import Budget
+from .arithmetic import exp, larger, plus
+from .blocks import Memory, scope_of
+from .exact_plan import ExactPlan
+from .exact_run import ExactRun
+from .passes import Passes
+from .program import NONE, Program
+from .work import Work
+
+SECONDS_PER_DRAW = 2e-8  #: Nominal, for one step.
+_DRAWS_PER_SLICE = 500_000
+_COLD = 1e-300  # a power sum of this weight is a maximum
+
+
+@dataclass(frozen=True)
+class Particles:
+    states: Integers  #: Equally weighted rows.
+    log_z: float
+    effective_size: float  #: From the weights since the last resampling, and the lines that survive.
+
+
+class _Swarm(NamedTuple):
+    states: NDArray[np.int32]  #: (variables, draws)
+    log_weights: Floats
+    sums: Floats  #: (states, draws)
+    rows: Floats
+    indices: Integers
+
+    @classmethod
+    def empty(cls, program: Program, count: int) -> "_Swarm":
+        return cls(
+            np.zeros((len(program.cardinalities), count), np.int32),
+            np.zeros(count),
+            np.empty((int(program.cardinalities.max()), count)),
+            np.empty((2, count)),
+            np.empty(count, np.int64),
+        )
+
+
+def draw_exact(
+    plan: ExactPlan, budget: Budget, count: int, best: bool = False
+) -> tuple[float, Integers] | None:
+    """log Z and independent exact samples, or with `best` the top score and assignments that reach it.
+
+    None if the budget ends first. Where Z = 0 the rows mean nothing.
+    """
+    run = ExactRun(plan, plan.layout(True, budget.memory), budget)
+    run.weights[:] = weight = _COLD if best else 1.0
+    if not run.forward(0, plan.program.step_count):
+        return None
+    log_z, swarm, step = run.log_z, _Swarm.empty(plan.program, count), plan.program.step_count
+    generator = np.random.default_rng(budget.seed)
+    for first, _ in run.segments_backwards():
+        while step > first and not budget.interrupted:
+            step = _draw_slice(plan.program, run.memory, swarm, weight, generator, first, step)
+    return (log_z, swarm.states.T.astype(np.int64, order="C")) if step == 0 else None
+
+
+def draw_weighted(
+    passes: Passes, value: float, count: int, generator: np.random.Generator
+) -> Work[Particles | None]:
+    """Particles from the last forward pass, whose value is given. None if all of them die."""
+    program, swarm, step = passes.program, _Swarm.empty(passes.program, count), passes.program.step_count
+    states, log_weights, lines, effective_size = (
+        swarm.states,
+        swarm.log_weights,
+        np.arange(count),
+        float(count),
+    )
+    for first, end in reversed(passes.segments):
+        yield from passes.restore((first, end))
+        while step > first:
+            before, step = step, _draw_slice(program, passes.memory, swarm, 1.0, generator, first, step)
+            yield (before - step) * count * SECONDS_PER_DRAW
+            if log_weights.max() == -math.inf:
+                return None
+            weights = np.exp(log_weights - log_weights.max())
+            effective_size = weights.sum() ** 2 / (weights @ weights)
+            if effective_size < count / 2 or step == 0:
+                value += log_weights.max() + math.log(weights.mean())
+                totals = np.cumsum(weights)
+                parents = np.searchsorted(
+                    totals, (generator.random() + np.arange(count)) / count * totals[-1]
+                )
+                parents = np.minimum(parents, np.flatnonzero(weights)[-1])
+                states[:], lines, log_weights[:] = states.take(parents, axis=1), lines[parents], 0.0
+                yield 3e-5 + 1e-9 * states.size
+    effective_size = min(effective_size, count**2 / float((np.bincount(lines) ** 2).sum()))
+    return Particles(states.T.astype(np.int64, order="C"), float(value), float(effective_size))
+
+
+def _draw_slice(
+    program: Program,
+    memory: Memory,
+    swarm: _Swarm,
+    weight: float,
+    generator: np.random.Generator,
+    first: int,
+    end: int,
+) -> int:
+    first = max(first, end - max(1, _DRAWS_PER_SLICE // max(1, len(swarm.log_weights))))
+    return _draw(program, memory, swarm, 1 / weight, int(generator.integers(1 << 62)), first, end)
+
+
+@lean_kernel
+def _draw(
+    program: Program, memory: Memory, swarm: _Swarm, inverse: float, seed: int, first: int, end: int
+) -> int:
+    """Go back through the steps until the weights spread. Returns the last step done."""
+    count, log_weights, tops, totals = len(swarm.log_weights), swarm.log_weights, swarm.rows[0], swarm.rows[1]
+    for step in range(end - 1, first - 1, -1):
+        is_split = program.shifts[step] != NONE
+        variable = NONE if is_split else program.variables[step]
+        states = 1 if is_split else program.cardinalities[variable]
+        for state in range(states):
+            for draw in range(count):
+                swarm.sums[state, draw] = 0.0
+        for table in program.inputs[program.input_starts[step] : program.input_starts[step + 1]]:
+            _look_up(program, memory, swarm, table, variable, states, 1.0)
+        if is_split:
+            for table in (program.shifts[step], program.outputs[step]):
+                _look_up(program, memory, swarm, table, variable, states, -1.0)
+            if _reweigh(log_weights, swarm.sums[0]):
+                return step
+            continue
+        for draw in range(count):
+            tops[draw], totals[draw], swarm.states[variable, draw] = -np.inf, 0.0, 0
+        for state in range(states):
+            for draw in range(count):
+                tops[draw] = larger(tops[draw], swarm.sums[state, draw])
+        for state in range(states):
+            sums = swarm.sums[state]
+            for draw in range(count):
+                sums[draw] = totals[draw] = totals[draw] + exp((sums[draw] - tops[draw]) * inverse)
+        for draw in range(count):
+            totals[draw] *= _uniform(seed + step * count + draw)
+        for state in range(states - 1):
+            for draw in range(count):
+                swarm.states[variable, draw] += swarm.sums[state, draw] < totals[draw]
+    return first
+
+
+@lean_subroutine
+def _look_up(
+    program: Program, memory: Memory, swarm: _Swarm, table: int, variable: int, states: int, sign: float
+) -> None:
+    """Add the table's entries at each draw, for each state of `variable`, to the sums."""
+    scope, indices, stride, jump = scope_of(program, table), swarm.indices, 1, 0
+    for draw in range(len(indices)):
+        indices[draw] = 0
+    for axis in range(len(scope) - 1, -1, -1):
+        if scope[axis] == variable:
+            jump = stride
+        else:
+            known = swarm.states[scope[axis]]
+            for draw in range(len(indices)):
+                indices[draw] += stride * known[draw]
+        stride *= program.cardinalities[scope[axis]]
+    for state in range(states):
+        values, sums = memory.values[memory.places[table] + state * jump :], swarm.sums[state]
+        for draw in range(len(indices)):
+            sums[draw] += sign * values[np.uint64(indices[draw])]
+
+
+@lean_subroutine
+def _reweigh(log_weights: Floats, changes: Floats) -> bool:
+    """Returns whether the effective size has fallen below half."""
+    top, total, squares = -np.inf, 0.0, 0.0
+    for draw in range(len(log_weights)):
+        changed = log_weights[draw] + changes[draw]
+        log_weights[draw] = changed if abs(changed) < np.inf else -np.inf
+        top = larger(top, log_weights[draw])
+    for draw in range(len(log_weights)):
+        weight = exp(log_weights[draw] - top)
+        total, squares = plus(total, weight), plus(squares, weight * weight)
+    return 2 * total * total <= squares * len(log_weights)
+
+
+@lean_subroutine
+def _uniform(counter: int) -> float:
+    """A number in (0, 1] from a counter, by the SplitMix64 mixing function."""
+    bits = np.uint64(counter) * np.uint64(0x9E3779B97F4A7C15)
+    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return (np.int64((bits ^ (bits >> np.uint64(31))) >> np.uint64(11)) + 1) * 2.0**-53

@@ -1,0 +1,117 @@
+"""Where a program's tables lie in memory.
+
+Going forwards only, tables share room where their lifetimes do not overlap. Going backwards needs
+the forward tables again: the program is cut into segments, the tables that cross from one segment
+to another are kept, and the rest are recomputed a segment at a time.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._arrays import Flags, Integers, starts_of
+from .._jit import lean_kernel
+from .program import NONE, Program
+
+_COMFORTABLE_ENTRIES = 48_000_000  # beyond this, fresh memory costs as much as recomputing
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The model's factors lie first, among the values and among the beliefs."""
+
+    places: Integers
+    room: int
+    belief_places: Integers
+    belief_room: int
+    segment_starts: Integers
+
+    @property
+    def bytes(self) -> int:
+        return 8 * (self.room + self.belief_room)
+
+
+def lay_out(
+    program: Program, backward: bool, memory: float, comfortable: float = _COMFORTABLE_ENTRIES
+) -> Layout:
+    """The layout with the fewest segments within `memory` bytes, or else the smallest."""
+    sizes, whole = program.sizes.astype(np.int64), np.array([0, program.step_count])
+    if sizes.sum() < min(2e5, memory / 16):
+        places = starts_of(sizes)
+        return Layout(places[:-1], int(places[-1]), places[:-1], int(places[-1]), whole)
+    made = sizes > 1
+    made[: program.outputs.min() - (program.shifts[0] != NONE)] = False
+    # A belief lives as long as its table does, in the other direction, so the same places serve.
+    shared = np.zeros_like(sizes)
+    room = _first_fit(program, sizes * made, shared, np.empty((len(sizes) + 2, 2), np.int64))
+    shared, room = _after_lasting(sizes, ~made, shared, room)
+    if not backward:
+        return Layout(shared, room, shared, 0, whole)
+    total, allowance = int(sizes[made].sum()), min(memory // 8, max(comfortable, 3 * room))
+    count, best = max(1, int(total // max(allowance - room, room))), None
+    while True:
+        places, needed, segment_starts = _checkpoints(program, sizes, count)
+        if best is not None and needed >= best.room:
+            return best
+        best = Layout(places, needed, shared, room, segment_starts)
+        if needed + room <= allowance:
+            return best
+        count *= 2
+
+
+def _after_lasting(sizes: Integers, lasting: Flags, places: Integers, room: int) -> tuple[Integers, int]:
+    """Put the lasting tables end to end, and the others' places after them."""
+    starts = starts_of(sizes * lasting)
+    return np.where(lasting, starts[:-1], starts[-1] + places), int(starts[-1]) + room
+
+
+def _checkpoints(program: Program, sizes: Integers, count: int) -> tuple[Integers, int, Integers]:
+    before = starts_of(sizes[program.outputs])
+    segments = before[:-1] // -(-before[-1] // count)
+    read_in = np.full(len(sizes), NONE)
+    read_in[program.inputs] = np.repeat(segments, np.diff(program.input_starts))
+    made = np.stack([program.shifts, program.outputs], axis=1).ravel()
+    made, made_in = made[made != NONE], np.repeat(segments, 2)[made != NONE]
+    inside = read_in[made] == made_in
+    before = starts_of(sizes[made] * inside)
+    offsets = before[:-1] - np.maximum.accumulate(before[:-1] * (np.diff(made_in, prepend=-1) > 0))
+    places, lasting = np.zeros(len(sizes), np.int64), np.ones(len(sizes), np.bool_)
+    places[made], lasting[made] = offsets, ~inside
+    segment_starts = np.flatnonzero(np.diff(segments, prepend=-1, append=segments[-1] + 1))
+    return *_after_lasting(
+        sizes, lasting, places, int((offsets + sizes[made] * inside).max())
+    ), segment_starts
+
+
+@lean_kernel
+def _first_fit(program: Program, sizes: Integers, places: Integers, holes: Integers) -> int:
+    """`holes` lists the free ranges in ascending order; the last has no end."""
+    holes[0, 0], holes[0, 1] = 0, 1 << 62
+    count, room = 1, 0
+    for step in range(len(program.variables)):
+        for table in (program.shifts[step], program.outputs[step]):
+            if table == NONE or sizes[table] == 0:
+                continue
+            hole = 0
+            while holes[hole, 1] - holes[hole, 0] < sizes[table]:
+                hole += 1
+            places[table] = holes[hole, 0]
+            holes[hole, 0] += sizes[table]
+            room = max(room, holes[hole, 0])
+        for table in program.inputs[program.input_starts[step] : program.input_starts[step + 1]]:
+            if sizes[table] == 0:
+                continue
+            hole = count
+            while hole and holes[hole - 1, 1] > places[table]:
+                holes[hole, 0], holes[hole, 1] = holes[hole - 1, 0], holes[hole - 1, 1]
+                hole -= 1
+            holes[hole, 0], holes[hole, 1] = places[table], places[table] + sizes[table]
+            kept = max(hole - 1, 0)
+            for later in range(kept + 1, count + 1):  # merge what touches, and drop what is used up
+                if holes[kept, 1] == holes[later, 0]:
+                    holes[kept, 1] = holes[later, 1]
+                elif holes[later, 0] < holes[later, 1]:
+                    kept += holes[kept, 0] < holes[kept, 1]
+                    holes[kept, 0], holes[kept, 1] = holes[later, 0], holes[later, 1]
+            count = kept + 1
+    return room

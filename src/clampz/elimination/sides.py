@@ -1,0 +1,185 @@
+"""The work of one round on each side, and what each side has found."""
+
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from .._arrays import Floats, Integers, starts_of
+from ..models import Model
+from .designs import Design, Kind
+from .drawing import SECONDS_PER_DRAW, Particles, draw_weighted
+from .estimates import MIN_BATCHES, Batches, Estimate
+from .passes import Passes
+from .rounds import bias_guide, middle_pass, settle_middle, tighten_lower, tighten_upper, tighten_weighted
+from .work import Work
+
+_SMALL_GAP = 0.5  # below it one guided pass gets nearly all that there is to get
+_MAX_STATES_DRAWN = 4_000_000
+
+
+@dataclass
+class Findings:
+    """Each side writes to its own, and reads a copy of the other's made while both were paused."""
+
+    lower: float = -math.inf
+    upper: float = math.inf
+    upper_beliefs: Floats | None = None
+    propagated: Estimate | None = None
+    sampled: Estimate | None = None
+    anchor: Integers | None = None  #: The best assignment seen.
+    anchor_score: float = -math.inf
+    passes: int = 0
+
+    def offer(self, model: Model, rows: Integers) -> None:
+        scores = model.log_weight(rows)
+        if len(scores) and scores.max() > self.anchor_score:
+            self.anchor, self.anchor_score = rows[scores.argmax()].copy(), float(scores.max())
+
+
+@dataclass
+class Patience:
+    """When to stop iterating: when a pass gains less than its time would gain from larger tables."""
+
+    gain: float  #: What doubling the work is expected to gain, as a share of the gap.
+    max_passes: int
+    window: int = 2
+    losses: list[float] = field(default_factory=list)  #: The best so far after each pass; lower is better.
+
+    def goes_on(self, loss: float, gap: float) -> bool:
+        self.losses.append(min([loss, *self.losses[-1:]]))
+        count = len(self.losses)
+        if count >= self.max_passes or gap <= 0 or self.losses[-1] == -math.inf:
+            return False
+        if count <= self.window + 1:
+            return True
+        gained = self.losses[-1 - self.window] - self.losses[-1]
+        scale = gap if math.isfinite(gap) else max(1.0, self.losses[0] - self.losses[-1])
+        return gained > self.gain * scale * self.window / count
+
+    def useful_passes(self, gap: float) -> int:
+        """How many passes came within a tenth of the gap of the final value."""
+        close = self.losses[-1] + 0.1 * (gap if math.isfinite(gap) else 10.0)
+        return next((count for count, loss in enumerate(self.losses, 1) if loss <= close), len(self.losses))
+
+
+@dataclass
+class Side:
+    """One side's state across rounds."""
+
+    model: Model
+    found: Findings
+    seen: Findings  #: Both sides' findings, as of the last pause.
+    generator: np.random.Generator
+    max_passes: int = 1000
+    sampling: float = 0.0  #: Nominal seconds of sampling for each second of other work.
+    with_factors: bool = False
+
+    def upper_round(self, design: Design, passes: Passes, gain: float) -> Work[tuple[float, float]]:
+        """Returns the round's best bound, and how many passes in either direction it needed."""
+        weighted = design.kind is Kind.WEIGHTED
+        patience = Patience(gain, self.max_passes * (3 if weighted else 1), 6 if weighted else 2)
+
+        def gap() -> float:
+            guess = self.seen.sampled.log_z if self.seen.sampled else -math.inf
+            return patience.losses[-1] - max(
+                self.seen.lower, min(guess, (self.seen.lower + self.seen.upper) / 2), self.seen.anchor_score
+            )
+
+        def report(value: float) -> bool:
+            self.found.passes += 1
+            if value < self.found.upper:
+                self.found.upper = value
+                if patience.losses:
+                    self.found.upper_beliefs = passes.beliefs()[0]
+            return patience.goes_on(value, gap() if patience.losses else math.inf) and not passes.is_exact
+
+        yield from (tighten_weighted if weighted else tighten_upper)(passes, report)
+        return patience.losses[-1], 2 * patience.useful_passes(gap()) - 1
+
+    def lower_round(self, _: Design, passes: Passes, gain: float) -> Work[tuple[float, float]]:
+        """Returns minus the round's best bound, and how many passes it needed."""
+        seen, found, before = self.seen, self.found, self.found.passes
+        is_close = seen.upper - seen.lower < _SMALL_GAP or passes.is_exact
+        guided = not is_close and seen.upper_beliefs is not None
+        if (
+            guided and seen.upper_beliefs is not None
+        ):  # the upper side sees every mode; propagation may settle in a poor one
+            yield from bias_guide(passes, 0.5 * np.log(seen.upper_beliefs + 1e-3))
+        estimate = yield from self._propagate(passes, guided, 1 if is_close else min(5, self.max_passes))
+        needed = 2.0 * (found.passes - before + guided)
+        if self.sampling and seen.upper - seen.lower > 0.05 and not passes.is_exact:
+            yield from self.sample(passes, self.sampling * needed * passes.cost.seconds())
+            needed *= 1 + self.sampling
+        best = yield from self._raise_lower(passes, gain, 1 if is_close else self.max_passes)
+        if best >= found.lower or found.propagated is None:
+            found.propagated = estimate or found.propagated
+        anchor = max(found, seen, key=lambda findings: findings.anchor_score).anchor
+        if (
+            anchor is not None
+            and not is_close
+            and best
+            < max(found.lower, (found.sampled or found.propagated or Estimate(math.inf, None)).log_z) - 1
+        ):
+            bias = np.zeros(len(passes.unary))
+            bias[starts_of(self.model.cardinalities)[:-1] + anchor] = 1.0 if best > -math.inf else 2.0
+            passes.guide.anchor[:] = anchor
+            yield from bias_guide(passes, bias)
+            best = max(best, (yield from self._raise_lower(passes, gain, self.max_passes)))
+            needed += 5
+        return -best, needed + (1 if is_close else 3)
+
+    def _propagate(self, passes: Passes, guided: bool, most: int) -> Work[Estimate | None]:
+        values: list[float] = []
+
+        def report(value: float) -> bool:
+            self.found.passes += 1
+            values.append(value)
+            if value == -math.inf:  # propagation forbids only what the model does
+                self.found.upper = value
+            settled = len(values) > 1 and abs(value - values[-2]) < 0.02
+            return len(values) < most and not settled and value > -math.inf
+
+        yield from settle_middle(passes, guided, report)
+        if values[-1] == -math.inf:
+            return None
+        marginals, entries = passes.beliefs()
+        estimate = Estimate(values[-1], entries if self.with_factors else marginals)
+        self.found.propagated = self.found.propagated or estimate
+        return estimate
+
+    def _raise_lower(self, passes: Passes, gain: float, most: int) -> Work[float]:
+        patience = Patience(gain, min(most, 12), 1)
+
+        def report(value: float) -> bool:
+            self.found.passes += 1
+            self.found.lower = max(self.found.lower, value)
+            return patience.goes_on(-value, min(self.seen.upper - value, 10.0))
+
+        yield from tighten_lower(passes, report)
+        return -patience.losses[-1]
+
+    def sample(self, passes: Passes, seconds: float, target_error: float = 0.003) -> Work[Particles | None]:
+        """Batches of weighted draws from a settled guide, for about so many nominal seconds."""
+        per_draw = passes.program.step_count * SECONDS_PER_DRAW
+        most = min(8192, _MAX_STATES_DRAWN // len(self.model.cardinalities))
+        count = int(min(most, max(32, seconds / per_draw / (2 * MIN_BATCHES))))
+        recomputing = (len(passes.segments) > 1) * passes.cost.seconds()
+        if count < 32 or MIN_BATCHES * (count * per_draw + recomputing) > max(0.02, 3 * seconds):
+            return None
+        value = yield from middle_pass(passes, True)
+        batches, earlier, particles = Batches(self.model.tables, self.with_factors), self.found.sampled, None
+        while len(batches.log_zs) < MIN_BATCHES or seconds > 0:
+            particles = yield from draw_weighted(passes, value, count, self.generator)
+            batches.add(particles)
+            seconds -= count * per_draw + recomputing
+            if particles is not None:
+                self.found.offer(self.model, particles.states[:: max(1, count // 16)])
+            if (estimate := batches.estimate()) is not None:
+                self.found.sampled = (
+                    estimate if earlier is None or estimate.credit > earlier.credit - 0.01 else earlier
+                )
+                if (estimate.standard_error or 0.0) < target_error and len(batches.log_zs) >= 2 * MIN_BATCHES:
+                    break
+            yield 2e-4 + 1e-8 * count * len(self.model.cardinalities)
+        return particles

@@ -1,8 +1,9 @@
 """An upper bound on log Z for dense Ising models, at the price of dense linear algebra.
 
-The work is done by `orthant_bound`, a sharper form of the log-determinant relaxation. It pays for
-the largest eigenvalue of J on every spin, so a collective mode, as in a ferromagnet, is taken out
-first. For any vector v, write J = v v' + R off the diagonal. Then (Hubbard and Stratonovich)
+The work is done by `orthant_bound`, a sharper form of the log-determinant relaxation, which `triangles`
+and `correlated_noise` lower further. Each gives a bound, and the least is kept. They pay for the
+largest eigenvalue of J on every spin, so a collective mode, as in a ferromagnet, is taken out first.
+For any vector v, write J = v v' + R off the diagonal. Then (Hubbard and Stratonovich)
 
     Z = exp(-|v|^2 / 2) E[exp f(t)],    t standard normal,    f(t) = log Z of couplings R and fields h + t v.
 
@@ -18,9 +19,11 @@ from scipy.special import log_ndtr, logsumexp
 from .._arrays import Floats
 from ..budget import Budget
 from ..models import IsingModel
-from .orthant_bound import orthant_bound, step_seconds
+from .correlated_noise import with_correlated_noise
+from .orthant_bound import descend, step_seconds
+from .triangles import tighten_by_triangles
 
-_MATRICES = 11  # of n x n floats, alive at once
+_MATRICES = 14  # of n x n floats, alive at once
 _TOLERANCE = 1e-4
 _MAX_KNOTS = 100
 _MAX_PULL = 1e6  # of |v|_1; beyond it the envelope's terms cancel too much
@@ -38,10 +41,21 @@ def log_determinant_bound(model: IsingModel, budget: Budget) -> float:
     couplings[first, second] = couplings[second, first] = model.couplings
     best = _independent(model.fields) + float(np.abs(model.couplings).sum())
     if (mode := _collective_mode(couplings, budget)) is not None:
-        best = min(
-            best, _integrate_mode(model.fields, couplings, mode, budget.within(0.8 * budget.remaining))
-        )
-    return model.offset + min(best, orthant_bound(model.fields, couplings, budget, _TOLERANCE))
+        rest = couplings - np.outer(mode, mode)
+        np.fill_diagonal(rest, 0.0)
+        best = min(best, _integrate_mode(model.fields, rest, mode, budget.within(0.7 * budget.remaining)))
+        if np.abs(rest).sum() < _TOLERANCE:
+            return model.offset + best
+        del rest
+    # Correlating the noise gains more than a last Newton step, so its time is set aside.
+    share = budget.within(max(budget.remaining - 1.5 * step_seconds(count), budget.remaining / 2))
+    if (point := descend(model.fields, couplings, share, _TOLERANCE)) is not None:
+        plain = with_correlated_noise(model.fields, couplings, point, budget)
+        # Triangles cannot make up for a collective mode.
+        if plain < best or best > point.value - 0.02 * count:
+            best = min(best, tighten_by_triangles(model.fields, couplings, point, budget))
+        best = min(best, plain)
+    return model.offset + best
 
 
 def _independent(fields: Floats) -> float:
@@ -54,30 +68,32 @@ def _collective_mode(couplings: Floats, budget: Budget) -> Floats | None:
     mode = couplings[squares.argmax()].copy()
     mode[squares.argmax()] = np.abs(mode).max()
     eigenvalue = 0.0
-    for _ in range(40):
+    for _ in range(60):
         length = float(np.linalg.norm(mode))
         if budget.expired or length == 0:
             return None
         unit = mode / length
         mode = couplings @ unit + eigenvalue * unit**3  # v v' has a diagonal, which costs nothing
         eigenvalue = max(0.0, float(unit @ mode))
+        mode += 0.5 * np.linalg.norm(mode) * unit  # or a negative eigenvalue may win
     mode = math.sqrt(eigenvalue) * unit
     left = squares.sum() - 2 * mode @ couplings @ mode + eigenvalue**2 - (mode**4).sum()
     stands_clear = eigenvalue > 2.3 * math.sqrt(max(left, 0.0) / len(mode))
-    return mode if stands_clear and 0 < np.abs(mode).sum() < _MAX_PULL else None
+    is_shared = (unit**4).sum() < max(3 / len(mode), 0.1)
+    return mode if stands_clear and is_shared and 0 < np.abs(mode).sum() < _MAX_PULL else None
 
 
-def _integrate_mode(fields: Floats, couplings: Floats, mode: Floats, budget: Budget) -> float:
+def _integrate_mode(fields: Floats, rest: Floats, mode: Floats, budget: Budget) -> float:
     """Keep halving the stretch of the envelope whose chord may waste the most."""
-    rest = couplings - np.outer(mode, mode)
-    np.fill_diagonal(rest, 0.0)
     crude, slope = float(np.abs(rest).sum()) / 2, float(np.abs(mode).sum())
 
     def bound_at(knot: float) -> float:
         shifted = fields + knot * mode
         value = _independent(shifted) + crude
         if crude > 10 * _TOLERANCE:
-            value = min(value, orthant_bound(shifted, rest, budget.within(budget.remaining / 8), 1e-2))
+            share = budget.within(budget.remaining / 8)
+            if (point := descend(shifted, rest, share, 1e-2)) is not None:
+                value = min(value, with_correlated_noise(shifted, rest, point, share))
         return value
 
     knots = np.array([-slope - 5, 0.0, slope + 5])
@@ -108,4 +124,5 @@ def _envelope_masses(knots: Floats, values: Floats, steepest: float) -> Floats:
     near, far = log_ndtr(np.minimum(ends, -begins)), log_ndtr(np.minimum(begins, -ends))
     chances = near + np.log(1e-15 * (1 - near) - np.expm1(far - near))
     masses: Floats = values[anchors] + slopes * (slopes / 2 - knots[anchors]) + chances
-    return masses + 1e-15 * (np.abs(values[anchors]) + slopes**2 + knots[anchors] ** 2)
+    rounding: Floats = 1e-15 * (np.abs(values[anchors]) + slopes**2 + knots[anchors] ** 2)
+    return masses + rounding

@@ -28,8 +28,8 @@ from scipy.special import erfcx, log_ndtr, ndtri_exp
 from .._arrays import Floats
 from ..budget import Budget
 
-_EPSILON = float(np.finfo(float).eps)
-_LEAST_DEPTH = -30.0  # further out, d and k lose digits to cancellation
+EPSILON = float(np.finfo(float).eps)
+LEAST_DEPTH = -30.0  # further out, d and k lose digits to cancellation
 _SIDES = np.array([[1.0], [-1.0]])
 _SECONDS_PER_CUBE = 1.2e-10  # of a Newton step, for each n^3
 
@@ -42,17 +42,31 @@ class Point(NamedTuple):
     factor: Floats  #: The lower Cholesky factor of L - J.
     whitened: Floats  #: The factor's inverse times b.
 
+    def means(self) -> Floats:
+        """Of the Gaussian. They are the bound's slopes in h."""
+        means: Floats = lapack.dtrtrs(self.factor, self.whitened, lower=True, trans=1)[0]
+        return means
+
+
+def inverse_from(factor: Floats) -> Floats:
+    """The inverse of the matrix that has this lower Cholesky factor."""
+    inverse: Floats = lapack.dpotri(factor, lower=True)[0]
+    inverse += np.tril(inverse, -1).T
+    return inverse
+
 
 def step_seconds(count: int) -> float:
     """A rough time for one Newton step. The first bound takes about a fifth of it."""
     return _SECONDS_PER_CUBE * count**3 + 1e-7 * count**2
 
 
-def orthant_bound(fields: Floats, couplings: Floats, budget: Budget, tolerance: float) -> float:
-    """The bound for a symmetric matrix J with a zero diagonal; inf if time ends before the first."""
-    point, seconds = _first_point(fields, couplings, budget), step_seconds(len(fields))
+def descend(
+    fields: Floats, couplings: Floats, budget: Budget, tolerance: float, start: Floats | None = None
+) -> Point | None:
+    """The best point found for a symmetric J with a zero diagonal; None if time ends before the first."""
+    point, seconds = _first_point(fields, couplings, budget, start), step_seconds(len(fields))
     if point is None:
-        return math.inf
+        return None
     for _ in range(200):
         if budget.remaining <= seconds:
             break
@@ -65,10 +79,10 @@ def orthant_bound(fields: Floats, couplings: Floats, budget: Budget, tolerance: 
                 point = trial
                 break
             if budget.expired:
-                return point.value
+                return point
         else:
             break
-    return point.value
+    return point
 
 
 def evaluate(fields: Floats, couplings: Floats, depths: Floats) -> Point | None:
@@ -78,47 +92,48 @@ def evaluate(fields: Floats, couplings: Floats, depths: Floats) -> Point | None:
     the given one in each entry. Shrinking L by more than n times that leaves this matrix below the
     true L - J, which is thus positive definite and has the smaller integral.
     """
-    count, depths = len(fields), np.maximum(depths, _LEAST_DEPTH)
-    ratios = _mills_ratios(depths)
+    count, depths = len(fields), np.maximum(depths, LEAST_DEPTH)
+    ratios = mills_ratios(depths)
     precisions, constants = (depths + ratios).mean(axis=0) ** 2, log_ndtr(depths) + ratios**2 / 2
     matrix = np.negative(couplings).T
-    np.fill_diagonal(matrix, precisions * (1 - 4 * count * (count + 2) * _EPSILON))
+    np.fill_diagonal(matrix, precisions * (1 - 4 * count * (count + 2) * EPSILON))
     factor, failed = lapack.dpotrf(matrix, lower=True, overwrite_a=True)
     if failed:
         return None
     whitened = lapack.dtrtrs(factor, fields - (constants[0] - constants[1]) / 2, lower=True)[0]
     own = (precisions + np.log(precisions) - constants.sum(axis=0)) / 2
     value = float((whitened**2 / 2 - np.log(factor.diagonal()) + own).sum())
-    rounding = 16 * _EPSILON * float((1 + depths**2).sum())
+    rounding = 16 * EPSILON * float((1 + depths**2).sum())
     return Point(value + rounding, depths, factor, whitened) if math.isfinite(value) else None
 
 
-def _mills_ratios(depths: Floats) -> Floats:
+def mills_ratios(depths: Floats) -> Floats:
     ratios: Floats = math.sqrt(2 / math.pi) / erfcx(-depths / math.sqrt(2))
     return ratios
 
 
-def _first_point(fields: Floats, couplings: Floats, budget: Budget) -> Point | None:
-    """The optimum for J = 0, moved out until it is feasible and then while that pays."""
-    likely = -ndtri_exp(-np.logaddexp(0, 2 * np.abs(fields)))
-    alone = _SIDES * np.sign(fields) * likely
-    spread = np.sqrt(np.einsum("ij,ij->i", couplings, couplings))
-    best, push = None, np.minimum(spread, np.sqrt(spread))
+def _first_point(fields: Floats, couplings: Floats, budget: Budget, start: Floats | None) -> Point | None:
+    """The start, or else the optimum for J = 0, moved out until it is feasible and then while that pays."""
+    if start is None:
+        start = _SIDES * np.sign(fields) * -ndtri_exp(-np.logaddexp(0, 2 * np.abs(fields)))
+        spread = np.sqrt(np.einsum("ij,ij->i", couplings, couplings))
+        push = np.minimum(spread, np.sqrt(spread))
+    else:
+        push = np.zeros(len(fields))
+    best = None
     while not budget.expired and np.isfinite(push).all():
-        point = evaluate(fields, couplings, alone + push)
+        point = evaluate(fields, couplings, start + push)
         if best is not None and (point is None or point.value >= best.value):
             break
-        best, push = point, 1.6 * push + (1e-3 if point is None else 0.0)
+        best, push = point, 1.6 * push + 0.02
     return best
 
 
 def _newton_step(point: Point) -> tuple[Floats, float]:
     """A step in z, and the rate at which the bound falls along it."""
     depths, count = point.depths, point.depths.shape[1]
-    means = lapack.dtrtrs(point.factor, point.whitened, lower=True, trans=1)[0]
-    covariance = lapack.dpotri(point.factor, lower=True)[0]
-    covariance += np.tril(covariance, -1).T
-    ratios = _mills_ratios(depths)
+    means, covariance = point.means(), inverse_from(point.factor)
+    ratios = mills_ratios(depths)
     distances = depths + ratios
     variances, roots = 1 - ratios * distances, distances.mean(axis=0)  # the first is also d'(z)
     shares, slack = (1 + _SIDES * means) / 2, (1 - covariance.diagonal() - means**2) / 2

@@ -7,17 +7,21 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pytest
 from oracles import enumerate_model, random_ising
+from scipy.integrate import quad
 from scipy.sparse import csr_array
-from scipy.special import gammaln, logsumexp
+from scipy.special import gammaln, log_ndtr, logsumexp, ndtri_exp
 
 import clampz as cz
 from clampz.budget import Budget
 from clampz.elimination.bipartite import plan_cover, run_cover
 from clampz.graph.thin_blocks import thin_blocks
 from clampz.simplify.reduction import simplify
+from clampz.variational.annealed_means import Annealer
 from clampz.variational.block_mean_field import block_mean_field
+from clampz.variational.correlated_noise import linear_parts, with_correlated_noise
+from clampz.variational.gaussian_signs import GaussianSigns
 from clampz.variational.log_determinant import log_determinant_bound
-from clampz.variational.orthant_bound import evaluate
+from clampz.variational.orthant_bound import descend, evaluate
 
 NO_STARTS = np.zeros((0, 0), np.int64)
 
@@ -133,8 +137,21 @@ def test_orthant_bound_holds_at_any_feasible_point():
             depths = generator.normal(0.5, spread, (2, len(model.fields)))
             if (point := evaluate(model.fields, matrix_of(model), depths)) is not None:
                 feasible += 1
-                assert point.value >= log_z - slack(log_z)
+                lowered = with_correlated_noise(model.fields, matrix_of(model), point, Budget.start())
+                assert point.value >= lowered >= log_z - slack(log_z)
     assert 100 < feasible < 400
+
+
+@pytest.mark.parametrize("depth", [-30, -5, -1, 0, 1, 2.5, 4, 6, 9, 40])
+def test_linear_parts_are_well_within_their_allowance(depth):
+    def density_at_quantile(point):  # by parts, E[x g(x)] is the integral of this over g's range
+        return math.exp(-(ndtri_exp(min(0, log_ndtr(-point) - log_ndtr(depth))) ** 2) / 2)
+
+    begin = max(-depth, -12)
+    area = quad(density_at_quantile, begin, max(begin, 0) + 12 / max(1, begin / 4), epsabs=0, epsrel=1e-11)[0]
+    assert linear_parts(np.array([float(depth)]))[0] == pytest.approx(
+        area / math.sqrt(2 * math.pi), rel=1e-10
+    )
 
 
 @pytest.mark.parametrize(("coupling", "field"), [(0.5, 0.3), (1.5, 0.002), (40, 0)])
@@ -199,3 +216,32 @@ def test_lower_bound_is_close_on_a_frustrated_model():
     model, log_z, _ = machine(12, 20, 0.5, 0.5)
     answer = block_mean_field(model, replace(Countdown.of(5000), max_width=4), NO_STARTS)
     assert log_z - 1 <= answer.lower <= log_z
+
+
+def test_gaussian_signs_bound_the_states_that_agree_with_their_clamps():
+    generator = np.random.default_rng(0)
+    for seed in range(100):
+        model = simple(random_ising(seed, count=2 + seed % 7, scale=[1e-9, 0.1, 0.3, 1, 1000][seed % 5]))
+        truth, couplings = enumerate_model(model), csr_array(matrix_of(model))
+        pins = generator.choice([-1.0, 0, 0, 0, 0, 0, 1], len(model.fields))
+        log_z = logsumexp(truth.scores[((2 * truth.states - 1) * pins >= 0).all(axis=1)])
+        signs = GaussianSigns(Annealer(model, couplings, 0), couplings)
+        solution = signs.ascend(generator.uniform(-1, 1, len(pins)), pins, 1e-3, Budget.start())
+        assert -math.inf < solution.value <= log_z + slack(log_z)
+        assert (solution.means * pins == pins**2).all()
+
+
+def test_both_bounds_take_their_share_of_many_weak_couplings():
+    generator = np.random.default_rng(0)
+    model = complete(np.zeros(150), generator.normal(0, 0.015, 150 * 149 // 2))
+    alone, coupled = 150 * math.log(2), np.log(np.cosh(model.couplings)).sum()  # loops add under 0.02
+    lower = block_mean_field(model, replace(Countdown.of(600), max_width=6), np.ones((1, 150), int)).lower
+    upper = log_determinant_bound(model, Budget.start())
+    assert 0.38 * coupled < lower - alone < coupled < upper - alone < 2.25 * coupled
+
+
+def test_triangles_tighten_a_strongly_frustrated_model():
+    model = complete(np.zeros(12), np.random.default_rng(0).normal(0, 10, 66))
+    log_z = enumerate_model(model).log_z
+    plain = descend(model.fields, matrix_of(model), Budget.start(), 1e-6).value
+    assert 0 <= log_determinant_bound(model, Budget.start()) - log_z < (plain - log_z) / 4

@@ -32,22 +32,30 @@ class Annealer:
                 break
             part = temperatures[begin : begin + self._sweeps_per_slice, None]
             noise = self._generator.standard_exponential((len(part), len(spins)))
-            self._sweep(spins, noise * part / 2, True)
+            _sweep(*self._graph, self._pulls(spins), spins, noise * part / 2, True)
         return spins
 
     def relax(self, spins: Floats, budget: Budget) -> Solution:
         """Naive mean field from these spins. Its objective is a lower bound after any number of sweeps."""
-        model, means = self._model, spins.copy()
+        means = spins.copy()
         for _ in range(30):
-            if budget.expired or self._sweep(means, np.zeros((1, len(means))), False) < 1e-3:
+            if budget.expired or self.sweep_means(means, 0.0) < 1e-3:
                 break
-        energy = model.offset + means @ (model.fields + self._couplings @ means / 2)
-        value = energy + (entr((1 + means) / 2) + entr((1 - means) / 2)).sum()
-        return Solution(float(value), means, np.zeros(len(means)))
+        return Solution(self.objective(means), means, np.zeros(len(means)))
 
-    def _sweep(self, means: Floats, allowances: Floats, sampling: bool) -> float:
-        pulls = self._model.fields + self._couplings @ means
-        return _sweep(*self._graph, pulls, means, allowances, sampling)
+    def objective(self, means: Floats) -> float:
+        energy = self._model.offset + means @ (self._model.fields + self._couplings @ means / 2)
+        return float(energy + (entr((1 + means) / 2) + entr((1 - means) / 2)).sum())
+
+    def sweep_means(self, means: Floats, extra_fields: Floats | float) -> float:
+        """Set each mean in turn to its best, and return the largest change."""
+        return _sweep(
+            *self._graph, self._pulls(means) + extra_fields, means, np.zeros((1, len(means))), False
+        )
+
+    def _pulls(self, means: Floats) -> Floats:
+        pulls: Floats = self._model.fields + self._couplings @ means
+        return pulls
 
 
 @lean_kernel

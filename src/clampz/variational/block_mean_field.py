@@ -8,6 +8,7 @@ tree covers the half of the states in which one spin is fixed, and that counts t
 
 The search goes from cheap to dear: many starts with independent spins, the best of them with narrow
 blocks, the best of those with ever wider blocks around the spins that still move, and then the tree.
+Where couplings are many and weak, `gaussian_signs` beats the blocks and takes their place.
 """
 
 import math
@@ -21,13 +22,16 @@ from ..budget import Budget
 from ..models import IsingModel
 from .annealed_means import Annealer
 from .block_product import BlockProduct, Solution
+from .gaussian_signs import GaussianSigns
 
 _HORIZON = 5.0  # seconds that the search is sized for when there is no deadline
 _MAX_WIDTH = 22
 _MODES = 12
+_DENSE_DEGREE = 10
 _MAX_REGIONS = 2000
 _PATIENCE = 12  # splits in a row that gain next to nothing
 _SECONDS_PER_VISIT = 1e-9
+_Family = BlockProduct | GaussianSigns
 
 
 def block_mean_field(model: IsingModel, budget: Budget, starts: Integers) -> Answer:
@@ -37,7 +41,7 @@ def block_mean_field(model: IsingModel, budget: Budget, starts: Integers) -> Ans
         return Answer.exactly(model.offset, method="mean-field", marginals=np.zeros(0))
     search = _Search(model, budget)
     search.find_modes(2.0 * np.reshape(starts, (-1, count)) - 1)
-    product = search.widen()
+    product = search.choose_family()
     regions, copies = search.modes[:1], 1
     if product is not None and not product.is_exact:
         split, halves = search.split(product), 1 if model.fields.any() else 2
@@ -64,19 +68,20 @@ class _Search:
         upper = csr_array((model.couplings, (first, second)), shape=(count, count))
         self._model, self._budget, self._couplings = model, budget, csr_array(upper + upper.T)
         self._seconds = _HORIZON if budget.deadline == math.inf else budget.remaining
+        self._annealer = Annealer(model, self._couplings, budget.seed)
         self._tolerance = 1e-4 * count
         self._generator = np.random.default_rng(budget.seed)
         self.modes: list[Solution] = []  #: With no clamps, the best first.
 
     def find_modes(self, starts: Floats) -> None:
         budget, count = self._budget.within(0.3 * self._seconds), len(self._model.fields)
-        annealer = Annealer(self._model, self._couplings, budget.seed)
+        annealer = self._annealer
         self._keep([annealer.relax(np.zeros(count), budget)])
         affordable = 0.2 * self._seconds / (_SECONDS_PER_VISIT * annealer.sweep_work)
         sweeps = int(np.clip(affordable / 16, 10, 10 * count))
         runs = 0 if len(starts) else int(np.clip(affordable / sweeps, 1, min(count, 60)))
         for trial in range(len(starts) + runs):
-            if trial and budget.expired:
+            if (trial and budget.expired) or (runs and trial >= 6 and len(self.modes) <= 2):
                 break
             spins = starts[trial] if len(starts) else annealer.anneal(sweeps, budget)
             signs = (1, -1) if self._model.fields.any() else (1,)
@@ -88,17 +93,33 @@ class _Search:
         for mode in ranked:
             if all(np.abs(mode.means - kept.means).max() > 0.5 for kept in self.modes):
                 self.modes.append(mode)
-        del self.modes[_MODES:]
+        del self.modes[max(1, min(_MODES, self._budget.memory // (160 * len(self._model.fields)))) :]
 
     def _cut(self, means: Floats, width: int, budget: Budget) -> BlockProduct | None:
         freedoms = (1.1 - means**2) * self._generator.uniform(0.8, 1.2, len(means))
         return BlockProduct.cut(self._model, self._couplings, freedoms, width, budget)
 
-    def widen(self) -> BlockProduct | None:
+    def choose_family(self) -> _Family | None:
+        """Improve the modes with both kinds of distribution, and return the kind that did better."""
+        signs, budget = GaussianSigns(self._annealer, self._couplings), self._budget
+        is_dense = self._couplings.nnz > _DENSE_DEGREE * len(self._model.fields)
+        found: list[Solution] = []
+        share = budget.within(0.15 * self._seconds)
+        for mode in self.modes if is_dense else []:
+            if solution := signs.ascend(mode.means, mode.pins, self._tolerance, share if found else budget):
+                found.append(solution)
+        rival = max((solution.value for solution in found), default=-math.inf)
+        product = self._widen(rival)
+        has_won = rival > self.modes[0].value and not (product is not None and product.is_exact)
+        self._keep(found)
+        return signs if has_won else product
+
+    def _widen(self, rival: float) -> BlockProduct | None:
         """Improve the modes with wider and wider blocks, and return the cut to build the tree on."""
-        budget, chosen = self._budget, None
+        budget, chosen, naive = self._budget, None, self.modes[0].value
         widest = min(_MAX_WIDTH, budget.max_entries.bit_length() - 2)
-        width, tried = min(6, widest), _MODES
+        width = chosen_width = min(6, widest)
+        tried = _MODES
         while (product := self._cut(self.modes[0].means, width, budget)) is not None:
             if chosen is not None and 8 * product.seconds > budget.remaining:
                 break
@@ -107,23 +128,46 @@ class _Search:
                 if (better := product.ascend(mode.means, mode.pins, self._tolerance, share)) is not None:
                     self._keep([better])
             if chosen is None or product.is_exact or product.seconds < self._seconds / 300:
-                chosen = product
+                chosen, chosen_width = product, width
             if product.is_exact or width == widest or product.seconds > self._seconds / 300:
                 break
+            if self.modes[0].value - naive < 0.4 * (rival - naive) and 4 * width < len(self.modes[0].means):
+                return chosen  # wider blocks will not catch up
             width, tried = min(width + 2, widest), max(2, tried // 2)
+        return chosen if chosen is None or chosen.is_exact else self._recut(chosen, chosen_width)
+
+    def _recut(self, chosen: BlockProduct, width: int) -> BlockProduct:
+        """Each cut lets other clusters move, so try fresh ones while they help."""
+        budget, idle, best = (
+            self._budget.within(0.6 * min(self._budget.remaining, self._seconds)),
+            0,
+            -math.inf,
+        )
+        while idle < _PATIENCE and (product := self._cut(self.modes[0].means, width, budget)) is not None:
+            mode, idle = self.modes[0], idle + 1
+            if (better := product.ascend(mode.means, mode.pins, self._tolerance, budget)) is not None:
+                self._keep([better])
+                idle = 0 if better.value > mode.value + self._tolerance else idle
+                if better.value > best:
+                    chosen, best = product, better.value
         return chosen
 
-    def split(self, product: BlockProduct) -> list[Solution]:
+    def split(self, product: _Family) -> list[Solution]:
         """Solutions on disjoint regions. With no fields, these lie in one half of the states."""
-        budget, root, count = self._budget, self.modes[0], len(self._model.fields)
+        budget, means, count = (
+            self._budget.within(self._seconds),
+            self.modes[0].means,
+            len(self._model.fields),
+        )
+        pins = np.zeros(count)
         if not self._model.fields.any():
-            spin, pins = int(np.abs(root.means).argmax()), np.zeros(count)
-            pins[spin] = math.copysign(1, root.means[spin])
+            spin = int(np.abs(means).argmax())
+            pins[spin] = math.copysign(1, means[spin])
             self.modes += [mode._replace(means=-mode.means) for mode in self.modes]
-            if (half := product.ascend(root.means, pins, self._tolerance, budget)) is None:
-                return []
-            root = half
-        regions, closed, idle = [root], [], 0
+        if (root := product.ascend(means, pins, self._tolerance, budget)) is None:
+            return []
+        regions, idle = [root], 0
+        closed: list[Solution] = []
         most = min(_MAX_REGIONS, budget.memory // (160 * count))
         while regions and len(regions) + len(closed) < most and idle < _PATIENCE and not budget.expired:
             total = log_sum(region.value for region in regions + closed)
@@ -137,7 +181,7 @@ class _Search:
             idle = 0 if gained > 1e-3 and parent.value + gained > total - 7 else idle + 1
         return regions + closed
 
-    def _children(self, product: BlockProduct, parent: Solution) -> list[Solution]:
+    def _children(self, product: _Family, parent: Solution) -> list[Solution]:
         """Clamp a spin that parts this mode from a rival, or else the one that is most coupled."""
         if parent.pins.all():
             return []

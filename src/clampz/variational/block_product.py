@@ -18,8 +18,9 @@ from scipy.sparse import csr_array
 
 from .._arrays import Floats, Integers
 from ..budget import Budget
-from ..elimination.exact_plan import ExactPlan, Layout, plan_exact
+from ..elimination.exact_plan import ExactPlan, plan_exact
 from ..elimination.exact_run import ExactRun
+from ..elimination.layout import Layout
 from ..graph.thin_blocks import thin_blocks
 from ..models import IsingModel
 

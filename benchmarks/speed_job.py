@@ -23,11 +23,11 @@ def arrays_in(path):
         return arrays["fields"], arrays["edges"], arrays["couplings"]
 
 
-def peak_megabytes():
-    """On Linux `ru_maxrss` would start from the parent's size."""
+def megabytes(line="VmHWM"):
+    """The peak memory, or with VmRSS the present. On Linux `ru_maxrss` would start from the parent's size."""
     status = Path("/proc/self/status")
     if status.exists():
-        return int(status.read_text().split("VmHWM:")[1].split()[0]) * 1024 / 1e6
+        return int(status.read_text().split(f"{line}:")[1].split()[0]) * 1024 / 1e6
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
 
 
@@ -39,7 +39,7 @@ def main():
 
     jobs = importlib.import_module("speed_ours" if name.startswith("clampz_") else "speed_peers")
     measured = getattr(jobs, name)(path, **options)
-    np.savez(output, **{"megabytes": peak_megabytes(), **measured})
+    np.savez(output, **{"megabytes": megabytes(), **measured})
 
 
 if __name__ == "__main__":

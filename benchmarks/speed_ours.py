@@ -1,16 +1,19 @@
 """Our own jobs. Each first runs on a small model, so that no time goes to compiling or loading kernels."""
 
 import math
+import pickle
+from concurrent.futures import Executor, Future
 from functools import partial
 
 import numpy as np
-from speed_job import arrays_in, peak_megabytes, timed
+from speed_job import arrays_in, megabytes, timed
 
 import clampz as cz
 from clampz.budget import Budget
 
 # Heavy damping costs a sweep nothing extra, and keeps a run from ending before its last sweep.
 _ENDLESS = {"optimizer": "belief-propagation", "restarts": 0, "tolerance": 0, "damping": 0.99}
+_FEW_PASSES = {"time_limit": None, "gap": 0, "max_iterations": 6}
 _BYTES_FOR_AN_EDGE = 8 + 8 + 2 * 16  # its strength and ends are read; two messages are read and written
 _BYTES_FOR_A_NODE = 16
 
@@ -93,13 +96,32 @@ def clampz_read(path):
     return {"seconds": seconds, "checksum": model.log_weight(np.zeros(len(model.cardinalities), int))}
 
 
+class _Recorder(Executor):
+    """Runs each task at once, and records its seconds and the bytes that it would send and return."""
+
+    def __init__(self):
+        self.seconds, self.bytes = [], []
+
+    def submit(self, function, shared, task):
+        seconds, outcome = timed(lambda: function(shared, task))
+        self.seconds.append(seconds)
+        self.bytes.append(len(pickle.dumps(task)) + len(pickle.dumps(outcome)))
+        future = Future()
+        future.set_result(outcome)
+        return future
+
+
+def clampz_tasks(path, count):
+    model, recorder = _model(path), _Recorder()
+    cz.clamp_and_sum(model, 2)
+    seconds, _ = timed(lambda: cz.clamp_and_sum(model, count, executor=recorder, threads=1))
+    return {"seconds": seconds, "task_seconds": recorder.seconds, "task_bytes": recorder.bytes}
+
+
 def _order(model, threads, size):
-    """An exact solve that is refused at once has done nothing but order."""
-    try:
-        cz.exact(model, max_width=1, threads=threads)
-    except cz.LimitError:
-        return 0.0
-    raise AssertionError("the model is a forest")
+    from clampz.elimination.orders import OrderSearch
+
+    return len(OrderSearch(model.tables, Budget.start(threads=threads)).for_approximation(False, 0))
 
 
 def _local(model, threads, size):
@@ -131,8 +153,10 @@ WORK = {
     "clamps": _clamps,
     "local": _local,
     "exact": lambda model, threads, size: cz.exact(model, threads=threads).log_z,
-    "peel": lambda model, threads, size: cz.peel(model, max_width=size, threads=threads).upper,
-    "mini-bucket": lambda model, threads, size: cz.mini_bucket(model, max_width=size, threads=threads).upper,
+    "peel": lambda model, threads, size: cz.peel(model, **_FEW_PASSES, max_width=size, threads=threads).upper,
+    "mini-bucket": lambda model, threads, size: (
+        cz.mini_bucket(model, **_FEW_PASSES, max_width=size, threads=threads).upper
+    ),
 }
 
 
@@ -140,9 +164,9 @@ def clampz_work(path, kind, size, threads):
     """`added` is the memory beyond that of the interpreter, the libraries and the kernels."""
     if kind == "reading":
         cz.read(size)
-        before, (seconds, _) = peak_megabytes(), timed(lambda: cz.read(path))
-        return {"seconds": seconds, "added": peak_megabytes() - before}
+        before, (seconds, _) = megabytes("VmRSS"), timed(lambda: cz.read(path))
+        return {"seconds": seconds, "added": megabytes() - before}
     WORK[kind](_small(12 if kind == "exact" else 40), threads, min(size, 8))
-    before, model = peak_megabytes(), _model(path)
+    before, model = megabytes("VmRSS"), _model(path)
     seconds, checksum = timed(lambda: WORK[kind](model, threads, size))
-    return {"seconds": seconds, "added": peak_megabytes() - before, "checksum": checksum}
+    return {"seconds": seconds, "added": megabytes() - before, "checksum": checksum}

@@ -131,6 +131,19 @@ def threads(bench):
         bench.target("speed-up", one["seconds"] / two["seconds"], least=1.6)
 
 
+def cluster_tasks(bench):
+    """the tasks that `clamp_and_sum` with Bethe would send to a cluster, on grids with W in [-4, 4]"""
+    for side, count in bench.size([(30, 10), (100, 8)], [(8, 3)]):
+        run = _ours(bench, "tasks", _grid(bench, side, 4), f"{side}x{side}, {count} clamps", count=count)
+        seconds, sizes = run["task_seconds"], run["task_bytes"]
+        print(
+            f"  {len(seconds)} tasks of {1000 * seconds.mean():.3g} ms and {sizes.mean() / 1000:.0f} kB each"
+        )
+        # Each level waits for the one before it, and the rest of the time is the caller's own.
+        least = run["seconds"] - seconds.sum() + max(seconds.sum() / 100, count * np.median(seconds))
+        print(f"  100 workers on a free network: about {run['seconds'] / least:.0f} times faster")
+
+
 def large_gap(bench):
     """`solve` for 30 s, 1000x1000 grid, theta in [-2, 2], W in [-4, 4]"""
     path = _grid(bench, bench.size(1000, 40), 4)
@@ -187,5 +200,5 @@ def startup(bench):
 
 
 _ALL = [grid_messages, random_messages, converged, exact, wide_exact, clamps, small, threads]
-_ALL += [large_gap, large_marginals, scaling, reading, startup]
+_ALL += [cluster_tasks, large_gap, large_marginals, scaling, reading, startup]
 ROWS = {row.__name__.replace("_", "-"): row for row in _ALL}

@@ -245,3 +245,21 @@ def test_absurd_branch_counts_are_refused_before_any_work():
 def test_bad_requests_are_refused(options, message):
     with pytest.raises(cz.InputError, match=message):
         cz.clamp_and_sum(LAMP, **options)
+
+
+def test_exact_branches_that_time_does_not_allow_are_bounded_and_not_refused():
+    def out_of_time(model, time_limit):
+        time.sleep(time_limit)
+        raise cz.LimitError("out of time")
+
+    result = cz.clamp_and_sum(GLASS, variables=[0], method=out_of_time, time_limit=0.05)
+    assert (result.stop_reason, result.exact) == ("time", False)
+    assert_brackets(result, enumerate_model(GLASS).log_z)
+
+
+def test_clamping_lets_exact_elimination_fit_a_narrower_width():
+    with pytest.raises(cz.LimitError):
+        cz.clamp_and_sum(GLASS, variables=[0], method=cz.exact, max_width=7)
+    result = cz.clamp_and_sum(GLASS, variables=[0, 1], method=cz.exact, max_width=7)
+    assert result.exact
+    assert_brackets(result, enumerate_model(GLASS).log_z)

@@ -12,9 +12,10 @@ import numpy as np
 from .._arrays import Floats
 from ..answer import Answer
 from ..budget import Budget
-from ..errors import InputError
+from ..errors import InputError, LimitError
 from ..models import IsingModel, Model
 from ..result import Result
+from ..variational.bethe_method import in_one_pass
 from ..variational.interface import REFINERS, Branch, Refiner, flat_marginals
 
 Method = Callable[..., Result]
@@ -75,7 +76,12 @@ class PlainFunction(Refiner):
             shared["factor_marginals"] = True
         model, name = _named(branch), _name_of(self.function)
         passed = {key: value for key, value in shared.items() if key in self.parameters}
-        result = self.function(model, **{**passed, **self.options})
+        try:
+            result = self.function(model, **{**passed, **self.options})
+        except LimitError:
+            if not budget.expired:
+                raise
+            return in_one_pass(branch, budget)  # `exact` has no answer when its time ends
         if not isinstance(result, Result):
             raise InputError(
                 f"{name} must return a Result, such as Result(log_z=x), not {type(result).__name__}"
@@ -83,6 +89,8 @@ class PlainFunction(Refiner):
         if result.impossible:
             return Answer.exactly(-math.inf, method=result.method or name)
         marginals = flat_marginals(f"the result of {name}", result, model)
+        if marginals is None and result.log_z == -math.inf:  # it will have no share in the mixture
+            marginals = np.repeat(1 / model.cardinalities, model.cardinalities)
         return Answer(
             log_z=result.log_z,
             lower=result.log_z if result.exact else result.lower,

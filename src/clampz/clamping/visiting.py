@@ -18,8 +18,8 @@ from ..errors import LimitError
 from ..models import Model
 from ..simplify.reduction import Reduction, simplify
 from ..simplify.running import empty_answer
-from ..variational.bethe_method import Bethe
-from ..variational.interface import Branch, Refiner, crude_upper
+from ..variational.bethe_method import in_one_pass
+from ..variational.interface import Branch, Refiner, size_of, threads_if_worthwhile
 from .selection import Rule, candidates, rank
 
 _SOLVING_SHARE = 0.85  # of the time limit, shared out between the leaves
@@ -68,6 +68,8 @@ class Plan:
         """Solve the nodes together where the method can. Those that time does not reach stay unsolved."""
         if not self.refiner.resumes and len(nodes) > 1:
             return [Visit() if budget.expired else self.visit([node], budget)[0] for node in nodes]
+        if self.refiner.resumes:
+            budget = threads_if_worthwhile(budget, size_of(self.model) * len(nodes))
         reductions = [self._reduce(node) for node in nodes]
         has_children = [self._splits(*pair) for pair in zip(nodes, reductions, strict=True)]
         if self.refiner.resumes or not has_children[0]:
@@ -89,13 +91,7 @@ class Plan:
         reduction = self._reduce(node)
         if not len(reduction.variables):
             return reduction.lift(empty_answer(reduction.model))
-        answer = Bethe(restarts=0, max_iterations=0).refine([Branch(reduction)], budget)[0]
-        if not answer.exact:
-            upper = crude_upper(reduction.model)
-            answer = replace(
-                answer, log_z=min(answer.log_z, upper), upper=upper, stop_reason=budget.stop_reason
-            )
-        return reduction.lift(answer)
+        return reduction.lift(in_one_pass(Branch(reduction), budget))
 
     def _reduce(self, node: Node) -> Reduction:
         model = self.model.clamp(dict(node.path)) if node.path else self.model

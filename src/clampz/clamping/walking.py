@@ -14,7 +14,7 @@ from itertools import chain, islice
 
 from ..answer import Answer, add_branches
 from ..budget import Budget
-from ..models import IsingModel
+from ..variational.interface import size_of
 from .cluster import map_tasks, share
 from .visiting import Node, Plan, Visit
 
@@ -22,7 +22,7 @@ _ENTRIES_IN_A_BATCH = 1 << 21
 _LARGEST_BATCH = 128
 _CLUSTER_BATCHES = 8  # an executor takes this many at once
 _ENTRIES_IN_A_TASK = 1 << 17
-_FEWEST_TASKS = 16
+_FEWEST_TASKS = 128
 _CUT_SHORT = ("time", "interrupted")
 
 
@@ -31,9 +31,7 @@ class Walk:
 
     def __init__(self, plan: Plan, budget: Budget, executor: Executor | None) -> None:
         self._plan, self._budget, self._executor = plan, budget, executor
-        model = plan.model
-        pairs = model.edges.size if isinstance(model, IsingModel) else model.tables.values.size
-        self._entries = 1 + len(model.cardinalities) + pairs
+        self._entries = size_of(plan.model)
         self._batch = max(2, min(_LARGEST_BATCH, _ENTRIES_IN_A_BATCH // self._entries))
         if executor is not None:
             self._shared, self._batch = share(executor, plan), self._batch * _CLUSTER_BATCHES

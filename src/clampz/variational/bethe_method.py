@@ -9,7 +9,7 @@ Weiss, 2005). It is log Z on a forest, and at most log Z on a balanced Ising mod
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ..answer import Answer
 from ..budget import Budget, whole
@@ -18,7 +18,7 @@ from ..models import IsingModel, Model
 from ..result import Result
 from .bethe_spins import SpinBatch
 from .bethe_tables import bethe_on_tables
-from .interface import REFINERS, Branch, Refiner, run_refiner
+from .interface import REFINERS, Branch, Refiner, crude_upper, run_refiner
 from .schedule import Schedule
 from .spin_batches import by_shared_graph
 
@@ -51,6 +51,15 @@ class Bethe(Schedule, Refiner):
             return [bethe_on_tables(group[0], self, 2 if self.restarts is None else self.restarts, budget)]
 
         return by_shared_graph(solve, branches, budget)
+
+
+def in_one_pass(branch: Branch, budget: Budget) -> Answer:
+    """What can be said of a branch with no time left: the Bethe value with no sweeps, under a crude bound."""
+    answer = Bethe(restarts=0, max_iterations=0).refine([branch], budget)[0]
+    if answer.exact:
+        return answer
+    upper = crude_upper(branch.reduction.model)
+    return replace(answer, log_z=min(answer.log_z, upper), upper=upper, stop_reason=budget.stop_reason)
 
 
 def bethe(

@@ -20,7 +20,7 @@ from ..budget import Budget
 from ..graph.balance import balancing_signs
 from ..models import IsingModel
 from .interface import Branch
-from .schedule import Outcome, Schedule, overall
+from .schedule import Outcome, Schedule, from_each_start, overall
 from .spin_batches import (
     SpinMessages,
     edge_tables,
@@ -68,13 +68,13 @@ class SpinBatch:
             self.restarts = 0 if graph.has_one_fixed_point() else 2
         count = self.restarts + 1
         if self.optimizer == "frank-wolfe":
-            return self.budget.map(partial(self._by_frank_wolfe, count), self.branches)
+            return [self._by_frank_wolfe(self.restarts, branch) for branch in self.branches]
         starts = [self._start(branch, number) for branch in self.branches for number in range(count)]
         patience = min(_PATIENCE, self.schedule.max_iterations // 2) if self.optimizer == "auto" else math.inf
         runs = graph.propagate(starts, self.schedule, self.budget, patience)
         del graph  # scoring a large model needs the room
         return [
-            self._best(branch, runs[index * count : (index + 1) * count])
+            self._best(branch, [run for run in runs[index * count : (index + 1) * count] if run], count - 1)
             for index, branch in enumerate(self.branches)
         ]
 
@@ -86,14 +86,14 @@ class SpinBatch:
         return signs * (_LEAN if number == 1 else -_LEAN)
 
     def _start(self, branch: Branch, number: int) -> Start:
-        """A huge model's restarts keep only their beliefs, which warm-start a little worse."""
+        """With restarts, a huge model's runs keep only their beliefs, which warm-start less well."""
         model = spins_of(branch)
+        keeps_messages = branch.wants_tables or not self.restarts or len(model.edges) < _HUGE
         if number == 0:
-            return Start(model.fields, partial(starting_guess, branch, branch.state))
-        keeps_messages = branch.wants_tables or len(model.edges) < _HUGE
-        return Start(model.fields, partial(self._leaning, model, number), keeps_messages)
+            return Start(model.fields, partial(starting_guess, branch, branch.state), keeps_messages)
+        return Start(model.fields, partial(self._leaning, model, number), keeps_messages, is_optional=True)
 
-    def _best(self, branch: Branch, runs: list[Run]) -> Answer:
+    def _best(self, branch: Branch, runs: list[Run], restarts: int) -> Answer:
         model, best, score = spins_of(branch), runs[0], -math.inf
         for run in sorted(runs, key=lambda run: not run.outcome.converged):
             if score > -math.inf and np.abs(run.beliefs - best.beliefs).max() < _SAME_BELIEFS:
@@ -101,7 +101,7 @@ class SpinBatch:
             value = bethe_value(model, run.beliefs)
             if value - 1e-12 * abs(value) > score:
                 best, score = run, value
-        outcome = overall(best.outcome, [run.outcome for run in runs])
+        outcome = overall(best.outcome, [run.outcome for run in runs], restarts, self.budget)
         answer = Answer(
             log_z=score,
             lower=-math.inf if self._signs is None else score,
@@ -115,17 +115,17 @@ class SpinBatch:
         climbed = self._climb(branch, best.beliefs, left)
         return replace(climbed, method="bethe+frank-wolfe", iterations=outcome.sweeps + climbed.iterations)
 
-    def _by_frank_wolfe(self, count: int, branch: Branch) -> Answer:
-        model, steps = spins_of(branch), self.schedule.max_iterations
-        answers = [self._climb(branch, starting_log_odds(branch), steps)]
-        for number in range(1, count):
-            if not self.budget.expired:
-                answers.append(self._climb(branch, self._leaning(model, number), steps))
+    def _by_frank_wolfe(self, restarts: int, branch: Branch) -> Answer:
+        def run(number: int) -> Answer:
+            log_odds = self._leaning(spins_of(branch), number) if number else starting_log_odds(branch)
+            return self._climb(branch, log_odds, self.schedule.max_iterations)
+
+        answers = from_each_start(run, restarts, replace(self.budget, threads=1))  # it holds the GIL
         best = max(answers, key=lambda answer: answer.log_z + 1e-12 * abs(answer.log_z) * answer.converged)
         outcomes = [Outcome(answer.iterations, answer.stop_reason) for answer in answers]
-        if len(answers) < count:
-            outcomes.append(Outcome(0, self.budget.stop_reason))
-        return replace(best, **overall(Outcome(0, best.stop_reason), outcomes).fields())
+        return replace(
+            best, **overall(Outcome(0, best.stop_reason), outcomes, restarts, self.budget).fields()
+        )
 
     def _climb(self, branch: Branch, log_odds: Floats | None, steps: int) -> Answer:
         from .frank_wolfe import frank_wolfe  # it loads SciPy's optimisers, which most runs never need
@@ -145,6 +145,7 @@ def exact_on_forest(graph: SpinGraph, branches: Sequence[Branch], budget: Budget
     starts = [Start(spins_of(branch).fields) for branch in branches]
     answers = []
     for branch, run in zip(branches, graph.propagate(starts, Schedule(), budget), strict=True):
+        assert run is not None
         assert run.log_z is not None
         fields = beliefs_of(branch, run, graph.couplings)
         answers.append(Answer.exactly(spins_of(branch).offset + run.log_z, method="bethe", **fields))

@@ -9,7 +9,7 @@ from ..answer import Answer
 from ..budget import Budget
 from .factor_propagation import TableGraph
 from .interface import Branch
-from .schedule import Outcome, Schedule, overall
+from .schedule import Outcome, Schedule, from_each_start, overall
 
 _LEAN = 6.0  # the log-weight that a restart gives to the states that it favours
 
@@ -29,14 +29,14 @@ def bethe_on_tables(branch: Branch, schedule: Schedule, restarts: int, budget: B
         outcome = graph.propagate(messages, schedule, budget)
         return outcome, graph.bethe_value(graph.joint_beliefs(messages)), messages
 
-    runs = budget.map(run, range(restarts + 1))
+    runs = from_each_start(run, restarts, budget)
     outcome, value, messages = max(
         runs, key=lambda run: (1, run[1]) if run[0].converged else (0, -run[0].residual)
     )
     return Answer(
         log_z=value,
         method="bethe",
-        **overall(outcome, [run[0] for run in runs]).fields(),
+        **overall(outcome, [run[0] for run in runs], restarts, budget).fields(),
         **table_beliefs(graph, branch, messages),
     )
 

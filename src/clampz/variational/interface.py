@@ -6,6 +6,7 @@ original's variables, so it carries over to any other reduction without a map be
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +19,8 @@ from ..models import IsingModel, Model
 from ..result import Result
 from ..simplify.reduction import Reduction
 from ..simplify.running import check_model, run_method
+
+_WORTH_THREADS = 5000
 
 
 class Branch(NamedTuple):
@@ -69,7 +72,7 @@ class Refiner(ABC):
         """The answer for one simple model with a variable or more, from an earlier answer for it."""
         allowed = np.ones(int(model.cardinalities.sum()), np.bool_)
         whole = Reduction(model, model, np.arange(len(model.cardinalities)), allowed)
-        return self.refine([Branch(whole, start)], budget)[0]
+        return self.refine([Branch(whole, start)], threads_if_worthwhile(budget, size_of(model)))[0]
 
 
 #: The refiner behind each public method. It takes the method's own options as keywords.
@@ -88,6 +91,7 @@ def run_refiner(
 ) -> Result:
     """The whole of a public method, once its options are checked."""
     earlier = starting_answer(model, start)
+    budget = threads_if_worthwhile(budget, size_of(model))
     return run_method(
         name,
         model,
@@ -96,6 +100,17 @@ def run_refiner(
         marginals=marginals,
         factor_marginals=factor_marginals,
     )
+
+
+def size_of(model: Model) -> int:
+    """Roughly how many numbers a sweep touches."""
+    entries = model.edges.size if isinstance(model, IsingModel) else model.tables.values.size
+    return 1 + len(model.cardinalities) + entries
+
+
+def threads_if_worthwhile(budget: Budget, size: int) -> Budget:
+    """On small work, threads would only wait for each other and for the interpreter."""
+    return budget if size >= _WORTH_THREADS else replace(budget, threads=1)
 
 
 def starting_answer(model: Model, start: Result | None) -> Answer | None:

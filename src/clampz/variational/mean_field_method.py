@@ -8,15 +8,16 @@ value is sum_k q_i(k) (F_k - log q_i(k)) <= log sum_k exp(F_k), so clamping neve
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from .._arrays import Floats, Integers, owners_of, starts_of
 from ..answer import Answer
 from ..budget import Budget, whole
-from ..models import IsingModel, Model
+from ..models import IsingModel, Model, Tables
 from ..result import Result
 from .bethe_method import Bethe
 from .bethe_tables import leaning
@@ -24,7 +25,7 @@ from .factor_propagation import softmax_runs
 from .interface import REFINERS, Branch, Refiner, run_refiner
 from .mean_field_spins import ascend_spins, independent_spins
 from .mean_field_tables import ProductFit
-from .schedule import Outcome, Schedule, overall
+from .schedule import Outcome, Schedule, from_each_start, overall
 
 _PENALTY = 10.0  # how far below a table's other entries a softened zero lies
 _SEARCH_SECONDS = 10.0  # for a feasible assignment, when the caller sets no limit
@@ -53,50 +54,49 @@ class MeanField(Schedule, Refiner):
                 return softmax_runs(leaning(first_state, number, budget.seed), first_state)
             return _normalised(branch.starting_marginals(), first_state)
 
-        numbers = range(self.restarts + 1)
+        products: Callable[[Floats], Floats]
+        if not (len(model.edges) if isinstance(model, IsingModel) else model.tables.arities.max() > 1):
+            return replace(Bethe().refine([branch], budget)[0], method="mean-field")
         if isinstance(model, IsingModel):
-            if not len(model.edges):
-                return self._independent(branch, budget)
-            fits = budget.map(lambda number: ascend_spins(model, start(number), self, budget), numbers)
-            answer = _best(fits)
-            assert answer.marginals is not None
-            tables = independent_spins(model, answer.marginals) if branch.wants_tables else None
-            return replace(answer, factor_marginals=tables)
-        if model.tables.factor_count == len(model.cardinalities):
-            return self._independent(branch, budget)
-        fit, starts = ProductFit(model.tables), [start(number) for number in numbers]
-        if model.tables.values.min() > -np.inf:
-            answer = _best(budget.map(lambda marginals: fit.ascend(marginals, self, budget), starts))
+            answer = self._best(self._climb(partial(ascend_spins, model), start, budget), budget)
+            products = partial(independent_spins, model)
         else:
-            answer = self._around_zeros(model, fit, starts, budget)
+            fit = ProductFit(model.tables)
+            if model.tables.values.min() > -np.inf:
+                answer = self._best(self._climb(fit.ascend, start, budget), budget)
+            else:
+                answer = self._around_zeros(model.tables, fit, start, budget)
+            products = fit.products
         if branch.wants_tables and answer.marginals is not None:
-            return replace(answer, factor_marginals=fit.products(answer.marginals))
+            return replace(answer, factor_marginals=products(answer.marginals))
         return answer
 
-    def _independent(self, branch: Branch, budget: Budget) -> Answer:
-        return replace(Bethe().refine([branch], budget)[0], method="mean-field")
+    def _climb(
+        self,
+        ascend: Callable[[Floats, Schedule, Budget], _Fit],
+        start: Callable[[int], Floats],
+        budget: Budget,
+    ) -> list[_Fit]:
+        return from_each_start(lambda number: ascend(start(number), self, budget), self.restarts, budget)
 
-    def _around_zeros(self, model: Model, fit: ProductFit, starts: list[Floats], budget: Budget) -> Answer:
+    def _around_zeros(
+        self, tables: Tables, fit: ProductFit, start: Callable[[int], Floats], budget: Budget
+    ) -> Answer:
         """Fit the model with its zeros softened, then ascend from a feasible assignment near each fit.
 
         If none is found there is no bound, and the softened model's value stands as the estimate.
         """
         from ..simplify.feasibility import Constraints  # loads the SAT solver
 
-        tables = model.tables
-        least = np.minimum.reduceat(
-            np.where(tables.values > -np.inf, tables.values, np.inf), tables.starts[:-1]
-        )
-        soft = ProductFit(
-            tables._replace(values=np.maximum(tables.values, least[owners_of(tables.starts)] - _PENALTY))
-        )
-        fits = [fit.ascend(starts[0].copy(), self, budget)] if fit.value(starts[0]) > -math.inf else []
+        fits = [fit.ascend(start(0), self, budget)] if fit.value(start(0)) > -math.inf else []
         half = replace(self, max_iterations=self.max_iterations // 2, tolerance=max(self.tolerance, 1e-3))
-        guides = budget.map(lambda marginals: soft.ascend(marginals, half, budget), starts)
-        constraints = Constraints(tables)
+        guides, constraints = (
+            half._climb(ProductFit(_softened(tables)).ascend, start, budget),
+            Constraints(tables),
+        )
         search = budget if math.isfinite(budget.deadline) else budget.within(_SEARCH_SECONDS)
         for _, marginals, guided in guides:
-            if (states := constraints.find(marginals, search)) is None:
+            if (fits and search.expired) or (states := constraints.find(marginals, search)) is None:
                 break
             certain = np.zeros(len(marginals))
             certain[fit.first_state[:-1] + states] = 1.0
@@ -106,8 +106,20 @@ class MeanField(Schedule, Refiner):
         if constraints.contradictory:
             return Answer.exactly(-math.inf, method="mean-field")
         if fits:
-            return _best(fits)
-        return replace(_best(guides), lower=-math.inf, converged=False, stop_reason=search.stop_reason)
+            return self._best(fits, budget)
+        return replace(
+            self._best(guides, budget), lower=-math.inf, converged=False, stop_reason=search.stop_reason
+        )
+
+    def _best(self, fits: list[_Fit], budget: Budget) -> Answer:
+        value, marginals, outcome = max(fits, key=lambda fit: fit[0] + 1e-13 * abs(fit[0]) * fit[2].converged)
+        summary = overall(outcome, [fit[2] for fit in fits], self.restarts, budget).fields()
+        return Answer(log_z=value, lower=value, marginals=marginals, method="mean-field", **summary)
+
+
+def _softened(tables: Tables) -> Tables:
+    least = np.minimum.reduceat(np.where(tables.values > -np.inf, tables.values, np.inf), tables.starts[:-1])
+    return tables._replace(values=np.maximum(tables.values, least[owners_of(tables.starts)] - _PENALTY))
 
 
 def _normalised(marginals: Floats | None, first_state: Integers) -> Floats:
@@ -118,12 +130,6 @@ def _normalised(marginals: Floats | None, first_state: Integers) -> Floats:
     marginals = marginals + np.repeat(np.add.reduceat(marginals, first_state[:-1]) == 0, sizes)
     scaled: Floats = marginals / np.repeat(np.add.reduceat(marginals, first_state[:-1]), sizes)
     return scaled
-
-
-def _best(fits: list[_Fit]) -> Answer:
-    value, marginals, outcome = max(fits, key=lambda fit: fit[0] + 1e-13 * abs(fit[0]) * fit[2].converged)
-    summary = overall(outcome, [fit[2] for fit in fits]).fields()
-    return Answer(log_z=value, lower=value, marginals=marginals, method="mean-field", **summary)
 
 
 def mean_field(

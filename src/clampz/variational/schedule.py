@@ -9,7 +9,7 @@ import math
 import numbers
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -21,6 +21,7 @@ FROZEN = 1.0  #: The damping of a lane that has stopped.
 _REVIEW_EVERY = 50  # sweeps
 _DAMPING_WHEN_STALLED = 0.5
 _UPDATES_IN_A_SLICE = 2_000_000
+_Run = TypeVar("_Run")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,7 +30,8 @@ class Schedule:
 
     tolerance: float = 1e-9
     max_iterations: int = 1000
-    damping: float | None = None  #: The share of the old message kept; None is 0 until progress stalls.
+    damping: float | None = None  #: The share of the old message kept. None chooses by progress.
+    damping_at_first: ClassVar[float] = 0.0
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "tolerance", amount("tolerance", self.tolerance))
@@ -83,7 +85,8 @@ def iterate(
 
     `advance(lanes, sweeps)` makes up to that many sweeps, each of about `updates` updates.
     """
-    lanes, done = Lanes.fresh(count, schedule.damping or 0.0), 0
+    lanes = Lanes.fresh(count, schedule.damping_at_first if schedule.damping is None else schedule.damping)
+    done = 0
     reviewed, longest = lanes.residuals.copy(), max(1, _UPDATES_IN_A_SLICE // max(1, updates))
     while done < schedule.max_iterations and lanes.damping.min() < FROZEN and not budget.expired:
         step = min(longest, _REVIEW_EVERY - done % _REVIEW_EVERY, schedule.max_iterations - done)
@@ -114,7 +117,14 @@ def iterate_one(sweep: Callable[[float], float], schedule: Schedule, budget: Bud
     return iterate(advance, 1, _UPDATES_IN_A_SLICE, schedule, budget)[0]
 
 
-def overall(kept: Outcome, outcomes: list[Outcome]) -> Outcome:
-    """How a set of restarts ended: as the kept run did, unless the clock cut another short."""
-    reason = next((outcome for outcome in outcomes if outcome.was_cut), kept).stop_reason
+def from_each_start(run: Callable[[int], _Run], restarts: int, budget: Budget) -> list[_Run]:
+    """The first run, and the restarts that begin before time ends, on the budget's threads."""
+    runs = budget.map(lambda number: None if number and budget.expired else run(number), range(restarts + 1))
+    return [each for each in runs if each is not None]
+
+
+def overall(kept: Outcome, outcomes: list[Outcome], restarts: int, budget: Budget) -> Outcome:
+    """How a set of runs ended: as the kept one did, unless the clock cut another short or skipped it."""
+    is_whole = len(outcomes) > restarts and not any(outcome.was_cut for outcome in outcomes)
+    reason = kept.stop_reason if is_whole else budget.stop_reason
     return Outcome(max(outcome.sweeps for outcome in outcomes), reason, kept.residual)

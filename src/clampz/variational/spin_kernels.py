@@ -144,20 +144,19 @@ def sweep_logs(
     count: int,
     tolerance: float,
 ) -> None:
-    """Sweeps in logs, where each message counts in its node's belief with the edge's weight."""
+    """Sweeps in logs, where each message counts in its node's belief with the edge's weight.
+
+    Under weights an edge's two messages feed each other, so they are updated in turn.
+    """
     for lane in range(len(damping)):
         for _ in range(count if damping[lane] < FROZEN else 0):
             change, share = 0.0, 1 - damping[lane]
-            for edge in range(len(strengths)):
-                first, second = ends[2 * edge], ends[2 * edge + 1]
-                into_left, into_right = messages[2 * edge, lane], messages[2 * edge + 1, lane]
-                left_step = log_message(beliefs[second, lane] - into_right, strengths[edge]) - into_left
-                right_step = log_message(beliefs[first, lane] - into_left, strengths[edge]) - into_right
-                messages[2 * edge, lane] += share * left_step
-                messages[2 * edge + 1, lane] += share * right_step
-                beliefs[first, lane] += share * weights[edge] * left_step
-                beliefs[second, lane] += share * weights[edge] * right_step
-                change = _larger(_larger(abs(left_step), abs(right_step)), change)
+            for slot in range(len(ends)):
+                cavity = beliefs[ends[slot ^ 1], lane] - messages[slot ^ 1, lane]
+                step = log_message(cavity, strengths[slot >> 1]) - messages[slot, lane]
+                messages[slot, lane] += share * step
+                beliefs[ends[slot], lane] += share * weights[slot >> 1] * step
+                change = _larger(abs(step), change)
             sweeps[lane] += 1
             residuals[lane] = change
             if change <= tolerance:

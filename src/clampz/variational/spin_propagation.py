@@ -21,7 +21,7 @@ from .schedule import Lanes, Outcome, Schedule, iterate
 from .spin_kernels import lean, pass_along, sweep_lanes, sweep_logs, sweep_runs
 
 _LARGEST_LOG = 690.0  # of a float, with room for a few sums
-_LANES = 32
+_LANES, _VECTOR = 32, 8  # the most that one thread takes, and a register's worth
 _FEW_EDGES = 2048  # below this, even a few runs go side by side
 _MANY_EDGES = 1 << 17  # above this, each run has all the threads
 
@@ -31,6 +31,7 @@ class Start(NamedTuple):
     #: Gives the first messages, of shape (edges, 2); or log-odds for them to lean to; or None.
     guess: Callable[[], Floats | None] = lambda: None
     keeps_messages: bool = True
+    is_optional: bool = False  #: Whether to skip it once time has ended.
 
 
 class Run(NamedTuple):
@@ -77,15 +78,17 @@ class SpinGraph:
 
     def propagate(
         self, starts: Sequence[Start], schedule: Schedule, budget: Budget, patience: float = math.inf
-    ) -> list[Run]:
-        """One run from each start."""
+    ) -> list[Run | None]:
+        """One run from each start that is not skipped."""
         edges = len(self._ends) // 2
         in_lanes = edges < _FEW_EDGES or (edges <= _MANY_EDGES and len(starts) >= _LANES // 2)
 
-        def run(group: Sequence[Start]) -> list[Run]:
+        def run(group: Sequence[Start]) -> Sequence[Run | None]:
+            if budget.expired and all(start.is_optional for start in group):
+                return [None] * len(group)
             return self._run(group, in_lanes, schedule, budget, patience)
 
-        width = _LANES if in_lanes else 1
+        width = min(_LANES, _VECTOR * math.ceil(len(starts) / _VECTOR / budget.threads)) if in_lanes else 1
         groups = [starts[first : first + width] for first in range(0, len(starts), width)]
         return list(chain.from_iterable(map(run, groups) if self._rounds else budget.map(run, groups)))
 

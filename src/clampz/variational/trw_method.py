@@ -18,7 +18,7 @@ from ..errors import InputError
 from ..graph.forests import Forests, cover_with_forests, strip_leaves
 from ..models import IsingModel, Model
 from ..result import Result
-from .bethe_method import Bethe
+from .bethe_method import Bethe, in_one_pass
 from .bethe_spins import beliefs_of
 from .bethe_tables import table_beliefs
 from .factor_propagation import TableGraph
@@ -43,6 +43,8 @@ class Reweighting(NamedTuple):
 class TreeReweighted(Schedule, Refiner):
     """`trw` with its options set."""
 
+    damping_at_first = 1 / 3  # reweighted messages overshoot on all but weak couplings
+
     def refine(self, branches: Sequence[Branch], budget: Budget) -> list[Answer]:
         return budget.map(lambda branch: self._solve(branch, budget), branches)
 
@@ -54,13 +56,8 @@ class TreeReweighted(Schedule, Refiner):
         keys, state = branch.edge_keys(edges), branch.state
         forests = _inherited(state, keys) or _new_forests(model, edges, budget)
         if forests is None:
-            unsolved = Bethe(restarts=0, max_iterations=0, optimizer="belief-propagation").refine(
-                [branch], budget
-            )
-            upper, outcome = crude_upper(model), Outcome(0, budget.stop_reason)
-            return replace(
-                unsolved[0], log_z=upper, lower=-np.inf, upper=upper, method="trw", **outcome.fields()
-            )
+            answer = in_one_pass(branch, budget)
+            return replace(answer, log_z=answer.upper, lower=-np.inf, method="trw")
         weights = forests.edge_weights(len(edges))
         propagate = self._on_spins if isinstance(model, IsingModel) else self._on_tables
         earlier = state.messages if isinstance(state, Reweighting) else state
@@ -78,6 +75,7 @@ class TreeReweighted(Schedule, Refiner):
         model = spins_of(branch)
         graph, guess = SpinGraph(model, weights), starting_guess(branch, earlier)
         run = graph.propagate([Start(model.fields, lambda: guess)], self, budget)[0]
+        assert run is not None
         assert run.messages is not None
         given = guess if guess is not None and guess.ndim == 2 else np.zeros_like(run.messages)
         first, last = (np.multiply.outer(odds, [-0.5, 0.5]).reshape(-1) for odds in (given, run.messages))
@@ -140,7 +138,8 @@ def trw(
     """The tree-reweighted upper bound on log Z, and its marginals, for a pairwise model.
 
     `log_z` and `upper` are the average log Z of forests whose tables average to the model's. By convexity
-    that is at least log Z, converged or not. It is exact on a forest. The options are those of `bethe`.
+    that is at least log Z, converged or not. It is exact on a forest. The options are those of `bethe`,
+    except that damping starts at a third.
     """
     budget = Budget.start(time_limit=time_limit, threads=threads, seed=seed)
     refiner = TreeReweighted(tolerance=tolerance, max_iterations=max_iterations, damping=damping)

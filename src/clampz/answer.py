@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -132,3 +132,19 @@ def probability_bounds(least: Floats, others_most: Floats, most: Floats, others_
         low = np.where(others_most == -math.inf, 1.0, 1 / (1 + np.exp(others_most - least)))
         high = np.where(most == -math.inf, 0.0, 1 / (1 + np.exp(others_least - most)))
     return np.stack([np.minimum(low, high), np.maximum(low, high)], axis=1)
+
+
+def tightened(answer: Answer, *others: Answer) -> Answer:
+    """The first answer's estimates, moved within the tightest bounds that any of these has."""
+    for exact in (each for each in (answer, *others) if each.impossible):
+        return exact
+    upper = min(each.upper for each in (answer, *others))
+    lower = min(upper, max(each.lower for each in (answer, *others)))  # they can cross by rounding
+    known = [each.marginal_bounds for each in (answer, *others) if each.marginal_bounds is not None]
+    bounds = None
+    if known:
+        bounds = np.stack([np.max(known, axis=0)[:, 0], np.min(known, axis=0)[:, 1]], axis=1)
+        bounds.sort(axis=1)
+    return replace(
+        answer, log_z=min(max(answer.log_z, lower), upper), lower=lower, upper=upper, marginal_bounds=bounds
+    )

@@ -149,6 +149,13 @@ def catching_interrupts() -> Iterator[None]:
         _interrupt.clear()
 
 
+def interrupt() -> None:
+    """Act as Ctrl-C would: expire the budgets if `catching_interrupts` is in force, or else raise."""
+    if threading.current_thread() is not threading.main_thread():
+        raise KeyboardInterrupt
+    signal.raise_signal(signal.SIGINT)
+
+
 def whole(name: str, value: object, least: int = 0) -> int:
     """Check that an option is a whole number of at least `least`."""
     if not isinstance(value, numbers.Integral) or int(value) < least:

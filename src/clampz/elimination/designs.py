@@ -3,10 +3,9 @@
 from dataclasses import dataclass, replace
 from enum import Enum
 
-import numpy as np
-
 from .._arrays import Integers
 from ..models import Tables
+from .orders import restricted_order
 from .passes import Passes
 from .split_plan import Rules, plan_splits
 from .work import Work
@@ -33,10 +32,7 @@ class Design:
 
     def restricted(self, variables: Integers) -> "Design":
         """The design for the sub-model on these variables."""
-        renamed = np.full(len(self.order), -1)
-        renamed[variables] = np.arange(len(variables))
-        order = renamed[self.order]
-        return replace(self, order=order[order >= 0])
+        return replace(self, order=restricted_order(self.order, variables))
 
     def build(self, tables: Tables, bits: int, memory: float) -> Work[Passes | None]:
         """Passes whose buckets have at most 2^bits entries, or None if they do not fit the memory."""

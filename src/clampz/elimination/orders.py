@@ -100,3 +100,10 @@ class OrderSearch:
         if variant == 0 and self.best is not None:
             return self.best.order
         return self._greedy(variant, math.inf, 24)
+
+
+def restricted_order(order: Integers, variables: Integers) -> Integers:
+    """The order for the sub-model on these variables, in its numbering."""
+    renamed = np.full(len(order), -1)
+    renamed[variables] = np.arange(len(variables))
+    return renamed[order][renamed[order] >= 0]

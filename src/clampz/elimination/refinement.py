@@ -22,6 +22,7 @@ from .estimates import Estimate, blend
 from .loose import loose_bounds
 from .orders import OrderSearch
 from .passes import Cost, Passes
+from .recipes import Recipe
 from .rounds import middle_pass, settle_middle
 from .sides import Findings, Side
 from .splits import LOWER
@@ -286,6 +287,22 @@ class Refinement:
         while more < _MAX_BITS and passes * cost.seconds(more + 1) < seconds:
             more += 1
         return bits + more
+
+    def recipe(self, seconds: float) -> Recipe | None:
+        """The best designs, at a size where a round on each side takes at most `seconds`."""
+        if len(self.best) < 2:
+            return None
+        upper, lower, seen = self.best[True], self.best[False], self.seen
+        bits = max(upper.bits, lower.bits)
+        while (
+            bits > 1 and 12 * sum(entry.cost.seconds(bits - entry.bits) for entry in (upper, lower)) > seconds
+        ):
+            bits -= 1
+        if bits < min(upper.bits, lower.bits) - 4:  # the branches would never catch up with the root
+            return None
+        return Recipe(
+            upper.design, lower.design, bits, self._lower.with_factors, seen.anchor, seen.upper_beliefs
+        )
 
     def settled_passes(self, seconds: float) -> Work[Passes | None]:
         """The lower side's best design with a settled guide, at a size whose pass takes `seconds` at most."""

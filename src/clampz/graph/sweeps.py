@@ -13,9 +13,18 @@ from .adjacency import Adjacency
 
 def sweep_order(graph: Adjacency, roots: Integers, hops: int = 2, walk: bool = True) -> Integers:
     """Sweep each component from its first node in `roots`, after `hops` moves to a farthest node."""
-    order, *scratch = np.zeros((4, graph.node_count), np.int64)
-    _sweep(graph, roots, hops, walk, order, *scratch)
+    order, queue, levels, stack = np.zeros((4, graph.node_count), np.int64)
+    _sweep(graph, roots, hops, walk, order, queue, levels, stack)
     return order
+
+
+def component_labels(graph: Adjacency) -> Integers:
+    """Each node's component, counted from 0. A sweep enters each component at its only node of level 1."""
+    order, queue, levels, stack = np.zeros((4, graph.node_count), np.int64)
+    _sweep(graph, np.arange(graph.node_count), 0, False, order, queue, levels, stack)
+    levels[order] = np.cumsum(levels[order] == 1) - 1
+    labels: Integers = levels
+    return labels
 
 
 @lean_kernel

@@ -1,0 +1,178 @@
+"""Best-first clamping: split the branch that holds the most gap, for as long as there is time.
+
+A node is a connected simple model. Clamping one of its variables gives a branch for each state, and
+a branch falls into parts, which are nodes again; equal models share one node. Bounds add over
+branches and multiply over parts, and a node keeps its own where they are tighter. So every node's
+bounds hold at every moment and only tighten, and a search that runs out of nodes is exact.
+"""
+
+import hashlib
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Protocol
+
+import numpy as np
+
+from .._arrays import Integers
+from ..answer import Answer, add_branches, log_sum, tightened
+from ..budget import Budget
+from ..models import Model
+from ..simplify.components import Part, multiply_parts, split_components
+from ..simplify.reduction import Reduction, simplify
+from ..simplify.running import empty_answer
+
+_TRIAL_DEPTH, _TRIALS = 3, 3  # near the root a clamp is chosen by trying several
+_BYTES_PER_NODE, _BYTES_PER_ENTRY = 8000, 100
+
+
+class Start(Protocol):
+    """The `state` of an answer that is not exact: what its method hands down to the branches."""
+
+    @property
+    def candidates(self) -> Sequence[int]:
+        """Variables worth clamping, best first."""
+
+    def restricted(self, reduction: Reduction, part: Part) -> "Start":
+        """The same for one part of a branch."""
+
+
+Bound = Callable[[Model, Start, Budget], Answer]
+
+
+@dataclass(eq=False)
+class _Node:
+    model: Model
+    answer: Answer
+    lower: float
+    upper: float
+    variable: int = -1
+    branches: list["_Branch"] = field(default_factory=list)
+    is_stale: bool = False  #: Whether `answer` lags behind the branches.
+
+    def refresh(self) -> None:
+        self.upper = min(self.upper, log_sum(branch.upper for branch in self.branches))
+        self.lower = max(self.lower, log_sum(branch.lower for branch in self.branches))
+        self.is_stale = True
+        if (
+            all(node.answer.exact for branch in self.branches for node in branch.nodes)
+            or self.upper == -math.inf
+        ):
+            self.mix()
+            self.branches = []
+
+    def mix(self) -> None:
+        total = add_branches([branch.answer() for branch in self.branches])
+        total = replace(total, clamped=tuple(dict.fromkeys([self.variable, *total.clamped])))
+        self.answer = (
+            total if total.exact else tightened(total, Answer(log_z=0.0, lower=self.lower, upper=self.upper))
+        )
+        self.lower, self.upper, self.is_stale = self.answer.lower, self.answer.upper, False
+
+
+@dataclass(eq=False)
+class _Branch:
+    reduction: Reduction
+    parts: list[Part]
+    nodes: list[_Node]
+
+    @property
+    def lower(self) -> float:
+        return self._offset + sum(node.lower for node in self.nodes)
+
+    @property
+    def upper(self) -> float:
+        return self._offset + sum(node.upper for node in self.nodes)
+
+    @property
+    def _offset(self) -> float:
+        return -math.inf if self.reduction.impossible else self.reduction.model.offset
+
+    @property
+    def open_nodes(self) -> list[_Node]:
+        return [] if self.upper == -math.inf else [node for node in self.nodes if not node.answer.exact]
+
+    def answer(self) -> Answer:
+        model = self.reduction.model
+        if not self.parts:
+            return self.reduction.lift(replace(empty_answer(model), marginal_bounds=np.zeros((0, 2))))
+        return self.reduction.lift(multiply_parts(model, self.parts, [node.answer for node in self.nodes]))
+
+
+class Search:
+    """`by_mass` opens the branches of most weight however tight they are, as marginal bounds need."""
+
+    def __init__(
+        self, model: Model, root: Answer, bound: Bound, *, track_factors: bool, by_mass: bool
+    ) -> None:
+        self._root, self._bound = _Node(model, root, root.lower, root.upper), bound
+        self._track_factors, self._floor = track_factors, 1.0 if by_mass else 1e-12
+        self._known: dict[bytes, _Node] = {}
+        self.bytes = 0  #: Held by the nodes, roughly.
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        return self._root.lower, self._root.upper
+
+    @property
+    def is_exact(self) -> bool:
+        return self._root.answer.exact
+
+    def answer(self) -> Answer:
+        stack = [self._root]
+        while stack:  # children first, with no recursion since a path can be as long as the model
+            stale = [node for branch in stack[-1].branches for node in branch.nodes if node.is_stale]
+            if stale and stack[-1].is_stale:
+                stack += stale
+            elif (node := stack.pop()).is_stale:
+                node.mix()
+        return self._root.answer
+
+    def expand(self, budget: Budget) -> None:
+        """Clamp one variable in one branch."""
+        path = [self._root]
+        while branches := [branch for branch in path[-1].branches if branch.open_nodes]:
+            nodes = max(branches, key=self._urgency).open_nodes
+            path.append(max(nodes, key=lambda node: node.upper - node.lower))
+        leaf = path[-1]
+        if not leaf.branches:
+            variables = leaf.answer.state.candidates[: _TRIALS if len(path) <= _TRIAL_DEPTH else 1]
+            trials = [(variable, self._branches(leaf, variable, budget)) for variable in variables]
+            leaf.variable, leaf.branches = min(trials, key=lambda trial: _looseness(trial[1]))
+        for node in reversed(path):
+            node.refresh()
+
+    def _urgency(self, branch: _Branch) -> float:
+        return branch.upper + math.log(self._floor - math.expm1(min(0.0, branch.lower - branch.upper)))
+
+    def _branches(self, node: _Node, variable: int, budget: Budget) -> list[_Branch]:
+        branches, fresh = [], {}
+        for state in range(node.model.cardinalities[variable]):
+            reduction = simplify(node.model.clamp({variable: state}), track_factors=self._track_factors)
+            parts = split_components(reduction.model) if len(reduction.variables) else []
+            keys = [_digest(part.model) for part in parts]
+            for key, part in zip(keys, parts, strict=True):
+                if key not in self._known:
+                    fresh[key] = part.model, node.answer.state.restricted(reduction, part)
+            branches.append((reduction, parts, keys))
+            self.bytes += _BYTES_PER_NODE + _BYTES_PER_ENTRY * len(reduction.model.tables.values)
+        answers = budget.map(lambda job: self._bound(*job, budget), fresh.values())
+        for (key, (model, _)), answer in zip(fresh.items(), answers, strict=True):
+            self._known[key] = _Node(model, answer, answer.lower, answer.upper)
+        return [
+            _Branch(reduction, parts, [self._known[key] for key in keys])
+            for reduction, parts, keys in branches
+        ]
+
+
+def _looseness(branches: list[_Branch]) -> tuple[float, float]:
+    upper, lower = (log_sum(getattr(branch, side) for branch in branches) for side in ("upper", "lower"))
+    return 0.0 if upper == -math.inf else upper - lower, upper
+
+
+def _digest(model: Model) -> bytes:
+    tables, digest = model.tables, hashlib.blake2b(digest_size=20)
+    arrays: list[Integers] = [np.array([len(tables.cardinalities), tables.factor_count]), *tables[:3]]
+    for array in (*arrays, tables.values):
+        digest.update(array.tobytes())
+    return digest.digest()

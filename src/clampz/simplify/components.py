@@ -1,0 +1,85 @@
+"""Disconnected parts of a simple model. Z is the product of theirs, so bounds on log Z add."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from .._arrays import Floats, Integers, positions_of, starts_of
+from ..answer import Answer, combined_error, run_summary
+from ..graph.adjacency import Adjacency
+from ..graph.sweeps import component_labels
+from ..models import FactorGraph, IsingModel, Model, Tables
+
+_MAX_PARTS = 64
+_SMALL = 8  # variables
+
+
+@dataclass(frozen=True)
+class Part:
+    model: Model  #: Simple, with no offset.
+    variables: Integers
+    entries: Integers  #: Where its table entries lie among the whole model's, the unary ones first.
+
+
+def split_components(model: Model) -> list[Part]:
+    """The parts, smallest first. Trees and tiny components, which cost little, share one part."""
+    tables, count = model.tables, len(model.cardinalities)
+    labels = component_labels(Adjacency.of_scopes(count, tables.scope_starts, tables.scopes))
+    owners = labels[tables.scopes[tables.scope_starts[:-1]]]
+    sizes, links = np.bincount(labels), np.bincount(owners, tables.arities - 1)
+    apart = np.flatnonzero((sizes > _SMALL) & (links >= sizes))
+    apart = apart[np.argsort(sizes[apart], kind="stable")][-_MAX_PARTS:]
+    groups = np.zeros(len(sizes), np.int64)
+    groups[apart] = np.arange(1, len(apart) + 1)
+    return [_part(model, np.flatnonzero(groups[owners] == group)) for group in np.unique(groups)]
+
+
+def _part(model: Model, factors: Integers) -> Part:
+    tables, count = model.tables, len(model.cardinalities)
+    variables, renamed = factors[factors < count], np.empty(count, np.int64)
+    renamed[variables] = np.arange(len(variables))
+    entries = positions_of(tables.starts, factors)
+    if isinstance(model, IsingModel):
+        edges = factors[len(variables) :] - count
+        spins = IsingModel._trusted(
+            model.fields[variables], renamed[model.edges[edges]], model.couplings[edges], 0.0
+        )
+        return Part(spins, variables, entries)
+    scopes = renamed[tables.scopes[positions_of(tables.scope_starts, factors)]]
+    own = Tables.build(
+        tables.cardinalities[variables], tables.arities[factors], scopes, tables.values[entries]
+    )
+    return Part(FactorGraph._trusted(own), variables, entries)
+
+
+def multiply_parts(model: Model, parts: Sequence[Part], answers: Sequence[Answer]) -> Answer:
+    """The answer for the whole model, from one for each of its parts."""
+    answers = [
+        replace(answer, clamped=tuple(part.variables[list(answer.clamped)].tolist()))
+        for part, answer in zip(parts, answers, strict=True)
+    ]
+    summary = run_summary(answers)
+    if any(answer.impossible for answer in answers):
+        return Answer.exactly(-np.inf, method=summary["method"], clamped=summary["clamped"])
+    states = int(starts_of(model.cardinalities)[-1])
+
+    def gathered(name: str, length: int) -> Floats | None:
+        pieces = [getattr(answer, name) for answer in answers]
+        if any(piece is None for piece in pieces):
+            return None
+        whole = np.empty((length, *pieces[0].shape[1:]))
+        for part, piece in zip(parts, pieces, strict=True):
+            whole[part.entries[: len(piece)]] = piece
+        return whole
+
+    return Answer(
+        log_z=model.offset + sum(answer.log_z for answer in answers),
+        lower=model.offset + sum(answer.lower for answer in answers),
+        upper=model.offset + sum(answer.upper for answer in answers),
+        standard_error=combined_error([answer.standard_error for answer in answers], [1.0] * len(answers)),
+        marginals=gathered("marginals", states),
+        marginal_bounds=gathered("marginal_bounds", states),
+        factor_marginals=gathered("factor_marginals", len(model.tables.values)),
+        **summary,
+    )

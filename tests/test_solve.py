@@ -1,0 +1,223 @@
+import math
+import signal
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from oracles import assert_brackets, enumerate_model, random_factor_graph, random_ising, random_tree
+from scipy.special import gammaln, logsumexp
+
+import clampz as cz
+from clampz.budget import Budget
+
+
+def glass(shape, scale, seed=0, periodic=False):
+    generator = np.random.default_rng(seed)
+    edges, count = cz.lattice(shape, periodic=periodic), math.prod(shape)
+    renumbered = generator.permutation(count)[edges]
+    return cz.IsingModel(
+        generator.uniform(-1, 1, count), renumbered, generator.uniform(-scale, scale, len(edges))
+    )
+
+
+def assert_marginals_bracketed(result, marginals):
+    low, high = np.moveaxis(result.marginal_bounds, 2, 0)
+    assert (low <= marginals + 1e-9).all()
+    assert (marginals <= high + 1e-9).all()
+    assert (low <= result.marginals + 1e-12).all()
+    assert (result.marginals <= high + 1e-12).all()
+
+
+@pytest.fixture
+def stop_after(monkeypatch):
+    """Make the time run out at a chosen look at the clock, so that each stop can be repeated."""
+    left = [math.inf]
+
+    def remaining(budget):
+        left[0] -= 1
+        return max(0.0, budget.deadline - budget.began) if left[0] > 0 else 0.0
+
+    monkeypatch.setattr(Budget, "remaining", property(remaining))
+    return lambda looks: left.__setitem__(0, looks)
+
+
+@pytest.mark.parametrize("make", [random_ising, random_factor_graph])
+def test_small_models_are_exact(make):
+    for seed in range(60):
+        model = make(seed)
+        truth, result = enumerate_model(model), cz.solve(model, marginal_bounds=True)
+        assert result.exact
+        assert_brackets(result, truth.log_z)
+        if not result.impossible:
+            np.testing.assert_allclose(result.marginals, truth.marginals, atol=1e-9)
+            np.testing.assert_allclose(result.marginal_bounds[..., 0], truth.marginals, atol=1e-9)
+
+
+@pytest.mark.parametrize("make", [random_ising, random_factor_graph])
+@pytest.mark.parametrize("exact_routes", [True, False])
+def test_bounds_hold_wherever_the_search_stops(make, exact_routes, stop_after, monkeypatch):
+    if not exact_routes:
+        monkeypatch.setattr("clampz.planning.anytime.route_within", lambda *_: None)
+    generator, inexact = np.random.default_rng(0), 0
+    for seed in range(500):
+        model = make(seed, count=int(generator.integers(5, 11 if make is random_ising else 8)))
+        truth = enumerate_model(model)
+        stop_after(int(math.exp(generator.uniform(0, 6.5))))
+        width = int(generator.integers(1, 5))
+        result = cz.solve(model, time_limit=0.3, max_width=width, threads=1, marginal_bounds=seed % 2 == 0)
+        assert_brackets(result, truth.log_z)
+        assert result.lower <= result.log_z <= result.upper
+        inexact += not result.exact
+        if seed % 2 == 0 and truth.log_z > -np.inf:
+            assert_marginals_bracketed(result, truth.marginals)
+    assert inexact > 100
+
+
+@pytest.mark.parametrize("make", [random_ising, random_factor_graph])
+def test_clamping_ends_exact(make, monkeypatch):
+    monkeypatch.setattr("clampz.planning.anytime.route_within", lambda *_: None)
+    clamped = 0
+    for seed in range(20):
+        model = make(seed, count=6)
+        truth = enumerate_model(model)
+        result = cz.solve(model, time_limit=1, max_width=2, gap=0, factor_marginals=True, threads=1)
+        assert_brackets(result, truth.log_z)
+        if result.exact and not result.impossible:
+            clamped += bool(result.clamped)
+            np.testing.assert_allclose(result.marginals, truth.marginals, atol=1e-9)
+            for ours, true in zip(result.factor_marginals, truth.factor_marginals, strict=True):
+                np.testing.assert_allclose(ours, true, atol=1e-9)
+    assert clamped >= 5
+
+
+def test_a_few_clamps_make_a_model_fit():
+    model = glass((12, 12), 1)
+    exact, result = cz.exact(model), cz.solve(model, max_width=10, time_limit=100)
+    assert result.exact
+    assert result.clamped
+    assert result.log_z == pytest.approx(exact.log_z, rel=1e-12)
+    np.testing.assert_allclose(result.marginals, exact.marginals, atol=1e-10)
+
+
+@pytest.mark.parametrize(("count", "hub"), [(100_000, False), (2001, True)])
+def test_trees_of_any_size_are_exact(count, hub):
+    model, log_z = random_tree(count, 250, seed=0, hub=hub)
+    result = cz.solve(model, max_width=1)
+    assert result.exact
+    assert_brackets(result, log_z)
+
+
+def test_components_are_solved_apart():
+    first, second = random_ising(1, 12, 1.0), random_ising(2, 12, 1.0)
+    edges = np.concatenate([first.edges, second.edges + 12])
+    both = cz.IsingModel(
+        np.r_[first.fields, second.fields, 0.5], edges, np.r_[first.couplings, second.couplings]
+    )
+    parts = [cz.IsingModel(part.fields, part.edges, part.couplings) for part in (first, second)]
+    result = cz.solve(both, max_width=6, time_limit=100)
+    assert result.exact
+    assert_brackets(result, sum(enumerate_model(part).log_z for part in parts) + math.log(2 * math.cosh(0.5)))
+
+
+def test_the_same_seed_gives_the_same_answer_on_any_threads():
+    model = glass((30, 30), 2)
+    first, second = (cz.solve(model, gap=0.5, time_limit=200, threads=threads) for threads in (1, 2))
+    assert first.stop_reason == "gap"
+    assert (first.lower, first.log_z, first.upper) == (second.lower, second.log_z, second.upper)
+    np.testing.assert_array_equal(first.marginals, second.marginals)
+
+
+def test_bounds_only_tighten_and_the_callback_sees_them():
+    seen = []
+    result = cz.solve(glass((30, 30), 2), gap=0.5, time_limit=200, callback=seen.append)
+    assert len(seen) > 2
+    assert seen[-1] is result
+    _, lowers, estimates, uppers = np.array(result.history).T
+    assert (np.diff(lowers) >= 0).all()
+    assert (np.diff(uppers) <= 0).all()
+    assert ((lowers <= estimates) & (estimates <= uppers)).all()
+
+
+def raise_interrupt():
+    raise KeyboardInterrupt
+
+
+@pytest.mark.parametrize("press", [lambda: signal.raise_signal(signal.SIGINT), raise_interrupt])
+def test_ctrl_c_returns_the_best_so_far(press):
+    model, pressed = glass((16, 16), 2), []
+
+    def callback(result):
+        if result.gap < 20 and not pressed:
+            pressed.append(True)
+            press()
+
+    result = cz.solve(model, max_width=6, time_limit=200, callback=callback)
+    assert result.stop_reason == "interrupted"
+    assert result.gap < 20
+    assert_brackets(result, cz.exact(model).log_z)
+
+
+def test_curie_weiss_keeps_both_modes():
+    count, coupling, field = 200, 1.5 / 200, 0.002
+    ups = np.arange(count + 1)
+    total = 2 * ups - count
+    scores = gammaln(count + 1) - gammaln(ups + 1) - gammaln(count - ups + 1)
+    scores += coupling * (total**2 - count) / 2 + field * total
+    edges = np.stack(np.triu_indices(count, 1), axis=1)
+    result = cz.solve(
+        cz.IsingModel(np.full(count, field), edges, np.full(len(edges), coupling)), time_limit=6
+    )
+    assert_brackets(result, logsumexp(scores))
+    assert abs(result.marginals[:, 1] - np.exp(scores - logsumexp(scores)) @ ups / count).max() < 0.1
+
+
+def kac_ward(side, couplings, edges):
+    """log Z of a field-free planar grid, as a determinant over directed edges."""
+    directed, weights = np.concatenate([edges, edges[:, ::-1]]), np.tanh(np.tile(couplings, 2))
+    points = np.arange(side * side) // side + 1j * (np.arange(side * side) % side)
+    steps = points[directed[:, 1]] - points[directed[:, 0]]
+    follows = (directed[:, 1, None] == directed[:, 0]) & (directed[:, 0, None] != directed[:, 1])
+    turns = follows * np.exp(0.5j * np.angle(steps / steps[:, None])) * weights
+    determinant = np.linalg.slogdet(np.eye(len(directed)) - turns)[1]
+    return side * side * math.log(2) + np.log(np.cosh(couplings)).sum() + determinant / 2
+
+
+@pytest.mark.parametrize(("low", "high"), [(0.44, 0.44), (-1.5, 1.5)])
+def test_bounds_hold_against_kac_ward(low, high):
+    edges = cz.lattice((22, 22))
+    couplings = np.random.default_rng(0).uniform(low, high, len(edges))
+    result = cz.solve(cz.IsingModel(np.zeros(22 * 22), edges, couplings), max_width=11, gap=3, time_limit=200)
+    assert not result.exact
+    assert result.gap <= 3
+    assert_brackets(result, kac_ward(22, couplings, edges))
+
+
+class Lossy(ThreadPoolExecutor):
+    def submit(self, *arguments):
+        self.submit = lambda *_: ThreadPoolExecutor.submit(self, divmod, 1, 0)
+        return super().submit(*arguments)
+
+
+@pytest.mark.parametrize("executor", [ThreadPoolExecutor, Lossy])
+def test_an_executor_shares_the_work_and_may_lose_some(executor):
+    model = glass((12, 12), 2)
+    with executor(4) as pool:
+        result = cz.solve(model, max_width=10, time_limit=30, executor=pool)
+    assert result.exact
+    assert_brackets(result, cz.exact(model).log_z)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"time_limit": -1},
+        {"gap": math.nan},
+        {"memory": "lots"},
+        {"max_width": 1.5},
+        {"threads": 0},
+        {"callback": 3},
+    ],
+)
+def test_bad_options_are_named(options):
+    with pytest.raises(cz.InputError, match=next(iter(options))):
+        cz.solve(glass((2, 2), 1), **options)

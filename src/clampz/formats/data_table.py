@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import re
 from collections import Counter
 from collections.abc import Collection, Hashable, Sequence
 from typing import Any, NamedTuple
@@ -17,6 +18,8 @@ from .source import FilePath, naming, read_text
 MAX_CELLS = 100_000_000
 BLANKS = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "<na>", "?", "."})
 _USUAL_VALUES = frozenset({0, 1, -1, 2, "yes", "no", "y", "n", "true", "false"}) | BLANKS
+# A spreadsheet's #N/A or #DIV/0! opens a row of data, not a comment.
+_ERROR_CELL = re.compile(r"^#(N/A|[A-Z/0]+[!?])(?=[,;|\t]|$)", re.MULTILINE)
 _OPENING_ROWS, _SAMPLED_ROWS = 20, 200
 
 
@@ -61,7 +64,7 @@ def meaning(value: object) -> Hashable:
 def read_table(path: FilePath, known_labels: Collection[str] = ()) -> DataTable:
     """A row of nothing but distinct `known_labels` is taken for the header, whatever they look like."""
     with naming(path):
-        sheet = Sheet(read_text(path))
+        sheet = Sheet(_ERROR_CELL.sub(r'"\g<0>"', read_text(path)))
         if not sheet.lines:
             raise InputError("it holds no data")
         separator = _separator(sheet)
@@ -94,7 +97,7 @@ def read_pairs(path: FilePath, labels: Sequence[Hashable]) -> list[tuple[int, in
                 pairs.append((ends[0], ends[1]))
             elif pairs or ends != [None, None] or isinstance(meaning(names[0]), int):
                 raise InputError(f"line {line}: the data has no column {quoted(names[ends.index(None)])}")
-        if sheet.lines and not pairs:
+        if not pairs:
             raise InputError("no line names two columns of the data")
         return pairs
 
@@ -110,7 +113,7 @@ def _opening(rows: list[Row], known_labels: Collection[str]) -> tuple[int, Row |
     """The first row of data, and the header. Data is what repeats further down, or is spelt as usual."""
     sample = [[meaning(cell) for cell in cells] for _, cells in rows[:_SAMPLED_ROWS]]
     width = Counter(map(len, sample[::-1])).most_common(1)[0][0]
-    counts = Counter(itertools.chain.from_iterable(sample))
+    counts = Counter(itertools.chain.from_iterable(map(set, sample)))
     header: Row | None = None
     for at, values in enumerate(sample[:_OPENING_ROWS]):
         filled = [value for value in values if value != ""]

@@ -1,0 +1,214 @@
+"""`clampz sample`, `clampz map` and `clampz sweep`."""
+
+import csv
+import itertools
+import json
+import math
+import os
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import clampz
+
+from .._text import cell_text
+from ..formats.atomic import check_writable, writing_text
+from ..formats.source import STANDARD_STREAM, suffixes
+from .options import ModelSource, limit_options, model_options
+from .terminal import INTERRUPTED, announce_compiling, progress_bar, warn
+
+if TYPE_CHECKING:
+    from ..queries.best_assignment import BestAssignment
+    from ..queries.sampling import Samples
+    from ..queries.temperature import Sweep
+
+_CELLS_AT_ONCE = 1 << 20
+
+
+def check_output(output: str | None, endings: Sequence[str], *inputs: str | None) -> None:
+    """Fail before the work. No `endings` allows any name."""
+    if output is None:
+        return
+    if endings and suffixes(output)[0] not in [ending.lower() for ending in endings]:
+        raise click.UsageError(f"--output {output} must end in {' or '.join(endings)}")
+    check_writable(output)
+    if output != STANDARD_STREAM and os.path.realpath(output) in map(os.path.realpath, filter(None, inputs)):
+        raise click.UsageError(f"--output {output} would replace an input")
+
+
+def _write_table(output: str, header: Iterable[object], rows: Iterable[Iterable[object]]) -> None:
+    names, separator = list(map(cell_text, header)), "\t" if suffixes(output)[0] == ".tsv" else ","
+    # Unquoted, a first label such as #1 would read as a comment.
+    quoting: Any = csv.QUOTE_MINIMAL if names and names[0][:1].isalnum() else csv.QUOTE_ALL
+    with writing_text(output) as stream:
+        csv.writer(stream, delimiter=separator, lineterminator="\n", quoting=quoting).writerow(names)
+        csv.writer(stream, delimiter=separator, lineterminator="\n").writerows(rows)
+
+
+def _write_text(output: str, text: str) -> None:
+    with writing_text(output) as stream:
+        stream.write(text)
+
+
+def _json(result: "BestAssignment | Sweep") -> str:
+    return json.dumps(result.to_dict(), allow_nan=False)
+
+
+@click.command()
+@model_options
+@click.option(
+    "--count", type=click.IntRange(1), default=1000, show_default=True, metavar="N", help="Samples."
+)
+@click.option("--output", default=STANDARD_STREAM, metavar="FILE", help="A CSV file; by default, print.")
+@limit_options("time_limit", "memory", "max_width", "threads", "seed")
+def sample(source: ModelSource, count: int, output: str, **limits: Any) -> int:
+    """Draw samples: a header of labels, then one row of states for each.
+
+    They are exact and independent where elimination fits. Standard error says whether they are, and
+    gives the effective sample size if not.
+
+    \b
+    Example:
+      clampz sample grid.uai --count 5000 --output samples.csv
+    """
+    check_output(output, (), source.path, source.evidence)
+    model = source.read()
+    announce_compiling()
+    with progress_bar("sampling"):
+        samples = clampz.sample(model, count, **limits)
+    _write_table(output, samples.labels, _named_rows(samples))
+    warn(str(samples))
+    return INTERRUPTED if samples.stop_reason == "interrupted" else 0
+
+
+def _named_rows(samples: "Samples") -> Iterable[list[str]]:
+    import numpy as np
+
+    names = np.array([cell_text(name) for names in samples.state_names for name in names], object)
+    firsts = np.array([0, *itertools.accumulate(map(len, samples.state_names))])[:-1]
+    step = max(1, _CELLS_AT_ONCE // max(1, len(firsts)))
+    for first in range(0, len(samples.states), step):
+        yield from names[samples.states[first : first + step] + firsts].tolist()
+
+
+@click.command("map")
+@model_options
+@limit_options("time_limit", "memory", "max_width", "threads", "seed")
+@click.option("--json", "as_json", is_flag=True, help="Print the whole result as JSON.")
+@click.option("--output", metavar="FILE", help="Also write the result: .json, .csv, .MPE or .MAP.")
+def map_(source: ModelSource, as_json: bool, output: str | None, **limits: Any) -> int:
+    """Find the most probable assignment, and a proved bound on the best score.
+
+    \b
+    Examples:
+      clampz map grid.uai --json
+      clampz map G14.txt --weights cut --time 30 --output sides.csv
+    """
+    check_output(output, (".json", ".csv", ".MPE", ".MAP"), source.path, source.evidence)
+    model = source.read()
+    announce_compiling()
+    with progress_bar("searching") as update:
+
+        def show(best: "BestAssignment") -> None:
+            share = best.seconds / limits["time_limit"] if limits["time_limit"] else None
+            update(share, f"{best.score:.8g} <= best score <= {best.upper:.8g}")
+
+        best = clampz.most_probable(model, callback=show, **limits)
+    try:
+        if output is not None:
+            _save_best(best, output)
+    finally:
+        click.echo(_json(best) if as_json else str(best))
+    return INTERRUPTED if best.stop_reason == "interrupted" else 0
+
+
+def _save_best(best: "BestAssignment", output: str) -> None:
+    from ..formats.results import to_assignment
+
+    suffix = suffixes(output)[0]
+    if suffix == ".json":
+        _write_text(output, _json(best) + "\n")
+    elif best.assignment is None:
+        warn(f"{output} was not written, since there is no assignment")
+    elif suffix == ".csv":
+        _write_table(output, ["label", "state"], (map(cell_text, pair) for pair in best.by_label().items()))
+    else:
+        _write_text(output, to_assignment(suffix[1:].upper(), best.assignment.tolist()))
+
+
+def _betas(_: click.Context, __: click.Parameter, text: str) -> list[float]:
+    from ..queries.convexity import MAX_BETAS
+
+    try:
+        numbers = [float(word) for word in text.split(":" if ":" in text else ",")]
+    except ValueError:
+        numbers = [math.nan]
+    if not all(map(math.isfinite, numbers)) or (":" in text and len(numbers) != 3):
+        raise click.BadParameter(f"expected numbers such as 0.5,1,2 or FIRST:LAST:COUNT, not {text!r}.")
+    if ":" not in text:
+        return numbers
+    first, last, count = numbers
+    if not count.is_integer() or not 2 <= count <= MAX_BETAS:
+        raise click.BadParameter(f"in FIRST:LAST:COUNT the count is a whole number from 2 to {MAX_BETAS:,}.")
+    return [first + (last - first) * step / (count - 1) for step in range(int(count))]
+
+
+@click.command()
+@model_options
+@click.option(
+    "--betas",
+    default="0:2:21",
+    show_default=True,
+    callback=_betas,
+    metavar="LIST",
+    help="Inverse temperatures: 0.5,1,2 or FIRST:LAST:COUNT.",
+)
+@limit_options()
+@click.option("--json", "as_json", is_flag=True, help="Print the whole result as JSON.")
+@click.option("--output", metavar="FILE", help="Also write the table: .csv or .json.")
+@click.option("--plot", metavar="FILE", help="Draw the three curves: .png, .svg or .pdf.")
+def sweep(
+    source: ModelSource,
+    betas: list[float],
+    as_json: bool,
+    output: str | None,
+    plot: str | None,
+    **limits: Any,
+) -> int:
+    """Give log Z, energy and entropy at each inverse temperature, with guaranteed intervals.
+
+    All the temperatures share --time.
+
+    \b
+    Example:
+      clampz sweep grid.uai --betas 0.1:2:20 --output table.csv --plot curves.png
+    """
+    check_output(output, (".csv", ".json"), source.path, source.evidence)
+    if plot is not None:
+        from ..plots._canvas import check_figure_file
+
+        check_figure_file(plot)
+        check_writable(plot)
+    model, done = source.read(), itertools.count(1)
+    announce_compiling()
+    with progress_bar("sweeping") as update:
+        result = clampz.sweep(model, betas, callback=lambda _: update(next(done) / len(set(betas))), **limits)
+    try:
+        _save_sweep(result, output, plot)
+    finally:
+        click.echo(_json(result) if as_json else str(result))
+    return INTERRUPTED if result.stop_reason == "interrupted" else 0
+
+
+def _save_sweep(result: "Sweep", output: str | None, plot: str | None) -> None:
+    if output is not None and suffixes(output)[0] == ".json":
+        _write_text(output, _json(result) + "\n")
+    elif output is not None:
+        columns = result._columns()
+        _write_table(output, columns, zip(*columns.values(), strict=True))
+    if plot is not None:
+        from ..plots._canvas import file_figure, save_figure
+        from ..plots.sweep import SIZE, plot_sweep
+
+        save_figure(plot_sweep(result, figure=file_figure(SIZE)), plot)

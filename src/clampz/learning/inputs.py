@@ -1,0 +1,99 @@
+"""What a fit is asked for: its edges, its size, and what in the data is likely to mislead."""
+
+import numbers
+import os
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+
+from .._arrays import Floats, Integers
+from .._text import counted, quoted
+from ..budget import Budget, format_bytes
+from ..errors import InputError, LimitError
+from ..formats.data_table import read_pairs
+from .spin_rows import Graph
+
+_BYTES_PER_PARAMETER = 1000  # mostly the optimiser's history
+_BYTES_PER_CELL = 40
+_ROWS_PER_NEIGHBOUR = 5
+_NAMED_AT_MOST = 5
+
+
+def graph_of(edges: Any, labels: Sequence[Hashable], rows: int, budget: Budget) -> tuple[Graph, Integers]:
+    """The graph, and the distinct pairs in the order given. No edges means all pairs."""
+    count = len(labels)
+    pairs = None if edges is None else _pairs(edges, labels)
+    size = count * (count - 1) // 2 if pairs is None else len(pairs)
+    if (needed := _BYTES_PER_PARAMETER * (count + size) + _BYTES_PER_CELL * rows * count) > budget.memory:
+        raise LimitError(
+            f"fitting {counted(size, 'edge')} to {counted(rows, 'row')} needs {format_bytes(needed)}, "
+            f"and the memory limit is {format_bytes(budget.memory)}; raise it, or give fewer edges"
+        )
+    if pairs is None:
+        pairs = np.stack(np.triu_indices(count, 1), axis=1).astype(np.int64)
+    if (loops := np.flatnonzero(pairs[:, 0] == pairs[:, 1])).size:
+        raise InputError(f"edge {loops[0]} joins {quoted(str(labels[pairs[loops[0], 0]]))} to itself")
+    ordered = np.sort(pairs, axis=1)
+    firsts = np.unique(ordered @ [count, 1], return_index=True)[1]
+    return Graph(count, ordered[firsts]), pairs[np.sort(firsts)]
+
+
+def _pairs(edges: Any, labels: Sequence[Hashable]) -> Integers:
+    """Pairs of labels, or else all of indices."""
+    if isinstance(edges, str | os.PathLike):
+        return np.array(read_pairs(edges, labels), np.int64).reshape(-1, 2)
+    index = {str(label): at for at, label in enumerate(labels)} | {
+        label: at for at, label in enumerate(labels)
+    }
+    try:
+        listed = np.asarray(edges).tolist() if hasattr(edges, "__array__") else edges
+        ends = [end for first, second in listed for end in (first, second)]
+        unknown = [end for end in ends if end not in index]
+    except (TypeError, ValueError):
+        raise InputError("edges must be pairs of labels or of indices") from None
+    if not unknown:
+        return np.array([index[end] for end in ends], np.int64).reshape(-1, 2)
+    wrong = [end for end in ends if not (isinstance(end, numbers.Integral) and 0 <= int(end) < len(labels))]
+    if wrong:
+        named = next((end for end in unknown if end in wrong), unknown[0])
+        raise InputError(f"an edge names {quoted(str(named))}, but the data has no such column")
+    return np.array(ends, np.int64).reshape(-1, 2)
+
+
+def cautions(graph: Graph, spins: Floats, labels: Sequence[Hashable]) -> list[str]:
+    """One line for each reason why the penalty, not the data, sets some parameters."""
+    ups, downs = (spins > 0).astype(np.float64), (spins < 0).astype(np.float64)
+    kinds: Integers = np.sum([ups.any(axis=0), downs.any(axis=0)], axis=0)
+    names, lines = [quoted(str(label)) for label in labels], []
+    if (blank := np.flatnonzero(kinds == 0)).size:
+        lines.append(f"blank {_some('column', [names[at] for at in blank])}: the data says nothing about it")
+    if (constant := np.flatnonzero(kinds == 1)).size:
+        listed = _some("column", [names[at] for at in constant])
+        lines.append(
+            f"constant {listed}: the likelihood has no finite maximum, so the size of its field is arbitrary"
+        )
+    degree = int(np.bincount(graph.edges.ravel(), minlength=1).max())
+    if len(spins) < _ROWS_PER_NEIGHBOUR * (degree + 1):
+        lines.append(
+            f"too few rows: {len(spins):,} for up to {counted(degree + 1, 'parameter')} a variable, so the "
+            "couplings are mostly noise; give fewer edges, or let the L1 penalty choose them"
+        )
+        return lines
+    counts = [graph.products(left, right)[0] for left in (ups, downs) for right in (ups, downs)]
+    is_split = np.min(counts, axis=0) == 0
+    if (pairs := graph.edges[is_split & (kinds[graph.edges] == 2).all(axis=1)]).size:
+        listed = _some(
+            "pair", [f"({names[first]}, {names[second]})" for first, second in pairs[:1000]], len(pairs)
+        )
+        lines.append(
+            f"a combination of values never occurs in the {listed}, so the size of its coupling is arbitrary"
+        )
+    return lines
+
+
+def _some(noun: str, names: list[str], count: int = 0) -> str:
+    more = max(count, len(names)) - _NAMED_AT_MOST
+    return f"{noun}{'s' * (len(names) > 1)} {', '.join(names[:_NAMED_AT_MOST])}" + f" and {more:,} more" * (
+        more > 0
+    )

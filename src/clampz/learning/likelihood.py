@@ -1,0 +1,169 @@
+"""The log-probability of data: log p(row) = log Z(row) - log Z, where Z(row) sums over what the row lacks.
+
+With L <= log Z <= U and l <= log Z(row) <= u, it lies in [l - U, min(u - L, 0)], and the mean over the
+rows lies between the means of these ends. Mostly l = u, since the sum has a closed form. The rounding
+is that of log Z.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._arrays import Flags, Floats, Integers, frozen, starts_of
+from .._text import counted, text_table
+from ..budget import DEFAULT_MEMORY, Budget, catching_interrupts
+from ..elimination.loose import loose_bounds
+from ..errors import InputError
+from ..models import FactorGraph, IsingModel, Model
+from ..planning.solver import solve
+from ..result import Result
+from ..simplify.reduction import Reduction, simplify
+from ..simplify.running import check_model, empty_answer
+from .spin_rows import Completion, Graph, as_spins, chunks
+from .table_rows import summed_log_weights
+from .tables import MISSING, as_table, model_rows
+
+_LEAST_SECONDS = 0.05  # for a row's solver; less would make every row's bounds loose
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Likelihood:
+    """Natural logs of probabilities, with guaranteed intervals. A forbidden row has -inf."""
+
+    mean: float  #: Over the rows.
+    lower: float
+    upper: float
+    rows: Floats  #: The estimate for each row.
+    row_bounds: Floats  #: A [low, high] for each row.
+    exact: bool
+    stop_reason: str  #: exact, gap, time or interrupted.
+    normaliser: Result  #: log Z. Pass it back to score other data without solving again.
+    seconds: float
+
+    def __repr__(self) -> str:
+        return f"Likelihood(mean={self.mean:.10g}, lower={self.lower:.10g}, upper={self.upper:.10g})"
+
+    def __str__(self) -> str:
+        quality = "exact" if self.exact else "estimate"
+        return text_table(
+            [
+                (
+                    "log-likelihood",
+                    f"{self.mean:.10g} ({quality}), the mean of {counted(len(self.rows), 'row')}",
+                ),
+                ("bounds", f"{self.lower:.10g} <= mean <= {self.upper:.10g}"),
+            ]
+        )
+
+
+def log_likelihood(
+    model: Model,
+    data: Any,
+    *,
+    normaliser: Result | None = None,
+    time_limit: float | None = 10,
+    gap: float = 1e-6,
+    memory: int | str = DEFAULT_MEMORY,
+    max_width: int | None = None,
+    threads: int | None = None,
+    seed: int = 0,
+    callback: Callable[[Result], object] | None = None,
+) -> Likelihood:
+    """The log-probability of each row of data, given the model's evidence, and their mean.
+
+    `data` is a data frame, a dict of columns, a CSV file's name or `Samples`, whose columns match by
+    label; or an array, whose columns are the first variables. Values are state names, or else indices.
+    Blanks and variables with no column are summed out. `normaliser` is a result for this same model, to
+    use in place of solving it; its bounds are trusted.
+    """
+    check_model(model)
+    if normaliser is not None and not isinstance(normaliser, Result):
+        raise InputError(f"normaliser must be a Result, not {type(normaliser).__name__}")
+    limits: dict[str, Any] = {"memory": memory, "max_width": max_width, "threads": threads, "seed": seed}
+    rows = model_rows(as_table(data, set(map(str, model.labels))), model)
+    budget = Budget.start(time_limit=time_limit, **limits)
+    limits |= {"gap": gap, "marginals": False}
+    with catching_interrupts():
+        reduction = simplify(model)
+        rows, is_allowed = _simple_rows(reduction, rows)
+        weights = np.tile(_closed_forms(reduction.model, rows)[:, None], 3)
+        weights[~is_allowed] = -np.inf
+        is_blank = is_allowed & (rows == MISSING).all(axis=1)
+        left = np.flatnonzero(np.isnan(weights[:, 0]) & ~is_blank)
+        if normaliser is None:
+            seconds = None if time_limit is None else budget.remaining / (2 if len(left) else 1)
+            normaliser = solve(model, time_limit=seconds, callback=callback, **limits)
+        if reduction.impossible or normaliser.upper == -np.inf:
+            raise InputError("no row has a probability: the model's evidence is impossible")
+        distinct, places = np.unique(rows[left], axis=0, return_inverse=True)
+        solved = np.array(list(_solved(reduction.model, distinct, budget, limits))).reshape(-1, 3)
+        weights[left] = solved[places.ravel()]
+        return _compared(weights, is_blank, normaliser, budget, gap)
+
+
+def _simple_rows(reduction: Reduction, rows: Integers) -> tuple[Integers, Flags]:
+    """The rows in the simple model's numbering, and whether each keeps to the states that are left."""
+    if reduction.allowed.all() and len(reduction.variables) == rows.shape[1]:
+        return rows, np.ones(len(rows), np.bool_)
+    firsts, ranks = (
+        starts_of(reduction.original.cardinalities)[:-1],
+        starts_of(reduction.allowed.astype(np.int64)),
+    )
+    is_known = (rows != MISSING) & reduction.allowed[firsts + rows]
+    renamed = np.where(is_known, ranks[firsts + rows] - ranks[firsts], MISSING)
+    return renamed[:, reduction.variables], (is_known | (rows == MISSING)).all(axis=1)
+
+
+def _closed_forms(model: Model, rows: Integers) -> Floats:
+    """log Z(row), or NaN where a solver is needed."""
+    if not len(model.cardinalities):
+        return np.full(len(rows), model.offset)
+    if isinstance(model, FactorGraph):
+        return summed_log_weights(model, rows)
+    assert isinstance(model, IsingModel)
+    graph, totals = Graph(len(model.fields), model.edges), np.empty(len(rows))
+    for part in chunks(*rows.shape):
+        completion = Completion(graph, as_spins(rows[part]))
+        totals[part] = model.offset + completion.sums(model.fields, model.couplings).log_weights
+        totals[part][completion.left] = np.nan
+    return totals
+
+
+def _solved(
+    model: Model, rows: Integers, budget: Budget, limits: dict[str, Any]
+) -> Iterator[tuple[float, float, float]]:
+    """(lower, estimate, upper) of log Z(row). Once the time is spent, the bounds are loose."""
+    for at, row in enumerate(rows):
+        given = model._with(evidence=frozen(row.copy()))
+        if not budget.expired:
+            seconds = max(budget.remaining / (len(rows) - at), _LEAST_SECONDS)
+            result = solve(given, time_limit=None if seconds == np.inf else seconds, **limits)
+            yield result.lower, result.log_z, result.upper
+            continue
+        rest = simplify(given)
+        answer = loose_bounds(rest.model, budget) if len(rest.variables) else empty_answer(rest.model)
+        yield (-np.inf,) * 3 if rest.impossible else (answer.lower, answer.log_z, answer.upper)
+
+
+def _compared(weights: Floats, is_blank: Flags, normaliser: Result, budget: Budget, gap: float) -> Likelihood:
+    """From rows (lower, estimate, upper) of log Z(row). A blank row is certain, whatever Z is."""
+    with np.errstate(invalid="ignore"):
+        logs = weights - [normaliser.upper, normaliser.log_z, normaliser.lower]
+    logs[weights == -np.inf] = -np.inf
+    logs[is_blank] = 0.0
+    low, middle, high = np.minimum(logs, 0.0).T
+    widest = float((high[high > low] - low[high > low]).max(initial=0.0))
+    estimates = middle.clip(low, high)
+    return Likelihood(
+        mean=float(estimates.mean()),
+        lower=float(low.mean()),
+        upper=float(high.mean()),
+        rows=frozen(estimates),
+        row_bounds=frozen(np.stack([low, high], axis=1)),
+        exact=widest == 0,
+        stop_reason="exact" if widest == 0 else "gap" if widest <= 2 * gap else budget.stop_reason,
+        normaliser=normaliser,
+        seconds=budget.elapsed,
+    )

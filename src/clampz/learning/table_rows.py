@@ -1,0 +1,61 @@
+"""Sums over the missing values of rows, for a simple factor graph.
+
+Missing variables that share no factor are summed one by one. Others are enumerated where that is cheap,
+and otherwise the row is left to a solver.
+"""
+
+import math
+
+import numpy as np
+from scipy.special import logsumexp
+
+from .._arrays import Floats, Integers, owners_of, starts_of
+from ..models import FactorGraph
+from .spin_rows import chunks
+from .tables import MISSING
+
+_MOST_LOOKUPS = 100_000  # for one row; a solver is faster beyond
+
+
+def summed_log_weights(model: FactorGraph, rows: Integers) -> Floats:
+    """The log of each row's weight, summed over its missing values; NaN where a solver is needed."""
+    tables, totals = model.tables, np.full(len(rows), np.nan)
+    patterns, groups = np.unique(np.packbits(rows == MISSING, axis=1), axis=0, return_inverse=True)
+    order = np.argsort(groups.ravel(), kind="stable")
+    owners = owners_of(tables.scope_starts)
+    for members in np.split(order, starts_of(np.bincount(groups.ravel(), minlength=len(patterns)))[1:-1]):
+        missing = rows[members[0]] == MISSING
+        slots = np.flatnonzero(missing[tables.scopes])
+        if (np.diff(owners[slots]) > 0).all():
+            slots = slots[np.argsort(tables.scopes[slots], kind="stable")]
+            for part in chunks(len(members), tables.factor_count):
+                totals[members[part]] = _one_by_one(
+                    model, rows[members[part]], owners[slots], tables.scopes[slots]
+                )
+        elif (work := math.prod(model.cardinalities[missing][:64].tolist()) * len(owners)) <= _MOST_LOOKUPS:
+            for part in chunks(len(members), work):
+                totals[members[part]] = _enumerated(model, rows[members[part]], np.flatnonzero(missing))
+    return totals
+
+
+def _one_by_one(model: FactorGraph, rows: Integers, factors: Integers, variables: Integers) -> Floats:
+    """`factors` are those with a missing variable, and `variables` theirs, in ascending order."""
+    tables, rows = model.tables, np.maximum(rows, 0)
+    known = tables.values[tables.entries_at(rows)]
+    known[:, factors] = 0.0
+    missing, firsts = np.unique(variables, return_index=True)
+    sizes, sums = model.cardinalities[missing], np.full((len(rows), len(missing)), -np.inf)
+    for state in range(sizes.max(initial=0)):
+        rows[:, missing] = np.minimum(state, sizes - 1)
+        scores = np.add.reduceat(tables.values[tables.entries_at(rows)[:, factors]], firsts, axis=1)
+        sums = np.logaddexp(sums, np.where(state < sizes, scores, -np.inf))
+    totals: Floats = model.offset + known.sum(axis=1) + sums.sum(axis=1)
+    return totals
+
+
+def _enumerated(model: FactorGraph, rows: Integers, missing: Integers) -> Floats:
+    options = np.indices(model.cardinalities[missing].tolist()).reshape(len(missing), -1).T
+    filled = np.repeat(rows, len(options), axis=0)
+    filled[:, missing] = np.tile(options, (len(rows), 1))
+    totals: Floats = logsumexp(model.log_weight(filled).reshape(len(rows), -1), axis=1)
+    return totals

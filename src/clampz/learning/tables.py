@@ -1,0 +1,179 @@
+"""Data in any form as one table, and its values as states. A state of -1 is a missing value."""
+
+import os
+from collections import Counter
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from .._arrays import Integers
+from .._text import counted, quoted
+from ..errors import InputError
+from ..formats.data_table import BLANKS, MAX_CELLS, Column, DataTable, meaning, read_table
+from ..formats.delimited import composed
+from ..models import Model
+from ..queries.sampling import Samples
+
+MISSING = -1
+_USUAL_PAIRS: tuple[tuple[Hashable, Hashable], ...] = (
+    (0, 1),
+    (-1, 1),
+    (1, 2),
+    ("no", "yes"),
+    ("n", "y"),
+    ("false", "true"),
+    ("disagree", "agree"),
+    ("incorrect", "correct"),
+    ("wrong", "right"),
+    ("low", "high"),
+    ("nay", "aye"),
+    ("nein", "ja"),
+    ("-", "+"),
+)
+
+
+def as_table(data: Any, known_labels: Collection[str] = ()) -> DataTable:
+    """From a file's name, a data frame, a dict of columns, samples or an array."""
+    if isinstance(data, DataTable):
+        return data
+    if isinstance(data, str | os.PathLike):
+        return read_table(data, known_labels)
+    if isinstance(data, Samples):
+        named = zip(data.state_names, data.states.T.astype(np.int32), strict=True)
+        return DataTable(
+            list(data.labels), [Column(list(names), rows) for names, rows in named], len(data.states)
+        )
+    labels = None
+    if hasattr(data, "columns") or isinstance(data, Mapping):
+        labels = list(data if isinstance(data, Mapping) else data.columns)
+        if len(set(labels)) < len(labels):
+            raise InputError(f"the data repeats the column {Counter(labels).most_common(1)[0][0]!r}")
+        arrays = [_array(data[label]) for label in labels]
+        if any(array.shape != arrays[0].shape or array.ndim != 1 for array in arrays):
+            raise InputError("the data's columns must be lists of one length")
+    elif (table := _array(data)).ndim == 2:
+        arrays = list(table.T)
+    else:
+        raise InputError(f"data must have shape (rows, variables), not {table.shape}")
+    if not arrays or not len(arrays[0]):
+        raise InputError(f"the data has no {'rows' if arrays else 'columns'}")
+    if len(arrays) * len(arrays[0]) > MAX_CELLS:
+        raise InputError(f"the data has more than the limit of {MAX_CELLS:,} cells")
+    return DataTable(labels, list(map(_column, arrays)), len(arrays[0]))
+
+
+def _array(values: Any) -> np.ndarray[Any, Any]:
+    try:
+        if np.ma.isMaskedArray(values):
+            return np.where(np.ma.getmaskarray(values), np.array(None), values.data)
+        return np.asarray(values.toarray() if hasattr(values, "toarray") else values)
+    except ValueError:
+        raise InputError("the data's rows must all have the same length") from None
+
+
+def _column(array: np.ndarray[Any, Any]) -> Column:
+    if array.dtype.kind not in "biuf":
+        try:
+            return Column.of([None if str(cell) == "nan" else cell for cell in array.tolist()])
+        except TypeError:
+            raise InputError("the data's cells must be single values, such as numbers or text") from None
+    values = np.unique(array := np.ascontiguousarray(array))
+    return Column(values.tolist(), np.searchsorted(values, array).astype(np.int32))
+
+
+def _is_blank(value: object) -> bool:
+    return meaning(value) in BLANKS
+
+
+def two_state_rows(table: DataTable, labels: Sequence[Hashable]) -> tuple[Integers, list[tuple[Any, Any]]]:
+    """Rows of states 0 and 1, and the two values that they stand for in each column.
+
+    State 0 is the smaller number, the negative of a usual pair of words, or the first in the alphabet.
+    """
+    found = [_values_of(table, at, label) for at, label in enumerate(labels)]
+    pairs = Counter(tuple(values) for values in found if len(values) == 2)
+    shown = {key: name for values in found for key, name in values.items()}
+    rows, names = np.empty((table.row_count, len(labels)), np.int64, "F"), []
+    for at, (column, values) in enumerate(zip(table.columns, found, strict=True)):
+        # A column that shows one value or none borrows the coding of the others.
+        options = [tuple(values), *(pair for pair, _ in pairs.most_common()), *_USUAL_PAIRS]
+        options.append((f"not {next(iter(values), '')}", *values))
+        keys = next(pair for pair in options if len(pair) == 2 and values.keys() <= set(pair))
+        states = [MISSING if _is_blank(value) else keys.index(meaning(value)) for value in column.values]
+        rows[:, at] = np.array(states)[column.codes]
+        low, high = (values.get(key, shown.get(key, key)) for key in keys)
+        names.append((low, high))
+    return rows, names
+
+
+def _values_of(table: DataTable, at: int, label: Hashable) -> dict[Hashable, Hashable]:
+    """The meanings of a column's values, in the order of their states, each with the name to show."""
+    column = table.columns[at]
+    values: dict[Hashable, Hashable] = {}
+    for index in np.argsort(-np.bincount(column.codes, minlength=len(column.values)), kind="stable"):
+        value = column.values[index]
+        if (key := meaning(value)) in values or key in BLANKS:
+            continue
+        if len(values) == 2:
+            first, second = (quoted(str(name)) for name in values.values())
+            raise InputError(
+                f"{table.place_of(at, int(index))}: column {quoted(str(label))} has {quoted(str(value))} "
+                f"besides {first} and {second}; a column takes two values, so recode it or leave it out"
+            )
+        values[key] = (
+            str(value).strip() if isinstance(key, str) else value if isinstance(value, bool) else key
+        )
+    usual = next((pair for pair in _USUAL_PAIRS if set(pair) == values.keys()), None)
+    return {key: values[key] for key in usual or sorted(values, key=lambda key: (isinstance(key, str), key))}
+
+
+def model_rows(table: DataTable, model: Model) -> Integers:
+    """Rows of states for every variable of a model. Values are state names, or else all are indices."""
+    variables, names = _variables_of(table.labels, len(table.columns), model), model.state_names
+    if table.row_count * len(model.labels) > 2 * MAX_CELLS:
+        raise InputError(f"rows times variables is beyond the limit of {2 * MAX_CELLS:,}; pass fewer rows")
+    pairs = list(zip(table.columns, variables, strict=True))
+    by_name = [_states_of(column.values, names[variable]) for column, variable in pairs]
+    by_index = [_states_of(column.values, range(len(names[variable]))) for column, variable in pairs]
+    chosen = next((each for each in (by_name, by_index) if all(None not in states for states in each)), None)
+    if chosen is None:
+        nearest = min(by_name, by_index, key=lambda each: sum(states.count(None) for states in each))
+        at = next(at for at, states in enumerate(nearest) if None in states)
+        value, known = nearest[at].index(None), ", ".join(map(str, names[variables[at]][:10]))
+        raise InputError(
+            f"{table.place_of(at, value)}: variable {quoted(str(model.labels[variables[at]]))} has no state "
+            f"{quoted(str(table.columns[at].values[value]))}; "
+            f"give every value by name ({known}) or every one by index"
+        )
+    rows = np.full((table.row_count, len(model.labels)), MISSING, order="F")
+    for (column, variable), states in zip(pairs, chosen, strict=True):
+        rows[:, variable] = np.array(states)[column.codes]
+    return rows
+
+
+def _states_of(values: Iterable[Any], names: Sequence[Hashable]) -> list[int | None]:
+    states: dict[Hashable, int] = dict.fromkeys(BLANKS, MISSING)
+    for spelling in (meaning, str):
+        states |= {spelling(name): state for state, name in enumerate(names)}
+    return [
+        MISSING if value is None else states.get(str(value), states.get(meaning(value))) for value in values
+    ]
+
+
+def _variables_of(labels: list[Hashable] | None, width: int, model: Model) -> list[int]:
+    if labels is None:
+        if width > len(model.labels):
+            raise InputError(f"the data has {width:,} columns for {counted(len(model.labels), 'variable')}")
+        return list(range(width))
+    index = {composed(str(label)).casefold(): at for at, label in enumerate(model.labels)} | model._indices
+    variables = []
+    for label in labels:
+        variable = index.get(label, index.get(str(label), index.get(composed(str(label)).casefold())))
+        if variable is None:
+            raise InputError(f"the data has a column {quoted(str(label))}, but no variable has that label")
+        variables.append(variable)
+    if len(set(variables)) < len(variables):
+        repeated = model.labels[Counter(variables).most_common(1)[0][0]]
+        raise InputError(f"the data has two columns for the variable {quoted(str(repeated))}")
+    return variables

@@ -1,0 +1,153 @@
+"""log Z, energy and entropy of a model at each of several inverse temperatures.
+
+At beta, an assignment has weight exp(beta * score). Its energy is -score, so the mean energy is
+-d log Z / d beta and the entropy is log Z + beta * energy. `convexity` proves their intervals.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._arrays import Flags, Floats, frozen
+from .._extras import require
+from .._text import text_table
+from ..budget import DEFAULT_MEMORY, Budget, catching_interrupts
+from ..errors import InputError
+from ..models import Model
+from ..models.base import FREE
+from ..models.checks import as_weights
+from ..planning.solver import solve
+from ..result import Result
+from ..simplify.running import check_model
+from .convexity import MAX_BETAS, slope_and_entropy_bounds
+from .reporting import finite
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Sweep:
+    """One entry for each beta, in the order given. Every interval is guaranteed."""
+
+    betas: Floats
+    log_z: Floats
+    lower: Floats
+    upper: Floats
+    energy: Floats  #: Minus the mean log-weight of the unscaled model.
+    energy_bounds: Floats  #: Rows [low, high].
+    entropy: Floats  #: In nats.
+    entropy_bounds: Floats
+    exact: Flags  #: Whether all three are exact.
+    stop_reason: str  #: exact, gap, time or interrupted.
+    seconds: float
+
+    def _columns(self) -> dict[str, list[Any]]:
+        columns = {"beta": self.betas, "log_z": self.log_z, "lower": self.lower, "upper": self.upper}
+        for name in ("energy", "entropy"):
+            low, high = getattr(self, f"{name}_bounds").T
+            columns |= {name: getattr(self, name), f"{name}_low": low, f"{name}_high": high}
+        return {name: values.tolist() for name, values in columns.items()} | {"exact": self.exact.tolist()}
+
+    def to_frame(self) -> Any:
+        """A pandas DataFrame with a row for each beta."""
+        return require("pandas", "frame").DataFrame(self._columns())
+
+    def to_dict(self) -> dict[str, Any]:
+        """The fields as strict JSON holds them, with None for what is infinite."""
+        lists = ("betas", "log_z", "lower", "upper", "energy", "entropy")
+        pairs = ("energy_bounds", "entropy_bounds")
+        return (
+            {name: list(map(finite, getattr(self, name))) for name in lists}
+            | {name: [list(map(finite, row)) for row in getattr(self, name)] for name in pairs}
+            | {"exact": self.exact.tolist(), "stop_reason": self.stop_reason, "seconds": self.seconds}
+        )
+
+    def __repr__(self) -> str:
+        return f"Sweep({len(self.betas)} betas, {self.exact.sum()} exact, stop_reason={self.stop_reason!r})"
+
+    def __str__(self) -> str:
+        rows = [("beta", "log Z", "energy", "entropy")]
+        for beta, *numbers, is_exact in zip(*self._columns().values(), strict=True):
+            cells = [
+                f"{value:.10g}" if is_exact else f"{value:.7g} [{low:.7g}, {high:.7g}]"
+                for value, low, high in zip(numbers[::3], numbers[1::3], numbers[2::3], strict=True)
+            ]
+            rows.append((f"{beta:.6g}", cells[0], cells[1], cells[2]))
+        return text_table(rows)
+
+
+def sweep(
+    model: Model,
+    betas: ArrayLike,
+    *,
+    time_limit: float | None = 10,
+    gap: float = 1e-6,
+    memory: int | str = DEFAULT_MEMORY,
+    max_width: int | None = None,
+    threads: int | None = None,
+    seed: int = 0,
+    callback: Callable[[Result], object] | None = None,
+) -> Sweep:
+    """Solve `model.scaled(beta)` for up to 1,000 betas, which share the time and one elimination order.
+
+    `callback` hears the result for each distinct beta, in ascending order.
+    """
+    check_model(model)
+    given = as_weights("betas", betas)
+    if not 1 <= len(given) <= MAX_BETAS:
+        raise InputError(f"there are {len(given):,} betas; a sweep takes from 1 to {MAX_BETAS:,}")
+    limits: dict[str, Any] = {"memory": memory, "max_width": max_width, "threads": threads, "seed": seed}
+    budget = Budget.start(time_limit=time_limit, **limits)
+    distinct, places = np.unique(given, return_inverse=True)
+    model.scaled(np.abs(distinct).max())  # refuses weights beyond the limit before any work
+    rows, reasons, start = [], set(), None
+    with catching_interrupts():
+        for at, beta in enumerate(distinct):
+            seconds = None if time_limit is None else budget.remaining / (len(distinct) - at)
+            result = solve(
+                model.scaled(beta), time_limit=seconds, gap=gap, factor_marginals=True, start=start, **limits
+            )
+            if result.impossible:
+                raise InputError("there is nothing to sweep: the evidence is impossible at any temperature")
+            start = result if beta else start
+            rows.append((result.log_z, result.lower, result.upper, _mean_score(model, result), result.exact))
+            reasons.add(result.stop_reason)
+            if callback is not None:
+                callback(result)
+    stop_reason = next((name for name in ("interrupted", "time", "gap") if name in reasons), "exact")
+    columns = _with_intervals(model, distinct, *np.array(rows).T)
+    fields: list[Any] = [frozen(column[places]) for column in columns] + [stop_reason, budget.elapsed]
+    return Sweep(*fields)
+
+
+def _mean_score(model: Model, result: Result) -> float:
+    """NaN where the result has no marginals for the factors."""
+    if result._answer is None or (shares := result._answer.factor_marginals) is None:
+        return np.nan
+    values = model.tables.values
+    return model.offset + float(shares[values > -np.inf] @ values[values > -np.inf])
+
+
+def _with_intervals(
+    model: Model, betas: Floats, log_z: Floats, lower: Floats, upper: Floats, slopes: Floats, solved: Floats
+) -> list[Any]:
+    """The array fields of `Sweep`. A mean score also lies between the sums of the factors' extremes."""
+    tables, firsts = model.tables, model.tables.starts[:-1]
+    log_states = float(np.log(model.cardinalities[model.evidence == FREE]).sum())
+    slope_bounds, entropy_bounds = slope_and_entropy_bounds(betas, lower, upper, log_states)
+    least = np.minimum.reduceat(np.where(tables.values > -np.inf, tables.values, np.inf), firsts).sum()
+    most = np.maximum.reduceat(tables.values, firsts).sum()
+    slope_bounds = slope_bounds.clip(model.offset + least, model.offset + most)
+    is_exact = (solved > 0) & ~np.isnan(slopes)
+    slope_bounds[is_exact] = slopes[is_exact, None]
+    with np.errstate(all="ignore"):
+        differences = np.gradient(log_z, betas) if len(betas) > 1 else slopes
+        slopes = np.where(np.isnan(slopes), differences, slopes)
+        slopes = np.where(np.isnan(slopes), slope_bounds.mean(axis=1), slopes).clip(*slope_bounds.T)
+    entropies = (log_z - betas * slopes).clip(*entropy_bounds.T)
+    # The difference keeps the rounding of its terms, which can dwarf it.
+    rounding = 1e-12 * (np.abs(log_z) + np.abs(betas * slopes))
+    around = (entropies[:, None] + np.outer(rounding, [-1, 1])).clip(*entropy_bounds.T[:, :, None])
+    entropy_bounds[is_exact] = around[is_exact]
+    return [betas, log_z, lower, upper, -slopes, -slope_bounds[:, ::-1], entropies, entropy_bounds, is_exact]

@@ -267,3 +267,10 @@ def test_bad_usage_gets_one_line(arguments, cause, triangle, tmp_path, capsys, m
     (line,) = capsys.readouterr().err.splitlines()
     assert cause in line
     assert (tmp_path / "model.csv").read_text() == TRIANGLE
+
+
+def test_infinite_temperature_is_exact_whatever_the_limits():
+    model = random_ising(3, 10, 1).clamp({4: 0})
+    sweep = cz.sweep(model, [0], time_limit=0, max_width=0)
+    assert sweep.exact.all()
+    np.testing.assert_allclose([sweep.log_z, sweep.energy, sweep.entropy], thermodynamics(model, [0]))

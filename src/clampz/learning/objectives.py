@@ -15,7 +15,9 @@ from .._arrays import Floats
 from ..errors import InputError
 from ..models import IsingModel
 from ..result import Result
-from .spin_rows import Completion, Graph, chunks, log_two_cosh
+from .spin_rows import Completion, Graph, chunks
+
+_LARGEST_EXPONENT = 700.0
 
 Objective = Callable[[Floats], tuple[float, Floats]]
 #: Solves a model with marginals, given the last result on the same graph.
@@ -27,11 +29,13 @@ def pseudo_likelihood(graph: Graph, spins: Floats, shares: Floats) -> Objective:
 
     def objective(theta: Floats) -> tuple[float, Floats]:
         matrix, value, gradient = graph.matrix(theta[graph.count :]), 0.0, np.zeros(len(theta))
-        for part in chunks(len(spins), 16 * graph.count):
+        for part in chunks(len(spins), 64 * graph.count):
             rows = spins[part]
-            pulls = rows @ matrix + theta[: graph.count]
-            value += float(shares[part] @ (log_two_cosh(pulls) - rows * pulls).sum(axis=1))
-            errors = (np.tanh(pulls) - rows) * shares[part, None]
+            against = -2 * rows * (rows @ matrix + theta[: graph.count])  # log-odds against each spin
+            capped = np.minimum(against, _LARGEST_EXPONENT)
+            odds = np.exp(capped)
+            value += float(shares[part] @ (np.log1p(odds) + (against - capped)).sum(axis=1))
+            errors = odds / (1 + odds) * rows * (-2 * shares[part, None])
             gradient += np.concatenate([errors.sum(axis=0), graph.products(errors, rows).sum(axis=0)])
         return value, gradient
 

@@ -21,6 +21,7 @@ from ..models.base import FREE
 from ..models.checks import as_weights
 from ..planning.solver import solve
 from ..result import Result
+from ..simplify.reduction import simplify
 from ..simplify.running import check_model
 from .convexity import MAX_BETAS, slope_and_entropy_bounds
 from .reporting import finite
@@ -105,13 +106,16 @@ def sweep(
     with catching_interrupts():
         for at, beta in enumerate(distinct):
             seconds = None if time_limit is None else budget.remaining / (len(distinct) - at)
-            result = solve(
-                model.scaled(beta), time_limit=seconds, gap=gap, factor_marginals=True, start=start, **limits
-            )
+            options: dict[str, Any] = {"time_limit": seconds, "gap": gap, "start": start, **limits}
+            if beta == 0 and (uniform := _when_uniform(model)) is not None:
+                result, slope = uniform
+            else:
+                result = solve(model.scaled(beta), factor_marginals=True, **options)
+                slope = _mean_score(model, result)
             if result.impossible:
                 raise InputError("there is nothing to sweep: the evidence is impossible at any temperature")
             start = result if beta else start
-            rows.append((result.log_z, result.lower, result.upper, _mean_score(model, result), result.exact))
+            rows.append((result.log_z, result.lower, result.upper, slope, result.exact))
             reasons.add(result.stop_reason)
             if callback is not None:
                 callback(result)
@@ -119,6 +123,17 @@ def sweep(
     columns = _with_intervals(model, distinct, *np.array(rows).T)
     fields: list[Any] = [frozen(column[places]) for column in columns] + [stop_reason, budget.elapsed]
     return Sweep(*fields)
+
+
+def _when_uniform(model: Model) -> tuple[Result, float] | None:
+    """The result and the mean score at beta = 0, unless zeros still tie variables together there."""
+    reduction = simplify(model)
+    tables = reduction.model.tables
+    if reduction.impossible or (tables.values == -np.inf).any():
+        return None
+    log_z = float(np.log(tables.cardinalities).sum())
+    means = np.add.reduceat(tables.values, tables.starts[:-1]) / np.diff(tables.starts)
+    return Result(log_z, log_z, log_z, exact=True, stop_reason="exact"), tables.offset + float(means.sum())
 
 
 def _mean_score(model: Model, result: Result) -> float:

@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test lint check-wheel
+.PHONY: run test lint docs check-wheel
 
 run: .venv/run-ready
 	$(BIN)/python examples/spin_glass.py
@@ -15,6 +15,9 @@ lint: .venv/test-ready
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/test-ready
+	$(BIN)/mkdocs build --strict --quiet
 
 check-wheel: .venv/test-ready
 	.ci/check-wheel

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .._arrays import Integers, owners_of, starts_of
+from .._arrays import Integers, owners_of, starts_of, sums_by
 from ..answer import Answer, add_branches
 from ..budget import Budget
 from ..elimination.exact_plan import ExactPlan, plan_exact
@@ -34,8 +34,10 @@ def busiest_variable(plan: ExactPlan) -> int:
     program = plan.unordered
     load = np.zeros(len(program.sizes))
     load[program.outputs] = (program.work / plan.largest) ** 1.3
-    shares = np.bincount(
-        program.scopes[: program.scope_starts[-1]], load[owners_of(program.scope_starts)], len(plan.order)
+    shares = sums_by(
+        program.scopes[: program.scope_starts[-1]].astype(np.int64),
+        load[owners_of(program.scope_starts)],
+        len(plan.order),
     )
     shares[program.variables] += load[program.outputs]
     sizes = program.cardinalities
@@ -44,7 +46,8 @@ def busiest_variable(plan: ExactPlan) -> int:
 
 def plan_cutset(plan: ExactPlan, budget: Budget, marginals: bool, seconds: float) -> Cutset | None:
     """Clamps that let each thread's branch fit its share of the memory, if all take at most `seconds`."""
-    names, chosen, branches, best = np.arange(len(plan.order)), (), 1.0, None
+    names, branches, best = np.arange(len(plan.order)), 1.0, None
+    chosen: tuple[int, ...] = ()
     overhead = _SECONDS_PER_BRANCH + _SECONDS_PER_MODEL_ENTRY * len(plan.tables.values)
     while len(plan.order) > 1 and not budget.expired:
         variable, sizes = busiest_variable(plan), plan.tables.cardinalities

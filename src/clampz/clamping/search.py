@@ -10,7 +10,7 @@ import hashlib
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -37,7 +37,7 @@ class Start(Protocol):
         """The same for one part of a branch."""
 
 
-Bound = Callable[[Model, Start, Budget], Answer]
+Bound = Callable[[Model, Any, Budget], Answer]  #: Takes the `Start` that its own answers hand down.
 
 
 @dataclass(eq=False)

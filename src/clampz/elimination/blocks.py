@@ -55,7 +55,9 @@ class Scratch(NamedTuple):
             np.empty((int(np.diff(program.input_starts).max()) + 1, _STRIDES + 64), np.int64),
             np.empty(64, np.int64),
             np.empty(int((listed * lengths).max()), np.uint32),
-            *block,
+            block[0],
+            block[1],
+            block[2],
             np.empty((_ROWS, int(max(lengths.max(), states.max())))),
         )
 
@@ -246,7 +248,7 @@ def end_step(
     """Give the inputs that all blocks share their beliefs."""
     row, step = scratch.listed[0], shape.step
     for table in program.inputs[program.input_starts[step] : program.input_starts[step + 1]]:
-        if not _describe(program, scratch, step, shape.outer, table, row, np.int64(0)):
+        if not _describe(program, scratch, step, shape.outer, table, row, 0):
             for state in range(first_state, end_state):
                 source = row_of(scratch.base_beliefs, shape, state)
                 _scatter(memory, scratch, row, state, source, total_of(source))

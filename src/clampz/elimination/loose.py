@@ -5,9 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from .._arrays import Floats, owners_of, starts_of
 from ..answer import Answer
 from ..budget import Budget
-from ..models import Model
+from ..models import Model, Tables
 
 
 def loose_bounds(model: Model, budget: Budget) -> Answer:
@@ -33,6 +34,18 @@ def loose_bounds(model: Model, budget: Budget) -> Answer:
         stop_reason=budget.stop_reason,
         marginals=unary / np.repeat(totals, sizes[:count]),
     )
+
+
+def independent_tables(tables: Tables, marginals: Floats) -> Floats:
+    """Factor marginals as if the variables were independent."""
+    owners, first_state, arities = owners_of(tables.starts), starts_of(tables.cardinalities), tables.arities
+    within, products = np.arange(len(owners)) - tables.starts[owners], np.ones(len(owners))
+    for axis in range(1, int(arities.max()) + 1):
+        live = np.flatnonzero(arities[owners] >= axis)
+        variables = tables.scopes[tables.scope_starts[owners[live] + 1] - axis]
+        within[live], states = np.divmod(within[live], tables.cardinalities[variables])
+        products[live] *= marginals[first_state[variables] + states]
+    return products
 
 
 def with_exact_bounds(answer: Answer) -> Answer:

@@ -1,6 +1,7 @@
 """Searching for a cheap order. It matters more than any kernel: each variable of width doubles the work."""
 
 import math
+from functools import cached_property
 
 import numpy as np
 
@@ -61,7 +62,7 @@ class OrderSearch:
         count = self.graph.node_count
         max_bits = MAX_BITS if self.best is None else math.log2(self.best.operations)
         if trial == 1:
-            order = sweep_order(self.graph, np.arange(count))
+            order = self._sweep
         elif trial % 8 == 2:
             generator = np.random.default_rng([self._seed, trial])
             order = sweep_order(
@@ -89,14 +90,27 @@ class OrderSearch:
         greed = Greed(scale, tie, float(size), float(max_bits), max_joined, _LOOKUPS + 30 * count)
         return min_fill_order(self.graph, self._bits, greed)
 
+    @cached_property
+    def _sweep(self) -> Integers:
+        return sweep_order(self.graph, np.arange(self.graph.node_count))
+
+    @cached_property
+    def is_like_a_lattice(self) -> bool:
+        """Whether neighbours lie close together in a sweep, as they do not in a random graph."""
+        count, positions = self.graph.node_count, np.empty_like(self._sweep)
+        positions[self._sweep] = np.arange(count)
+        distances = np.abs(
+            positions[self.graph.neighbours] - np.repeat(positions, np.diff(self.graph.starts))
+        )
+        return bool(distances.sum() < 2.5 * math.sqrt(count) * len(distances))
+
     def for_approximation(self, greedy: bool, variant: int) -> Integers | None:
         """An order to be judged by the bounds that it gives. Variant 0 is the plain one."""
         count = self.graph.node_count
+        if not greedy and variant == 0:
+            return self._sweep
         if not greedy:
-            generator = np.random.default_rng([self._seed, variant])
-            return sweep_order(
-                self.graph, generator.permutation(count) if variant else np.arange(count), 2 - min(variant, 1)
-            )
+            return sweep_order(self.graph, np.random.default_rng([self._seed, variant]).permutation(count), 1)
         if variant == 0 and self.best is not None:
             return self.best.order
         return self._greedy(variant, math.inf, 24)

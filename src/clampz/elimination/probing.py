@@ -11,6 +11,7 @@ import numpy as np
 from .._arrays import Floats, Integers, owners_of, starts_of
 from ..answer import probability_bounds
 from ..budget import Budget
+from .racing import MEMORY_SHARE
 from .refinement import Refinement
 from .sides import Findings, Side
 from .splits import LOWER, UPPER
@@ -21,7 +22,7 @@ _FEWEST_BITS = 3
 
 def probing_seconds(refinement: Refinement) -> float:
     """The nominal time of a side's probes, on the smallest tables worth using."""
-    costs = [entry.cost.seconds(_FEWEST_BITS - entry.bits) for entry in refinement.best.values()]
+    costs = [entry.seconds(_FEWEST_BITS) for entry in refinement.best.values()]
     return max(costs) * float(refinement.model.cardinalities.sum()) if len(costs) == 2 else math.inf
 
 
@@ -35,9 +36,9 @@ def probe_marginals(refinement: Refinement, budget: Budget) -> Floats:
     def probe(upper: bool) -> Work[None]:
         entry = refinement.best[upper]
         bits = entry.bits
-        while bits > _FEWEST_BITS and entry.cost.seconds(bits - entry.bits) > 0.7 * seconds:
+        while bits > _FEWEST_BITS and entry.seconds(bits) > 0.7 * seconds:
             bits -= 1
-        passes = yield from entry.design.build(model.tables, bits, 0.45 * budget.memory)
+        passes = yield from entry.design.build(model.tables, bits, MEMORY_SHARE * budget.memory)
         if passes is None:
             return
         side = Side(model, Findings(), seen, np.random.default_rng(budget.seed), 8)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .._arrays import Floats, Integers, owners_of, starts_of
+from .._arrays import Floats, Integers, owners_of, starts_of, sums_by
 from ..answer import Answer
 from ..budget import Budget
 from ..models import Model
@@ -15,7 +15,7 @@ from ..simplify.reduction import Reduction
 from .designs import Design
 from .exact_plan import plan_exact
 from .exact_run import run_exact
-from .loose import loose_bounds, with_exact_bounds
+from .loose import independent_tables, loose_bounds, with_exact_bounds
 from .program import NONE, Program
 from .sides import Findings, Side
 from .work import Work, finish
@@ -76,6 +76,8 @@ def bound_by_recipe(model: Model, recipe: Recipe, budget: Budget) -> Answer:
     lower = min(max(found.lower, found.anchor_score), found.upper)
     entries = found.propagated.entries if found.propagated else None
     states = int(model.cardinalities.sum())
+    if entries is None and recipe.with_factors and loose.marginals is not None:
+        entries = independent_tables(model.tables, loose.marginals)
     return Answer(
         log_z=min(max(found.propagated.log_z if found.propagated else loose.log_z, lower), found.upper),
         lower=lower,
@@ -122,7 +124,9 @@ def worth_clamping(program: Program, beliefs: Floats | None) -> tuple[int, ...]:
     splits, sizes = np.flatnonzero(program.shifts != NONE), program.cardinalities
     is_split = np.zeros(len(program.sizes))
     is_split[program.outputs[splits]] = 1.0
-    scores = np.bincount(program.scopes, (is_split + 1e-3)[owners_of(program.scope_starts)], len(sizes))
+    scores = sums_by(
+        program.scopes.astype(np.int64), (is_split + 1e-3)[owners_of(program.scope_starts)], len(sizes)
+    )
     scores += 2 * np.bincount(program.variables[splits], minlength=len(sizes))
     if beliefs is not None:
         entropies = -np.add.reduceat(beliefs * np.log(beliefs + 1e-300), starts_of(sizes)[:-1])

@@ -15,6 +15,7 @@ from .rounds import bias_guide, middle_pass, settle_middle, tighten_lower, tight
 from .work import Work
 
 _SMALL_GAP = 0.5  # below it one guided pass gets nearly all that there is to get
+WORTH_SAMPLING = 0.05  #: Within a smaller gap, propagation is more accurate than sampling.
 _MAX_STATES_DRAWN = 4_000_000
 
 
@@ -102,25 +103,21 @@ class Side:
         seen, found, before = self.seen, self.found, self.found.passes
         is_close = seen.upper - seen.lower < _SMALL_GAP or passes.is_exact
         guided = not is_close and seen.upper_beliefs is not None
-        if (
-            guided and seen.upper_beliefs is not None
-        ):  # the upper side sees every mode; propagation may settle in a poor one
+        if guided and seen.upper_beliefs is not None:
+            # The upper side sees every mode, where propagation alone may settle in a poor one.
             yield from bias_guide(passes, 0.5 * np.log(seen.upper_beliefs + 1e-3))
-        estimate = yield from self._propagate(passes, guided, 1 if is_close else min(5, self.max_passes))
+        estimate = yield from self._propagate(passes, guided, is_close)
         needed = 2.0 * (found.passes - before + guided)
-        if self.sampling and seen.upper - seen.lower > 0.05 and not passes.is_exact:
+        if self.sampling and seen.upper - seen.lower > WORTH_SAMPLING and not passes.is_exact:
             yield from self.sample(passes, self.sampling * needed * passes.cost.seconds())
             needed *= 1 + self.sampling
         best = yield from self._raise_lower(passes, gain, 1 if is_close else self.max_passes)
-        if best >= found.lower or found.propagated is None:
+        if best >= found.lower or passes.is_exact:
             found.propagated = estimate or found.propagated
         anchor = max(found, seen, key=lambda findings: findings.anchor_score).anchor
-        if (
-            anchor is not None
-            and not is_close
-            and best
-            < max(found.lower, (found.sampled or found.propagated or Estimate(math.inf, None)).log_z) - 1
-        ):
+        guess = found.sampled or found.propagated
+        is_short = guess is None or best < max(found.lower, guess.log_z) - 1
+        if anchor is not None and is_short and not is_close and self.max_passes > 1:
             bias = np.zeros(len(passes.unary))
             bias[starts_of(self.model.cardinalities)[:-1] + anchor] = 1.0 if best > -math.inf else 2.0
             passes.guide.anchor[:] = anchor
@@ -129,16 +126,18 @@ class Side:
             needed += 5
         return -best, needed + (1 if is_close else 3)
 
-    def _propagate(self, passes: Passes, guided: bool, most: int) -> Work[Estimate | None]:
+    def _propagate(self, passes: Passes, guided: bool, is_close: bool) -> Work[Estimate | None]:
         values: list[float] = []
+        seen = self.seen
 
         def report(value: float) -> bool:
             self.found.passes += 1
             values.append(value)
             if value == -math.inf:  # propagation forbids only what the model does
                 self.found.upper = value
-            settled = len(values) > 1 and abs(value - values[-2]) < 0.02
-            return len(values) < most and not settled and value > -math.inf
+            settled = len(values) > 1 and abs(value - values[-2]) < min(0.02, seen.upper - seen.lower)
+            settled |= passes.is_exact or (is_close and seen.lower <= value <= seen.upper)
+            return len(values) < min(5, self.max_passes) and not settled and value > -math.inf
 
         yield from settle_middle(passes, guided, report)
         if values[-1] == -math.inf:

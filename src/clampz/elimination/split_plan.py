@@ -8,7 +8,7 @@ A bucket keeps the variables tied most strongly to its own. A table that holds o
 them *peeled* off one by one, or becomes a *mini-bucket*, which removes the bucket's variable apart.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -89,18 +89,17 @@ def plan_splits(tables: Tables, order: Integers, rules: Rules, memory: int) -> W
         done = _plan(program, state, order, rules, done, min(count, done + _BUCKETS_PER_SLICE))
         yield float(state.counters[_STEPS] - steps) * _SECONDS_PER_STEP
     made, steps = state.counters[_TABLES], state.counters[_STEPS]
-    ends = (
-        count,
-        made + 1,
-        program.scope_starts[made],
-        made,
-        steps,
-        steps,
-        steps,
-        steps + 1,
-        program.input_starts[steps],
+    return Program(
+        program.cardinalities,
+        program.scope_starts[: made + 1],
+        program.scopes[: program.scope_starts[made]],
+        program.sizes[:made],
+        program.variables[:steps],
+        program.outputs[:steps],
+        program.shifts[:steps],
+        program.input_starts[: steps + 1],
+        program.inputs[: program.input_starts[steps]],
     )
-    return Program(*(array[:end] for array, end in zip(program, ends, strict=True)))
 
 
 def _with_room(program: Program, state: _State, count: int, done: int) -> tuple[Program, _State]:
@@ -108,7 +107,7 @@ def _with_room(program: Program, state: _State, count: int, done: int) -> tuple[
     made, steps, free, _, demand = state.counters.tolist()
     demand, most = max(demand, 64), len(state.members)
 
-    def grown(array: NDArray[np.generic], used: int, more: int, guess: int) -> NDArray[np.generic]:
+    def grown(array: NDArray[Any], used: int, more: int, guess: int) -> NDArray[Any]:
         if used + more < len(array):
             return array
         larger = np.empty((2 * (used + more) + guess, *array.shape[1:]), array.dtype)
@@ -121,7 +120,10 @@ def _with_room(program: Program, state: _State, count: int, done: int) -> tuple[
         grown(program.scope_starts, made, 2 * demand, guess),
         grown(program.scopes, program.scope_starts[made], 2 * demand * most, guess * most),
         grown(program.sizes, made, 2 * demand, guess),
-        *(grown(array, steps, demand, guess) for array in program[4:8]),
+        grown(program.variables, steps, demand, guess),
+        grown(program.outputs, steps, demand, guess),
+        grown(program.shifts, steps, demand, guess),
+        grown(program.input_starts, steps, demand, guess),
         grown(program.inputs, made, 2 * demand, guess),
     )
     state = state._replace(tables=grown(state.tables, made, 2 * demand, guess))
@@ -382,7 +384,7 @@ def _remove(program: Program, state: _State, variable: int, shift_entries: float
     for first in chosen[near : count - 1]:
         for second in chosen[near : count - 1]:
             ties[first, second] += ties[own, first] * ties[own, second] * _FADING / total
-    output = _new_table(program, state, chosen[: count - 1], np.int64(NONE))
+    output = _new_table(program, state, chosen[: count - 1], NONE)
     state.tables[output, _MOVABLE] = shift_entries == 0
     program.variables[step], program.outputs[step] = variable, output
     state.counters[_STEPS], state.counters[_MEMBERS] = step + 1, 0

@@ -214,7 +214,7 @@ def split_backward(
                 store_row(memory, scratch, shape, state, block == 0)
                 if weight and shift != NONE:
                     guide.slopes[place + state] = log((total_of(joint) + _RARE) / (received[state] + _RARE))
-        end_step(program, memory, scratch, shape, np.int64(0), shape.states)
+        end_step(program, memory, scratch, shape, 0, shape.states)
         guide.entropies[step] = entropy
 
 

@@ -124,7 +124,7 @@ def _pop_best(state: _Graph, greed: Greed, tree: Floats) -> int:
         place = 2 * place + (tree[2 * place + 1] < tree[2 * place])
     state.counters[_CHANGED] = 0
     _touch(state, place - leaves)
-    return place - leaves
+    return int(place - leaves)
 
 
 @lean_subroutine

@@ -20,14 +20,13 @@ from ..elimination.estimates import Estimate
 from ..elimination.orders import OrderSearch
 from ..elimination.probing import probe_marginals, probing_seconds
 from ..elimination.recipes import bound_by_recipe
-from ..elimination.refinement import Refinement
+from ..elimination.refinement import HORIZON, Refinement
+from ..elimination.sides import WORTH_SAMPLING
 from ..models import IsingModel, Model
 from .dense import dense_answers, is_dense
 from .exactly import Route, route_within
 from .quickly import completed
 from .request import DEFAULT_GAP, Listener, Request
-
-_HORIZON = 600.0  # seconds; what shares of the time are taken from when there is no limit
 
 
 class Anytime:
@@ -41,7 +40,7 @@ class Anytime:
             budget,
             listener,
         )
-        self._total = min(budget.remaining, _HORIZON)
+        self._total = min(budget.remaining, HORIZON)
         self._refinement = Refinement(model, budget, orders=orders, with_factors=request.factor_marginals)
         self._search: Search | None = None
         self._others: list[Answer] = []  #: From other methods; only their bounds are used.
@@ -49,7 +48,8 @@ class Anytime:
 
     @property
     def bounds(self) -> tuple[float, float]:
-        pairs = [(each.lower, each.upper) for each in (self._refinement.seen, *self._others)]
+        seen = self._refinement.seen
+        pairs = [(seen.lower, seen.upper), *((each.lower, each.upper) for each in self._others)]
         lowers, uppers = zip(*pairs, *([self._search.bounds] if self._search else []), strict=True)
         return min(max(lowers), min(uppers)), min(uppers)
 
@@ -162,7 +162,7 @@ class Anytime:
         sampled = refinement.seen.sampled
         if (
             self.is_open(main)
-            and self._gap > 0.05
+            and self._gap > WORTH_SAMPLING
             and (sampled is None or (sampled.standard_error or 0) > 0.005)
         ):
             refinement.sample_more(

@@ -29,7 +29,8 @@ def spread(
     solver: Solver, model: Model, plan: ExactPlan | None, request: Request, budget: Budget, executor: Executor
 ) -> Answer | None:
     """The sum over branches, or only a lower bound if some are missing. None if none can be made."""
-    workers, sizes, variables = min(_worker_count(executor), _MAX_BRANCHES), model.cardinalities, []
+    workers, sizes = min(_worker_count(executor), _MAX_BRANCHES), model.cardinalities
+    variables: list[int] = []
     degrees = np.bincount(model.tables.scopes, minlength=len(sizes)).astype(np.float64)
     ranked = [] if plan is None else [busiest_variable(plan)]
     for variable in dict.fromkeys(

@@ -1,0 +1,32 @@
+"""One side of pyGMs' weighted mini-bucket bound, run in pyGMs' own environment.
+
+    python bounds_peer.py MODEL.uai EVIDENCE_JSON WIDTH SECONDS SIDE
+
+It prints rows of [seconds, bound] as JSON. The first pass always finishes, however long it takes.
+"""
+
+import json
+import math
+import sys
+import time
+
+import pygms
+from pygms import wmb
+
+
+def main(path, evidence, width, seconds, side):
+    model = pygms.GraphModel(pygms.readUai(path))
+    model.condition({int(variable): state for variable, state in json.loads(evidence).items()})
+    began, rows = time.perf_counter(), []
+    order = pygms.eliminationOrder(model, "wtminfill")[0]
+    tree = wmb.WMB(model, order, iBound=int(width), sBound=2 ** (int(width) + 1), weights=float(side))
+    while not rows or time.perf_counter() - began < float(seconds):
+        if rows:
+            tree.msgBackward(0.0, 0.0)
+        value = float(tree.msgForward(0.5, 0.1))
+        rows.append([time.perf_counter() - began, value if not math.isnan(value) else float(side) * math.inf])
+    print(json.dumps(rows))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -104,7 +104,8 @@ class Study:
             else ""
         )
         print(
-            f"  {name:<20} [{result.lower:.4f}, {result.upper:.4f}] in {seconds:.1f} s: gap {result.gap:.3g}, pyGMs {gap:.4g}{target}"
+            f"  {name:<20} [{result.lower:.4f}, {result.upper:.4f}] in {seconds:.1f} s: "
+            f"gap {result.gap:.3g}, pyGMs {gap:.4g}{target}"
         )
 
 
@@ -146,7 +147,8 @@ def exact(study):
     ]:
         result, error, errors = study.solve(name, study.seconds * (1 + name.startswith("general/")))
         print(
-            f"  {name:<36} {result.stop_reason} in {result.seconds:.2f} s, off by {error:.1g}, marginals by {errors.max():.1g}"
+            f"  {name:<36} {result.stop_reason} in {result.seconds:.2f} s, "
+            f"off by {error:.1g}, marginals by {errors.max():.1g}"
         )
 
 
@@ -157,11 +159,13 @@ def narrow(study):
         result, error, errors = study.solve(name, max_width=12)
         found.append((error, errors.mean()))
         print(
-            f"  {name:<36} gap {result.gap:.3g}, off by {error:.2g}, marginals by {errors.mean():.2g} on average"
+            f"  {name:<36} gap {result.gap:.3g}, off by {error:.2g}, "
+            f"marginals by {errors.mean():.2g} on average"
         )
     errors, marginals = zip(*found, strict=True)
     print(
-        f"  median {statistics.median(errors):.2g}, worst {max(errors):.2g}; marginals at worst {max(marginals):.2g}"
+        f"  median {statistics.median(errors):.2g}, worst {max(errors):.2g}; "
+        f"marginals at worst {max(marginals):.2g}"
     )
 
 
@@ -180,7 +184,8 @@ def general(study):
         print(f"  {name:<36} gap {result.gap:.3g}, pyGMs {gap:.3g}; off by {error:.2g}")
     print(f"  median error {statistics.median(errors):.2g}; pyGMs' interval is infinite on {unbounded}")
     print(
-        f"  gap over pyGMs' on the {len(ratios)} where neither is 0 or infinite: {statistics.geometric_mean(ratios):.2g}"
+        f"  gap over pyGMs' on the {len(ratios)} where neither is 0 or infinite: "
+        f"{statistics.geometric_mean(ratios):.2g}"
     )
 
 
@@ -189,7 +194,8 @@ def published(study):
     for name in study.known("general/", "published"):
         result, error, _ = study.solve(name, 6 * study.seconds)
         print(
-            f"  {name:<36} [{result.lower:.4f}, {result.upper:.4f}] in {result.seconds:.1f} s, off by {error:.2g}"
+            f"  {name:<36} [{result.lower:.4f}, {result.upper:.4f}] in {result.seconds:.1f} s, "
+            f"off by {error:.2g}"
         )
 
 

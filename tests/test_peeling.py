@@ -10,6 +10,7 @@ import clampz as cz
 from clampz.budget import Budget
 from clampz.elimination import arithmetic
 from clampz.elimination.designs import Design, Kind
+from clampz.elimination.orders import OrderSearch
 from clampz.elimination.splits import LOWER, UPPER
 from clampz.elimination.work import finish
 from clampz.simplify.reduction import simplify
@@ -77,11 +78,18 @@ def test_peeling_is_tight_on_a_grid_of_twice_its_width(scale, widest_gap):
     assert np.abs(result.marginals - exact.marginals).mean() < 0.02
 
 
+def test_growing_to_an_exact_program_replaces_the_estimates():
+    model = glass(13, 2)
+    exact, result = cz.exact(model), cz.peel(model, gap=0, time_limit=200)
+    assert (result.exact, result.standard_error) == (True, None)
+    np.testing.assert_allclose(result.marginals, exact.marginals, atol=1e-10)
+
+
 def test_little_memory_changes_only_how_tables_are_kept():
     tables, budget = simplify(glass(30, 2)).model.tables, Budget.start()
-    values = []
-    for memory in (1e9, 5e6):
-        passes = finish(Design(Kind.PEEL, np.arange(900), False).build(tables, 9, memory), budget)
+    values, order = [], OrderSearch(tables, budget).for_approximation(False, 0)
+    for memory in (1e9, 8e6):
+        passes = finish(Design(Kind.PEEL, order, False).build(tables, 11, memory), budget)
         finish(passes.forward(UPPER), budget)
         finish(passes.backward(1.0), budget)
         values.append((finish(passes.forward(UPPER), budget), len(passes.segments) > 1))

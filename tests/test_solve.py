@@ -107,6 +107,20 @@ def test_trees_of_any_size_are_exact(count, hub):
     assert_brackets(result, log_z)
 
 
+@pytest.mark.parametrize("constant", [1e9, 1e30])
+def test_large_constants_cost_no_digits(constant):
+    spins = random_ising(3, 9, 1.0)
+    truth = enumerate_model(spins)
+    cancelling = [((0, 1), np.full((2, 2), constant)), ((2, 3), np.full((2, 2), -constant))]
+    assert_brackets(cz.solve(cz.FactorGraph([2] * 9, [*spins.factors, *cancelling])), truth.log_z)
+    result = cz.solve(
+        cz.FactorGraph([2] * 9, [*spins.factors, cancelling[0]]), max_width=2, marginal_bounds=True
+    )
+    assert result.clamped
+    np.testing.assert_allclose(result.marginals, truth.marginals, atol=1e-9)
+    assert_marginals_bracketed(result, truth.marginals)
+
+
 def test_components_are_solved_apart():
     first, second = random_ising(1, 12, 1.0), random_ising(2, 12, 1.0)
     edges = np.concatenate([first.edges, second.edges + 12])
@@ -169,6 +183,24 @@ def test_curie_weiss_keeps_both_modes():
     )
     assert_brackets(result, logsumexp(scores))
     assert abs(result.marginals[:, 1] - np.exp(scores - logsumexp(scores)) @ ups / count).max() < 0.1
+
+
+def test_a_ferromagnet_keeps_both_modes():
+    generator, edges = np.random.default_rng(0), cz.lattice((16, 16))
+    fields = generator.uniform(-0.05, 0.05, 256)
+    model = cz.IsingModel(fields - fields.mean() + 0.001, edges, generator.uniform(0.5, 2, len(edges)))
+    result = cz.peel(model, max_width=8, time_limit=60, max_iterations=200)
+    assert np.abs(result.marginals - cz.exact(model).marginals).max() < 0.05
+
+
+def test_a_large_grid_is_bounded_in_one_pass(monkeypatch):
+    monkeypatch.setattr("clampz.planning.solver.is_too_large_for_rounds", lambda *_: True)
+    model = glass((14, 14), 0.3)
+    exact, result = cz.exact(model), cz.solve(model, max_width=7, time_limit=3, marginal_bounds=True)
+    assert result.method == "bethe+peel"
+    assert 0 < result.gap < 0.05
+    assert_brackets(result, exact.log_z)
+    assert_marginals_bracketed(result, exact.marginals)
 
 
 def kac_ward(side, couplings, edges):

@@ -35,6 +35,13 @@ def lean_subroutine(function: _Function) -> _Function:
     return cast(_Function, numba.extending.register_jitable(_nrt=False, **_OPTIONS)(function))
 
 
+def inlined(function: _Function) -> _Function:
+    """A lean subroutine for inner loops, where passing tuples of arrays would cost more than the work."""
+    return cast(
+        _Function, numba.extending.register_jitable(_nrt=False, forceinline=True, **_OPTIONS)(function)
+    )
+
+
 def view(function: _Function) -> _Function:
     """A subroutine that returns a slice, which a lean kernel can only have inline."""
     return cast(_Function, numba.njit(inline="always", **_OPTIONS)(function))

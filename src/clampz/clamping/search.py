@@ -54,10 +54,7 @@ class _Node:
         self.upper = min(self.upper, log_sum(branch.upper for branch in self.branches))
         self.lower = max(self.lower, log_sum(branch.lower for branch in self.branches))
         self.is_stale = True
-        if (
-            all(node.answer.exact for branch in self.branches for node in branch.nodes)
-            or self.upper == -math.inf
-        ):
+        if self.upper == -math.inf or not any(branch.open_nodes for branch in self.branches):
             self.mix()
             self.branches = []
 
@@ -138,6 +135,8 @@ class Search:
         if not leaf.branches:
             variables = leaf.answer.state.candidates[: _TRIALS if len(path) <= _TRIAL_DEPTH else 1]
             trials = [(variable, self._branches(leaf, variable, budget)) for variable in variables]
+            if budget.expired:  # the branches were cut short, and their estimates would spoil the mixture
+                return
             leaf.variable, leaf.branches = min(trials, key=lambda trial: _looseness(trial[1]))
         for node in reversed(path):
             node.refresh()

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._arrays import Floats, Integers
-from .._jit import lean_subroutine, view
+from .._jit import inlined, lean_subroutine, view
 from .arithmetic import plus
 from .program import NONE, Program
 
@@ -101,7 +101,7 @@ def begin_step(program: Program, memory: Memory, scratch: Scratch, step: int) ->
     return Shape(step, states, outer, length, int(program.sizes[program.outputs[step]]) // length, listed)
 
 
-@lean_subroutine
+@inlined
 def _describe(
     program: Program, scratch: Scratch, step: int, outer: int, table: int, row: Integers, used: int
 ) -> bool:
@@ -137,7 +137,7 @@ def _describe(
     return changes
 
 
-@lean_subroutine
+@inlined
 def _gather(memory: Memory, scratch: Scratch, row: Integers, state: int, target: Floats) -> None:
     source = memory.values[memory.places[row[_TABLE]] + row[_OFFSET] + state * row[_STEP] :]
     if row[_KIND] == _CONSTANT:
@@ -158,7 +158,7 @@ def _gather(memory: Memory, scratch: Scratch, row: Integers, state: int, target:
             target[entry] += source[indices[entry]]
 
 
-@lean_subroutine
+@inlined
 def move_to(program: Program, scratch: Scratch, shape: Shape, block: int, from_previous: bool) -> None:
     """Find where each listed input lies for this block."""
     scope, digits = scope_of(program, program.outputs[shape.step]), scratch.digits
@@ -184,7 +184,7 @@ def row_of(block: Floats, shape: Shape, state: int) -> Floats:
     return block[state * shape.length : (state + 1) * shape.length]
 
 
-@lean_subroutine
+@inlined
 def load_row(memory: Memory, scratch: Scratch, shape: Shape, state: int) -> None:
     """Fill the block's row for this state with the sum of the inputs."""
     listed, constant = scratch.listed, 0.0
@@ -200,7 +200,7 @@ def load_row(memory: Memory, scratch: Scratch, shape: Shape, state: int) -> None
             _gather(memory, scratch, listed[index], state, target)
 
 
-@lean_subroutine
+@inlined
 def total_of(values: Floats) -> float:
     total = 0.0
     for entry in range(len(values)):
@@ -208,7 +208,7 @@ def total_of(values: Floats) -> float:
     return total
 
 
-@lean_subroutine
+@inlined
 def _scatter(
     memory: Memory, scratch: Scratch, row: Integers, state: int, source: Floats, total: float
 ) -> None:
@@ -227,7 +227,7 @@ def _scatter(
             target[indices[entry]] += source[entry]
 
 
-@lean_subroutine
+@inlined
 def store_row(memory: Memory, scratch: Scratch, shape: Shape, state: int, is_first: bool) -> None:
     """Add the block's row, which now holds joint beliefs, to the inputs' beliefs."""
     source, shared = row_of(scratch.block, shape, state), row_of(scratch.base_beliefs, shape, state)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._arrays import Floats
-from .._jit import lean_kernel, lean_subroutine
+from .._jit import inlined, lean_kernel, lean_subroutine
 from .arithmetic import exp, larger, log, plus, smaller
 from .blocks import (
     Memory,
@@ -108,7 +108,7 @@ def run_backward(
         entropies[step] = entropy
 
 
-@lean_subroutine
+@inlined
 def to_beliefs(row: Floats, totals: Floats, beliefs: Floats, inverse: float) -> float:
     """Turn one state's log-weights into joint beliefs. Returns its term of the entropy."""
     entropy = 0.0

@@ -7,6 +7,7 @@ from .._arrays import Integers
 from ..models import Tables
 from .orders import restricted_order
 from .passes import Passes
+from .program import Program
 from .split_plan import Rules, plan_splits
 from .work import Work
 
@@ -34,12 +35,16 @@ class Design:
         """The design for the sub-model on these variables."""
         return replace(self, order=restricted_order(self.order, variables))
 
-    def build(self, tables: Tables, bits: int, memory: float) -> Work[Passes | None]:
-        """Passes whose buckets have at most 2^bits entries, or None if they do not fit the memory."""
-        shift_bits = (bits + 1) // 2 if self.kind is Kind.PEEL else min(bits, bits // 2 + 2)
+    def plan(self, tables: Tables, bits: int, memory: float, shift_bits: int = 0) -> Work[Program | None]:
+        """A program whose buckets have at most 2^bits entries, or None if it does not fit the memory."""
+        shift_bits = shift_bits or ((bits + 1) // 2 if self.kind is Kind.PEEL else min(bits, bits // 2 + 2))
         rules = Rules(2.0**bits, 2.0**shift_bits, max(0, self.kind.value))
-        program = yield from plan_splits(tables, self.order, rules, int(memory))
+        return plan_splits(tables, self.order, rules, int(memory))
+
+    def build(self, tables: Tables, bits: int, memory: float, keep_all: bool = True) -> Work[Passes | None]:
+        """That program with its tables, if they fit too."""
+        program = yield from self.plan(tables, bits, memory)
         if program is None:
             return None
         yield 5e-4 + 3e-7 * program.step_count
-        return Passes.within(tables, program, self.kind is Kind.WEIGHTED, memory)
+        return Passes.within(tables, program, self.kind is Kind.WEIGHTED, memory, keep_all)

@@ -24,7 +24,7 @@ from .passes import Passes
 from .program import NONE, Program
 from .work import Work
 
-SECONDS_PER_DRAW = 2e-8  #: Nominal, for one step.
+SECONDS_PER_DRAW = 2.2e-8  #: Nominal, for one step.
 _DRAWS_PER_SLICE = 500_000
 _COLD = 1e-300  # a power sum of this weight is a maximum
 

@@ -5,6 +5,7 @@ the forward tables again: the program is cut into segments, the tables that cros
 to another are kept, and the rest are recomputed a segment at a time.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,7 +14,7 @@ from .._arrays import Flags, Integers, starts_of
 from .._jit import lean_kernel
 from .program import NONE, Program
 
-_COMFORTABLE_ENTRIES = 48_000_000  # beyond this, fresh memory costs as much as recomputing
+_COMFORTABLE_ENTRIES = 6_000_000  # beyond this, fresh memory costs as much as recomputing
 
 
 @dataclass(frozen=True)
@@ -31,9 +32,7 @@ class Layout:
         return 8 * (self.room + self.belief_room)
 
 
-def lay_out(
-    program: Program, backward: bool, memory: float, comfortable: float = _COMFORTABLE_ENTRIES
-) -> Layout:
+def lay_out(program: Program, backward: bool, memory: float, keep_all: bool = False) -> Layout:
     """The layout with the fewest segments within `memory` bytes, or else the smallest."""
     sizes, whole = program.sizes.astype(np.int64), np.array([0, program.step_count])
     if sizes.sum() < min(2e5, memory / 16):
@@ -47,7 +46,10 @@ def lay_out(
     shared, room = _after_lasting(sizes, ~made, shared, room)
     if not backward:
         return Layout(shared, room, shared, 0, whole)
-    total, allowance = int(sizes[made].sum()), min(memory // 8, max(comfortable, 3 * room))
+    total, allowance = (
+        int(sizes[made].sum()),
+        min(memory // 8, math.inf if keep_all else max(_COMFORTABLE_ENTRIES, 3 * room)),
+    )
     count, best = max(1, int(total // max(allowance - room, room))), None
     while True:
         places, needed, segment_starts = _checkpoints(program, sizes, count)

@@ -40,7 +40,7 @@ def independent_tables(tables: Tables, marginals: Floats) -> Floats:
     """Factor marginals as if the variables were independent."""
     owners, first_state, arities = owners_of(tables.starts), starts_of(tables.cardinalities), tables.arities
     within, products = np.arange(len(owners)) - tables.starts[owners], np.ones(len(owners))
-    for axis in range(1, int(arities.max()) + 1):
+    for axis in range(1, int(arities.max(initial=0)) + 1):
         live = np.flatnonzero(arities[owners] >= axis)
         variables = tables.scopes[tables.scope_starts[owners[live] + 1] - axis]
         within[live], states = np.divmod(within[live], tables.cardinalities[variables])

@@ -62,7 +62,7 @@ class OrderSearch:
         count = self.graph.node_count
         max_bits = MAX_BITS if self.best is None else math.log2(self.best.operations)
         if trial == 1:
-            order = self._sweep
+            order = self.sweep
         elif trial % 8 == 2:
             generator = np.random.default_rng([self._seed, trial])
             order = sweep_order(
@@ -91,27 +91,29 @@ class OrderSearch:
         return min_fill_order(self.graph, self._bits, greed)
 
     @cached_property
-    def _sweep(self) -> Integers:
+    def sweep(self) -> Integers:
         return sweep_order(self.graph, np.arange(self.graph.node_count))
 
     @cached_property
     def is_like_a_lattice(self) -> bool:
         """Whether neighbours lie close together in a sweep, as they do not in a random graph."""
-        count, positions = self.graph.node_count, np.empty_like(self._sweep)
-        positions[self._sweep] = np.arange(count)
+        count, positions = self.graph.node_count, np.empty_like(self.sweep)
+        positions[self.sweep] = np.arange(count)
         distances = np.abs(
             positions[self.graph.neighbours] - np.repeat(positions, np.diff(self.graph.starts))
         )
-        return bool(distances.sum() < 2.5 * math.sqrt(count) * len(distances))
+        return bool(
+            self.tables.arities.max() <= 2 and distances.sum() < 2 * math.sqrt(count) * len(distances)
+        )
 
     def for_approximation(self, greedy: bool, variant: int) -> Integers | None:
         """An order to be judged by the bounds that it gives. Variant 0 is the plain one."""
         count = self.graph.node_count
         if not greedy and variant == 0:
-            return self._sweep
+            return self.sweep
         if not greedy:
             return sweep_order(self.graph, np.random.default_rng([self._seed, variant]).permutation(count), 1)
-        if variant == 0 and self.best is not None:
+        if variant == 0 and self.best is not None and self.best.order is not self.sweep:
             return self.best.order
         return self._greedy(variant, math.inf, 24)
 

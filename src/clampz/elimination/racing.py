@@ -8,11 +8,11 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from ..models import IsingModel
 from .designs import Design, Kind
 from .orders import OrderSearch
 from .passes import Cost
 from .sides import Side
-from .splits import LOWER
 from .work import Work
 
 MEMORY_SHARE = 0.45  #: For each side.
@@ -28,7 +28,7 @@ class Entry:
     bits: int
     loss: float  #: The upper bound, or minus the lower.
     cost: Cost
-    passes: float  #: How many, in either direction, the round needed.
+    passes: float  #: How many the round needed. Recomputing and fresh memory add to that.
 
     def seconds(self, bits: int) -> float:
         """The nominal cost of one pass at another size."""
@@ -53,7 +53,8 @@ class Race:
 
     def run(self) -> Work[None]:
         self.max_bits = min(self.max_bits, _MAX_BITS)
-        bits, designs, gain = self._first_bits(), self._first_designs(), self._gain
+        bits = min(self.max_bits, _FIRST_BITS - 1 + int(math.log2(self.side.model.cardinalities.max())))
+        designs, gain = self._first_designs(), self._gain
         while not self.is_exact:
             entries = yield from self._round(designs, bits, gain)
             if not entries:  # too large for the memory
@@ -63,49 +64,48 @@ class Race:
                 designs = iter([self.best.design]) if self.best else self._first_designs()
                 continue
             best = self._rank(entries)
-            fitting = self._largest_fitting(best.cost, best.passes, bits)
+            fitting = self._largest_fitting(best.cost, min(1.4 * best.passes + 1, best.passes + 4), bits)
             step = fitting - bits if fitting - bits < 5 else 2 + (fitting - bits > 8)
             larger = min(bits + step, self.max_bits)
-            is_racing = self._spent + 2 * best.passes * best.seconds(larger) < _RACING_SHARE * self.horizon
+            is_racing = self._spent + 3 * best.passes * best.seconds(larger) < _RACING_SHARE * self.horizon
             if larger == bits and not (is_racing and self._variants < 12 + 2 * bits):
-                return
-            close = (0.5 if bits < 10 else 0.2) * self._gap(best.loss)
-            rivals = [entry.design for entry in entries[1:3] if is_racing and entry.loss - best.loss <= close]
+                if bits == self.max_bits or best.passes * best.seconds(bits) > self.time_left():
+                    return
+                is_racing = True  # too little time for larger tables, but enough for another order
+            rivals = self._rivals(entries, best) if self._spent < _RACING_SHARE * self.horizon else []
+            if not self.is_upper and not is_racing:
+                best = self._follow_upper(best)
             designs = self._next_designs(
                 best.design, [best.design, *rivals] if larger > bits else [], is_racing
             )
             bits, gain = larger, self._gain * (0.1 if larger == fitting else 1)
 
-    def _first_bits(self) -> int:
-        sizes = self.side.model.cardinalities
-        bits, guess = _FIRST_BITS - 1 + int(math.log2(sizes.max())), Cost.on_a_grid(len(sizes))
-        if guess.seconds(bits) > max(0.05, self.horizon / 12):  # there is time for one round only
-            bits, self.side.max_passes = (
-                max(4, self._largest_fitting(guess, 3.7, 0)),
-                2 if self.is_upper else 1,
-            )
-        return min(bits, self.max_bits)
-
     def _round(self, designs: Iterable[Design], bits: int, gain: float) -> Work[list[Entry]]:
         entries, side = [], self.side
         for design in designs:
-            passes = yield from design.build(side.model.tables, bits, self.memory)
+            passes = yield from design.build(
+                side.model.tables,
+                bits,
+                self.memory,
+                self.best is None or self.best.passes > 9,
+            )
             if passes is None:
                 continue
-            if not self.is_upper and self.best is None and 3 * passes.cost.seconds() > self.time_left():
-                side.found.lower = max(
-                    side.found.lower, (yield from passes.forward(LOWER))
-                )  # no time for a guide
+            is_cheap = self.best is None or passes.cost.seconds() < self.horizon / 100
+            if not self.is_upper and is_cheap and not passes.is_exact:
+                yield from side.raise_lower(passes, gain, 1)  # with no guide, it favours no mode
+                passes.guide.values[:] = 0.0
             loss, needed = yield from (side.upper_round if self.is_upper else side.lower_round)(
                 design, passes, gain
             )
-            entries.append(
-                Entry(design, bits, loss, passes.cost, needed * (1.4 if len(passes.segments) > 1 else 1))
-            )
+            entries.append(Entry(design, bits, loss, passes.cost, needed))
             self.is_exact = passes.is_exact
-            self._spent += needed * passes.cost.seconds()
+            self._spent += passes.spent
             del passes  # before the next are allocated
-            if self.is_exact or self._spent > _RACING_SHARE * self.horizon:
+            if (
+                self.is_exact
+                or self._spent > (1 + (self.best is not None) / 2) * _RACING_SHARE * self.horizon
+            ):
                 break
         return entries
 
@@ -121,6 +121,19 @@ class Race:
         self.best = leader
         return leader
 
+    def _rivals(self, entries: list[Entry], best: Entry) -> list[Design]:
+        """Those close behind, and on a lattice the best that peels, since peeling gains most from size."""
+        close = (0.5 if best.bits < 10 else 0.2) * self._gap(best.loss)
+        rivals = [entry.design for entry in entries[1:3] if entry.loss - best.loss <= close]
+        if self.orders.is_like_a_lattice and best.bits < 11:
+            rivals[:0] = [entry.design for entry in entries if entry.design.kind is Kind.PEEL][:1]
+        return [design for design in dict.fromkeys(rivals) if design is not best.design]
+
+    def _follow_upper(self, best: Entry) -> Entry:
+        """On a lattice the same places are hard for both sides, so the upper side's order serves both."""
+        other = self.side.seen.design
+        return replace(best, design=other) if other is not None and other.kind is Kind.PEEL else best
+
     def _first_designs(self) -> Iterator[Design]:
         """The likeliest winner comes first, since a large model has time for no other."""
         kinds = [Kind.BUCKETS if kind is Kind.WEIGHTED and not self.is_upper else kind for kind in self.kinds]
@@ -128,13 +141,20 @@ class Race:
         pairs += [(kind, kind is Kind.PEEL) for kind in kinds if len(kinds) < 3 or kind is not Kind.BUCKETS]
         if not self.orders.is_like_a_lattice:
             pairs.sort(key=lambda pair: (pair[0] is Kind.PEEL, not pair[1], pair[0] is Kind.MIXED))
+        elif len(kinds) > 2:
+            pairs = pairs[: (2 if isinstance(self.side.model, IsingModel) else 3) if self.is_upper else 1]
         for kind, greedy in pairs:
             if (order := self.orders.for_approximation(greedy, 0)) is not None:
                 yield Design(kind, order, greedy)
 
     def _next_designs(self, leader: Design, kept: list[Design], is_racing: bool) -> Iterator[Design]:
         yield from kept
-        for _ in range(2 * is_racing):
+        other = self.side.seen.design
+        if not self.is_upper and other is not None and other.kind is not Kind.WEIGHTED:
+            # What suits the upper side usually suits the lower, whose rounds cost more.
+            yield from [other] if is_racing and all(other is not each for each in [leader, *kept]) else []
+            return
+        for _ in range((2 if leader.greedy else 3) * is_racing):
             self._variants += 1
             if (order := self.orders.for_approximation(leader.greedy, self._variants)) is not None:
                 yield replace(leader, order=order)

@@ -113,6 +113,7 @@ class Refinement:
     def _publish(self) -> None:
         seen, upper, lower = self.seen, self._upper.found, self._lower.found
         seen.upper, seen.upper_beliefs = min(seen.upper, upper.upper, lower.upper), upper.upper_beliefs
+        seen.design = upper.design
         seen.propagated, seen.passes = lower.propagated, upper.passes + lower.passes
         if lower.anchor_score > seen.anchor_score:
             seen.anchor, seen.anchor_score = lower.anchor, lower.anchor_score
@@ -131,7 +132,7 @@ class Refinement:
             return Answer.exactly(-math.inf, method=method)
         samples = [
             each
-            for each in (seen.sampled, sampled)
+            for each in (() if self.is_exact else (seen.sampled, sampled))
             if each and each.log_z + 3 * (each.standard_error or 0) >= seen.lower
         ]
         estimate = blend(seen.propagated, max(samples, key=lambda each: each.credit, default=None))
@@ -141,7 +142,7 @@ class Refinement:
         entries = estimate.entries if estimate.entries is not None else self._loose.marginals
         assert entries is not None
         return Answer(
-            log_z=min(max(estimate.log_z, seen.lower), seen.upper),
+            log_z=_inside(estimate.log_z, seen.lower, seen.upper),
             lower=seen.lower,
             upper=seen.upper,
             standard_error=estimate.standard_error,
@@ -189,8 +190,6 @@ class Refinement:
         bits = max(upper.bits, lower.bits)
         while bits > 1 and 12 * sum(entry.seconds(bits) for entry in (upper, lower)) > seconds:
             bits -= 1
-        if bits < min(upper.bits, lower.bits) - 4:  # the branches would never catch up with the root
-            return None
         return Recipe(
             upper.design, lower.design, bits, self._lower.with_factors, seen.anchor, seen.upper_beliefs
         )
@@ -220,3 +219,10 @@ class Refinement:
         if passes is None or (value := finish(middle_pass(passes, True), budget)) is None:
             return None
         return finish(draw_weighted(passes, value, count, self._lower.generator), budget)
+
+
+def _inside(estimate: float, lower: float, upper: float) -> float:
+    """An estimate that narrow bounds have overtaken says less than their middle does."""
+    if upper - lower < WORTH_SAMPLING and not lower <= estimate <= upper:
+        return (lower + upper) / 2
+    return min(max(estimate, lower), upper)

@@ -13,30 +13,24 @@ from .._arrays import Floats
 from .passes import Passes
 from .program import NONE
 from .shifts import MAX_SHIFT
-from .splits import LOWER, MIDDLE, UPPER
+from .splits import MIDDLE, UPPER
 from .work import Work
 
 Report = Callable[[float], bool]  #: Takes a pass's value, and says whether to go on.
 _SHARING = 0.1
-_PACE = 0.35
+PACE = 0.35
 _MOMENTUM, _WEIGHT_RATE, _MAX_SLOPE, _MIN_WEIGHT = 0.7, 3.0, 2.0, 0.005
 
 
 def tighten_upper(passes: Passes, report: Report) -> Work[None]:
     """Peeling. A guide from the bound's own beliefs moves the slack off the states that it inflates."""
-    best, pace, count = math.inf, _PACE, 0
+    best, pace, count = math.inf, PACE, 0
     while report(value := (yield from passes.forward(UPPER, _SHARING * (count > 1)))):
         if value > best and count > 2:
             pace *= 0.6
         best = min(best, value)
         yield from passes.backward(pace if count else 1.0)
         count += 1
-
-
-def tighten_lower(passes: Passes, report: Report) -> Work[None]:
-    """From the guide that there is, which then follows the lower bound's own beliefs."""
-    while report(value := (yield from passes.forward(LOWER))) and value > -math.inf:
-        yield from passes.backward(_PACE)
 
 
 def middle_pass(passes: Passes, guided: bool) -> Work[float]:

@@ -15,12 +15,12 @@ import math
 import numpy as np
 
 from .._arrays import Floats
-from .._jit import lean_subroutine
+from .._jit import inlined, lean_subroutine
 from .arithmetic import exp, larger, log, plus, smaller
 from .blocks import Scratch, Shape, row_of, total_of
 
 MAX_SHIFT = 1e4  #: A shift is added and taken away again, and a larger one would round away the model.
-_HALVINGS = 9
+_LARGE = 300.0  # the product of two such exponentials is finite
 _FAR = 30.0  # where an infinite difference is placed, beyond the finite ones
 
 
@@ -35,17 +35,19 @@ def exponentiate(values: Floats, beta: Floats, target: Floats) -> float:
     return top
 
 
-@lean_subroutine
+@inlined
 def log_add(first: float, second: float) -> float:
+    if first == -np.inf:
+        return second
     return larger(first, second) + log(1 + exp(-abs(first - second)))
 
 
-@lean_subroutine
+@inlined
 def clipped(shift: float) -> float:
     return min(shift, MAX_SHIFT) if shift > -MAX_SHIFT else -MAX_SHIFT
 
 
-@lean_subroutine
+@inlined
 def choose_hard(
     scratch: Scratch,
     shape: Shape,
@@ -100,7 +102,7 @@ def choose_hard(
         shift[state], placed_gamma = step, log_add(placed_gamma, gamma[state] + step)
 
 
-@lean_subroutine
+@inlined
 def _differences(row: Floats, placed: Floats, differences: Floats) -> tuple[float, float, bool]:
     """Fill in d, made finite, and return its range."""
     low, high, infinite = np.inf, -np.inf, 0
@@ -117,7 +119,7 @@ def _differences(row: Floats, placed: Floats, differences: Floats) -> tuple[floa
     return clipped(low), clipped(high), infinite > 0
 
 
-@lean_subroutine
+@inlined
 def _either_side(differences: Floats, above: Floats, below: Floats, pivot: float) -> tuple[float, float]:
     total_above = total_below = 0.0
     for entry in range(len(differences)):
@@ -127,12 +129,19 @@ def _either_side(differences: Floats, above: Floats, below: Floats, pivot: float
     return total_above, total_below
 
 
-@lean_subroutine
+@inlined
+def _precision(low: float, high: float) -> float:
+    """How closely to find s. The floors end the halving before rounding could stall it."""
+    return max(min(0.04, (high - low) / 20), (high - low) / 4000, 1e-11)
+
+
+@inlined
 def _lowest(
     differences: Floats, placed: Floats, joining: Floats, low: float, high: float, lead: float
 ) -> float:
     """F is convex in s. If no d changed sides, its minimum would lie at `level`."""
-    for _ in range(_HALVINGS):
+    precision = _precision(low, high)
+    while high - low > precision:
         pivot = (low + high) / 2
         above, below = _either_side(differences, joining, placed, pivot)
         level = (log((above + 1e-150) / (below + 1e-150)) + lead) / 2
@@ -143,7 +152,7 @@ def _lowest(
     return clipped((low + high) / 2)
 
 
-@lean_subroutine
+@inlined
 def _highest(
     differences: Floats,
     placed: Floats,
@@ -155,16 +164,18 @@ def _highest(
     may_drop: bool,
 ) -> float:
     """F has several maxima. Climb to one, and keep the best point seen, leaving the state out included."""
-    best, best_value, pivot = -math.inf if may_drop else low, log(total_of(placed)), low
-    for _ in range(_HALVINGS):
-        above, below = _either_side(differences, placed, joining, pivot)
-        kept, lost = log(above), log(below) + lead - pivot
-        value = log_add(kept, lost) + log_add(0.0, odds + pivot)
-        if value > best_value:
-            best, best_value = pivot, value
-        if kept + odds + pivot > lost:
+    best, best_value, pivot = -math.inf if may_drop else low, total_of(placed), low
+    precision = _precision(low, high)
+    while True:
+        kept, lost = _either_side(differences, placed, joining, pivot)
+        lost *= exp(min(lead - pivot, _LARGE))
+        joined = exp(min(odds + pivot, _LARGE))
+        if (kept + lost) * (1 + joined) > best_value:
+            best, best_value = pivot, (kept + lost) * (1 + joined)
+        if kept * joined >= lost:
             low = pivot
         else:
             high = pivot
+        if high - low <= precision:
+            return best
         pivot = (low + high) / 2
-    return best

@@ -11,11 +11,13 @@ from .designs import Design, Kind
 from .drawing import SECONDS_PER_DRAW, Particles, draw_weighted
 from .estimates import MIN_BATCHES, Batches, Estimate
 from .passes import Passes
-from .rounds import bias_guide, middle_pass, settle_middle, tighten_lower, tighten_upper, tighten_weighted
+from .rounds import PACE, bias_guide, middle_pass, settle_middle, tighten_upper, tighten_weighted
+from .splits import LOWER
 from .work import Work
 
 _SMALL_GAP = 0.5  # below it one guided pass gets nearly all that there is to get
 WORTH_SAMPLING = 0.05  #: Within a smaller gap, propagation is more accurate than sampling.
+MISSED = 0.03  #: An estimate this far below a lower bound has missed a mode.
 _MAX_STATES_DRAWN = 4_000_000
 
 
@@ -30,6 +32,7 @@ class Findings:
     sampled: Estimate | None = None
     anchor: Integers | None = None  #: The best assignment seen.
     anchor_score: float = -math.inf
+    design: Design | None = None  #: The upper side's best.
     passes: int = 0
 
     def offer(self, model: Model, rows: Integers) -> None:
@@ -59,8 +62,8 @@ class Patience:
         return gained > self.gain * scale * self.window / count
 
     def useful_passes(self, gap: float) -> int:
-        """How many passes came within a tenth of the gap of the final value."""
-        close = self.losses[-1] + 0.1 * (gap if math.isfinite(gap) else 10.0)
+        """How many passes came close to the final value."""
+        close = self.losses[-1] + 0.15 * (gap if math.isfinite(gap) else 10.0)
         return next((count for count, loss in enumerate(self.losses, 1) if loss <= close), len(self.losses))
 
 
@@ -75,11 +78,13 @@ class Side:
     max_passes: int = 1000
     sampling: float = 0.0  #: Nominal seconds of sampling for each second of other work.
     with_factors: bool = False
+    _anchor_misses: int = 0
 
     def upper_round(self, design: Design, passes: Passes, gain: float) -> Work[tuple[float, float]]:
         """Returns the round's best bound, and how many passes in either direction it needed."""
         weighted = design.kind is Kind.WEIGHTED
-        patience = Patience(gain, self.max_passes * (3 if weighted else 1), 6 if weighted else 2)
+        is_close = self.seen.upper - self.seen.lower < _SMALL_GAP
+        patience = Patience(gain, self.max_passes * (3 if weighted else 1), 6 if weighted else 2 - is_close)
 
         def gap() -> float:
             guess = self.seen.sampled.log_z if self.seen.sampled else -math.inf
@@ -90,13 +95,13 @@ class Side:
         def report(value: float) -> bool:
             self.found.passes += 1
             if value < self.found.upper:
-                self.found.upper = value
+                self.found.upper, self.found.design = value, design
                 if patience.losses:
                     self.found.upper_beliefs = passes.beliefs()[0]
             return patience.goes_on(value, gap() if patience.losses else math.inf) and not passes.is_exact
 
         yield from (tighten_weighted if weighted else tighten_upper)(passes, report)
-        return patience.losses[-1], 2 * patience.useful_passes(gap()) - 1
+        return patience.losses[-1], 2.3 * max(2, patience.useful_passes(gap())) - 1.3
 
     def lower_round(self, _: Design, passes: Passes, gain: float) -> Work[tuple[float, float]]:
         """Returns minus the round's best bound, and how many passes it needed."""
@@ -105,24 +110,33 @@ class Side:
         guided = not is_close and seen.upper_beliefs is not None
         if guided and seen.upper_beliefs is not None:
             # The upper side sees every mode, where propagation alone may settle in a poor one.
-            yield from bias_guide(passes, 0.5 * np.log(seen.upper_beliefs + 1e-3))
+            yield from bias_guide(passes, 0.5 * np.log(np.clip(10 * seen.upper_beliefs, 1e-3, 1)))
         estimate = yield from self._propagate(passes, guided, is_close)
-        needed = 2.0 * (found.passes - before + guided)
-        if self.sampling and seen.upper - seen.lower > WORTH_SAMPLING and not passes.is_exact:
-            yield from self.sample(passes, self.sampling * needed * passes.cost.seconds())
-            needed *= 1 + self.sampling
-        best = yield from self._raise_lower(passes, gain, 1 if is_close else self.max_passes)
-        if best >= found.lower or passes.is_exact:
-            found.propagated = estimate or found.propagated
+        needed = 2.3 * (found.passes - before + guided)
+        if self.sampling and not is_close:
+            is_noisy = found.sampled is not None and (found.sampled.standard_error or 0.0) > 0.15
+            effort = self.sampling * (8 if is_noisy and seen.upper - seen.lower > 20 else 1)
+            yield from self.sample(passes, effort * needed * passes.cost.seconds())
+            needed *= 1 + effort
+        best = yield from self.raise_lower(passes, gain, 1 if is_close else self.max_passes)
+        if estimate is not None and (passes.is_exact or min(best, estimate.log_z) > found.lower - MISSED):
+            found.propagated = estimate
         anchor = max(found, seen, key=lambda findings: findings.anchor_score).anchor
         guess = found.sampled or found.propagated
         is_short = guess is None or best < max(found.lower, guess.log_z) - 1
-        if anchor is not None and is_short and not is_close and self.max_passes > 1:
+        if (
+            anchor is not None
+            and is_short
+            and not is_close
+            and (best == -math.inf or self._anchor_misses < 2)
+        ):
             bias = np.zeros(len(passes.unary))
             bias[starts_of(self.model.cardinalities)[:-1] + anchor] = 1.0 if best > -math.inf else 2.0
             passes.guide.anchor[:] = anchor
             yield from bias_guide(passes, bias)
-            best = max(best, (yield from self._raise_lower(passes, gain, self.max_passes)))
+            anchored = yield from self.raise_lower(passes, gain, self.max_passes)
+            self._anchor_misses = 0 if anchored > best + 0.05 else self._anchor_misses + 1
+            best = max(best, anchored)
             needed += 5
         return -best, needed + (1 if is_close else 3)
 
@@ -137,26 +151,33 @@ class Side:
                 self.found.upper = value
             settled = len(values) > 1 and abs(value - values[-2]) < min(0.02, seen.upper - seen.lower)
             settled |= passes.is_exact or (is_close and seen.lower <= value <= seen.upper)
-            return len(values) < min(5, self.max_passes) and not settled and value > -math.inf
+            return len(values) < min(4, self.max_passes) and not settled and value > -math.inf
 
         yield from settle_middle(passes, guided, report)
         if values[-1] == -math.inf:
             return None
-        marginals, entries = passes.beliefs()
-        estimate = Estimate(values[-1], entries if self.with_factors else marginals)
+        estimate = self._estimate(passes, values[-1])
         self.found.propagated = self.found.propagated or estimate
         return estimate
 
-    def _raise_lower(self, passes: Passes, gain: float, most: int) -> Work[float]:
-        patience = Patience(gain, min(most, 12), 1)
-
-        def report(value: float) -> bool:
-            self.found.passes += 1
-            self.found.lower = max(self.found.lower, value)
-            return patience.goes_on(-value, min(self.seen.upper - value, 10.0))
-
-        yield from tighten_lower(passes, report)
+    def raise_lower(self, passes: Passes, gain: float, most: int) -> Work[float]:
+        """From the guide that there is, which then follows the lower bound's own beliefs."""
+        patience, found, going = Patience(gain, min(most, 12), 1), self.found, True
+        while going:
+            value = yield from passes.forward(LOWER)
+            found.passes, found.lower = found.passes + 1, max(found.lower, value)
+            going = patience.goes_on(-value, min(self.seen.upper - value, 10.0)) and value > -math.inf
+            # A bound above the estimate has found weight that propagation missed, so trust its beliefs.
+            refutes = value > (found.propagated.log_z + MISSED if found.propagated else -math.inf)
+            if going or refutes:
+                yield from passes.backward(PACE)
+            if refutes:
+                found.propagated = self._estimate(passes, value)
         return -patience.losses[-1]
+
+    def _estimate(self, passes: Passes, value: float) -> Estimate:
+        marginals, entries = passes.beliefs()
+        return Estimate(value, entries if self.with_factors else marginals)
 
     def sample(self, passes: Passes, seconds: float, target_error: float = 0.003) -> Work[Particles | None]:
         """Batches of weighted draws from a settled guide, for about so many nominal seconds."""

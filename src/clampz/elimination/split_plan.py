@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._arrays import Floats, Integers
-from .._jit import lean_kernel, lean_subroutine
+from .._jit import inlined, lean_kernel, lean_subroutine
 from ..models import Tables
 from .blocks import scope_of
 from .program import NONE, Program
@@ -28,7 +28,7 @@ _LOOKAHEAD = 100  # tables tried for one group, so that a hub's bucket takes lin
 _FAINT = 1e-30
 _FADING = 0.3  # below the Gaussian 1, which keeps ragged scopes that measure worse
 _BUCKETS_PER_SLICE = 5_000
-_SECONDS_PER_STEP = 1e-6
+_SECONDS_PER_STEP = 1.5e-6
 BYTES_PER_STEP = 200  #: Of a program and its layout, apart from the scopes.
 
 
@@ -187,14 +187,14 @@ def _put(program: Program, state: _State, table: int) -> None:
         _release(state, table)
 
 
-@lean_subroutine
+@inlined
 def _release(state: _State, table: int) -> None:
     if state.tables[table, _SLOT] != NONE:
         state.free_slots[state.counters[_FREE_SLOTS]] = state.tables[table, _SLOT]
         state.counters[_FREE_SLOTS] += 1
 
 
-@lean_subroutine
+@inlined
 def _tie(state: _State, table: int, first: int, second: int) -> float:
     slot = state.tables[table, _SLOT]
     return min(state.strengths[table], 1e30) if slot == NONE else float(state.slots[slot, first, second])
@@ -256,7 +256,7 @@ def _choose_kept(program: Program, state: _State, rules: Rules, variable: int) -
     return count
 
 
-@lean_subroutine
+@inlined
 def _losses(program: Program, state: _State, variable: int, table: int) -> int:
     """How many of the table's variables the bucket of `variable` does not keep."""
     losses = 0
@@ -302,7 +302,7 @@ def _split_group(program: Program, state: _State, rules: Rules, variable: int, w
             _absorb(program, state, waiting[0])
 
 
-@lean_subroutine
+@inlined
 def _open_step(program: Program, state: _State) -> None:
     step = state.counters[_STEPS]
     program.input_starts[step + 1] = program.input_starts[step]

@@ -17,7 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._arrays import Floats, Integers
-from .._jit import lean_kernel, lean_subroutine, view
+from .._jit import inlined, lean_kernel, lean_subroutine, view
 from .arithmetic import larger, log, smaller
 from .blocks import (
     Memory,
@@ -126,7 +126,7 @@ def _spare_anchor(scratch: Scratch, shape: Shape, anchor: int) -> None:
                 row[entry] = -np.inf
 
 
-@lean_subroutine
+@inlined
 def _take_away(scratch: Scratch, shape: Shape, amounts: Floats, sign: float) -> None:
     for state in range(shape.states):
         row, amount = row_of(scratch.block, shape, state), sign * amounts[state]
@@ -134,13 +134,13 @@ def _take_away(scratch: Scratch, shape: Shape, amounts: Floats, sign: float) -> 
             row[entry] -= amount
 
 
-@lean_subroutine
+@inlined
 def _log_total(scratch: Scratch, values: Floats, beta: Floats) -> float:
     spare = scratch.rows[2, : len(values)]
     return exponentiate(values, beta, spare) + log(total_of(spare))
 
 
-@lean_subroutine
+@inlined
 def _project(
     scratch: Scratch, shape: Shape, beta: Floats, gamma: Floats, shift: Floats, output: Floats
 ) -> None:
@@ -155,7 +155,7 @@ def _project(
     power_sum(scratch, shape, 1.0, output)
 
 
-@lean_subroutine
+@inlined
 def _balance(
     scratch: Scratch, sharing: float, level: float, beta: Floats, gamma: Floats, shift: Floats, output: Floats
 ) -> float:
@@ -218,7 +218,7 @@ def split_backward(
         guide.entropies[step] = entropy
 
 
-@lean_subroutine
+@inlined
 def _learn_gamma(received: Floats, shift: Floats, gamma: Singles, pace: float, fresh: Floats) -> float:
     """gamma is the reader's belief about a, given M, over the shift. Returns its log-belief in M."""
     mass = log(total_of(received))
@@ -232,7 +232,7 @@ def _learn_gamma(received: Floats, shift: Floats, gamma: Singles, pace: float, f
     return mass
 
 
-@lean_subroutine
+@inlined
 def _learn_beta(
     beliefs: Floats, mass: float, output: Floats, level: float, beta: Singles, pace: float
 ) -> float:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Hashable, Iterable
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from .._arrays import Floats
 from ..budget import DEFAULT_MEMORY, Budget, amount, catching_interrupts, whole
@@ -73,7 +74,7 @@ def fit(
         raise InputError("every cell of the data is blank")
     means = spins.sum(axis=0) / np.maximum(np.abs(spins).sum(axis=0), 1)
     descent = Descent(budget, means, l2 / len(spins), whole("max_iterations", max_iterations), callback)
-    with catching_interrupts():
+    with catching_interrupts(), threadpool_limits(1):  # BLAS threads would spin against ours
         if l1 is not None:
             kept, strength = choose_edges(graph, spins, descent, strength)
             graph = Graph(count, graph.edges[kept])

@@ -11,6 +11,7 @@ import math
 from dataclasses import replace
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from ..answer import Answer, tightened
 from ..budget import Budget
@@ -21,12 +22,12 @@ from ..elimination.orders import OrderSearch
 from ..elimination.probing import probe_marginals, probing_seconds
 from ..elimination.recipes import bound_by_recipe
 from ..elimination.refinement import HORIZON, Refinement
-from ..elimination.sides import WORTH_SAMPLING
+from ..elimination.sides import MISSED, WORTH_SAMPLING
 from ..models import IsingModel, Model
 from .dense import dense_answers, is_dense
 from .exactly import Route, route_within
 from .quickly import completed
-from .request import DEFAULT_GAP, Listener, Request
+from .request import DEFAULT_GAP, Listener, Request, concluded
 
 
 class Anytime:
@@ -64,12 +65,14 @@ class Anytime:
             searched = self._search.answer()
             if searched.exact:
                 return searched
-            others += [answer, searched]
-            error = answer.standard_error
-            answer = (
-                searched
-                if error is None or searched.gap < 2 * error
-                else replace(answer, clamped=searched.clamped)
+            others += [answer, replace(searched, method="clamping" if searched.clamped else "")]
+            # The root has had far more passes and samples than any branch.
+            is_better = searched.gap < (
+                answer.gap / 4 if answer.standard_error is None else 2 * answer.standard_error
+            )
+            is_better |= answer.log_z < searched.lower - MISSED
+            answer = replace(
+                searched if is_better else answer, clamped=searched.clamped, method=answer.method
             )
         names = dict.fromkeys(name for each in (answer, *others) for name in each.method.split("+") if name)
         return replace(tightened(answer, *others), method="+".join(names) or "peel")
@@ -156,7 +159,8 @@ class Anytime:
         if isinstance(model, IsingModel) and is_dense(model):
             self.refine(0.05 * self._total)
             if self.is_open(main) and self._gap > 1:
-                self._use_dense_methods(model, main)
+                with threadpool_limits(1):  # BLAS threads would spin against ours
+                    self._use_dense_methods(model, main)
         self.refine()
         refinement.stop()
         sampled = refinement.seen.sampled
@@ -167,25 +171,13 @@ class Anytime:
         ):
             refinement.sample_more(
                 main,
-                (0.25 if refinement.recipe(self._total / 30) else 0.8) * min(main.remaining, self._total),
+                (0.3 if main.remaining > self._total / 3 else 0.7) * min(main.remaining, self._total),
             )
             self._tell()
         if probing and self.bounds[1] > -math.inf:
             self.add(Answer(log_z=0.0, marginal_bounds=probe_marginals(refinement, budget.within(probing))))
         self._clamp()
-        answer = self.answer()
-        if answer.exact:
-            return answer
-        reason = (
-            "gap"
-            if answer.gap <= self._request.gap
-            else budget.stop_reason
-            if budget.expired
-            else "iterations"
-        )
-        return replace(
-            answer, converged=reason == "gap", stop_reason="interrupted" if budget.interrupted else reason
-        )
+        return concluded(self.answer(), self._request, budget)
 
     def _plan_marginal_bounds(self) -> float:
         """Bound the marginals locally where that serves. Returns the seconds to keep for probing."""

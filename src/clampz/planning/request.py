@@ -1,10 +1,11 @@
 """What one call of `solve` asks for, apart from its budget."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from .._arrays import Integers
 from ..answer import Answer
+from ..budget import Budget
 
 DEFAULT_GAP = 1e-6
 
@@ -33,3 +34,13 @@ class KnownOrder:
     """The `state` of an answer from `solve`, which a later call on the same graph starts from."""
 
     order: Integers
+
+
+def concluded(answer: Answer, request: Request, budget: Budget) -> Answer:
+    """The answer with the reason why the work on it has ended."""
+    if answer.exact:
+        return answer
+    reason = "gap" if answer.gap <= request.gap else "time" if budget.expired else "iterations"
+    return replace(
+        answer, converged=reason == "gap", stop_reason="interrupted" if budget.interrupted else reason
+    )

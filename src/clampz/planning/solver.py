@@ -11,8 +11,9 @@ from .._arrays import Floats, Integers, starts_of
 from ..answer import Answer, tightened
 from ..budget import DEFAULT_MEMORY, Budget, amount, catching_interrupts
 from ..clamping.cluster import check_executor
-from ..elimination.loose import loose_bounds
+from ..elimination.loose import independent_tables, loose_bounds
 from ..elimination.orders import OrderSearch
+from ..elimination.streaming import is_too_large_for_rounds
 from ..errors import InputError
 from ..graph.sweeps import component_labels
 from ..models import Model
@@ -22,7 +23,7 @@ from ..simplify.reduction import simplify
 from ..simplify.running import check_model, empty_answer, to_result
 from .progress import Progress, Row
 from .quickly import known_order, solve_quickly
-from .request import DEFAULT_GAP, Listener, Request, deaf
+from .request import DEFAULT_GAP, Listener, Request, concluded, deaf
 
 
 def solve(
@@ -66,7 +67,7 @@ def solve(
         raise InputError(f"start must be an earlier Result, not {type(start).__name__}")
 
     def name(answer: Answer, history: list[Row]) -> Result:
-        return to_result(model, _as_requested(answer, request, model.cardinalities), budget, history)
+        return to_result(model, _as_requested(answer, request, model), budget, history)
 
     progress = Progress(budget, callback, name)
     with catching_interrupts():
@@ -108,10 +109,15 @@ def _solve_slowly(
     executor: Executor | None,
 ) -> Answer:
     from .anytime import Anytime  # its imports would double the time of a small solve
+    from .large import solve_large
     from .spreading import spread
 
-    if component_labels(orders.graph).any() and len(parts := split_components(model)) > 1:
+    # Parts have no offset, and a large one would round away the shares of branches.
+    parts = split_components(model) if abs(model.offset) > 1e5 or component_labels(orders.graph).any() else []
+    if len(parts) > 1 or abs(model.offset) > 1e5:
         return _solve_parts(model, parts, request, budget, listener, executor)
+    if is_too_large_for_rounds(len(model.cardinalities), budget.remaining):
+        return solve_large(model, orders, request, budget, listener)
     anytime = Anytime(model, orders, request, budget, listener)
     if executor is not None:
         anytime.refine(min(1.0, budget.remaining / 10))
@@ -153,18 +159,18 @@ def _solve_parts(
         )
         if answers[index].impossible:
             break
-    answer = multiply_parts(model, parts, answers)
-    return (
-        replace(answer, converged=True, stop_reason="gap")
-        if not answer.exact and answer.gap <= request.gap and not budget.interrupted
-        else answer
-    )
+    return concluded(multiply_parts(model, parts, answers), request, budget)
 
 
-def _as_requested(answer: Answer, request: Request, cardinalities: Integers) -> Answer:
+def _as_requested(answer: Answer, request: Request, model: Model) -> Answer:
+    cardinalities = model.cardinalities
+    if request.factor_marginals and answer.factor_marginals is None and answer.marginals is not None:
+        answer = replace(answer, factor_marginals=independent_tables(model.tables, answer.marginals))
     marginals, bounds = answer.marginals, answer.marginal_bounds if request.marginal_bounds else None
     if request.marginal_bounds and bounds is None and not answer.impossible:
         bounds = np.tile([0.0, 1.0], (int(cardinalities.sum()), 1))
+    if bounds is not None and abs(answer.log_z) > 1e5:  # ratios of such large Z carry its rounding
+        bounds = np.clip(bounds + np.array([-4e-15, 4e-15]) * abs(answer.log_z), 0, 1)
     if marginals is not None and bounds is not None and not answer.exact:
         marginals = _within(marginals, bounds, cardinalities)
     return replace(answer, marginals=marginals if request.marginals else None, marginal_bounds=bounds)

@@ -1,12 +1,15 @@
 """Restricting tables to the allowed states, into the simple form that methods work on."""
 
+import math
+
 import numpy as np
 
-from .._arrays import Flags, Integers, owners_of, positions_of, starts_of, sums_by
+from .._arrays import Flags, Floats, Integers, owners_of, positions_of, starts_of, sums_by
 from .._jit import kernel
 from ..models import Tables
 
 DROPPED, CONSTANT = -2, -1  #: Targets of entries that are never used, and that are always used.
+_LARGE = 1e4
 
 
 def restrict(tables: Tables, allowed: Flags) -> tuple[Tables, Integers]:
@@ -30,9 +33,24 @@ def restrict(tables: Tables, allowed: Flags) -> tuple[Tables, Integers]:
     shape = Tables.build(sizes[kept], new_arities, new_scopes, np.zeros(0))
     new_state = allowed_before[:-1] - np.repeat(allowed_before[first_state[:-1]], tables.cardinalities)
     targets = _targets(tables, shape, hosts, renamed, first_state, np.where(allowed, new_state, -1))
-    totals = sums_by(targets - DROPPED, tables.values, int(shape.starts[-1]) - DROPPED)
-    offset = tables.offset + totals[CONSTANT - DROPPED]
+    values, constants = _without_large_constants(tables)
+    totals = sums_by(targets - DROPPED, values, int(shape.starts[-1]) - DROPPED)
+    offset = math.fsum([tables.offset, totals[CONSTANT - DROPPED], *constants])
     return Tables.build(sizes[kept], new_arities, new_scopes, totals[-DROPPED:], offset), targets
+
+
+def _without_large_constants(tables: Tables) -> tuple[Floats, Floats]:
+    """A table whose entries are all large and close together would round away those added to it."""
+    if np.abs(tables.values).max(initial=0, where=tables.values > -np.inf) <= _LARGE:
+        return tables.values, np.zeros(0)
+    tops = np.maximum.reduceat(tables.values, tables.starts[:-1])
+    bottoms = np.minimum.reduceat(
+        np.where(tables.values > -np.inf, tables.values, np.inf), tables.starts[:-1]
+    )
+    constants = np.where(
+        (np.abs(tops) > _LARGE) & (tops - bottoms < np.abs(tops) / 2) & (tops > -np.inf), tops, 0.0
+    )
+    return tables.values - np.repeat(constants, np.diff(tables.starts)), constants[constants != 0]
 
 
 def _merge_scopes(count: int, arities: Integers, variables: Integers) -> tuple[Integers, Integers, Integers]:

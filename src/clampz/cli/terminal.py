@@ -68,11 +68,7 @@ def solving(time_limit: float | None, description: str = "solving") -> Iterator[
 
 @cache
 def announce_compiling() -> None:
-    """On a terminal, explain the pause of a first run."""
+    """Explain the pause of a first run, in a log too."""
     from .._jit import on_first_compile
 
-    def notify() -> None:
-        if sys.stderr.isatty():
-            print("Compiling for this machine; later runs start at once.", file=sys.stderr)
-
-    on_first_compile(notify)
+    on_first_compile(lambda: print("clampz: compiling kernels, which are kept for later runs", file=sys.stderr))

@@ -1,6 +1,7 @@
 """Spending a budget on a sparse model so large that there is time for only a few passes over it."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 
 from ..answer import Answer, tightened
@@ -30,7 +31,7 @@ def solve_large(
     programs: list[Program | None] = []
     propagated: list[Answer] = []
     share = replace(budget.within(0.15 * budget.remaining), threads=max(1, budget.threads - 1))
-    jobs = (
+    jobs: tuple[Callable[[], None], ...] = (
         lambda: propagated.append(_propagate(model, orders, request, share)),
         lambda: programs.append(plan_one_pass(orders, budget)),
     )

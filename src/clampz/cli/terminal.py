@@ -71,4 +71,5 @@ def announce_compiling() -> None:
     """Explain the pause of a first run, in a log too."""
     from .._jit import on_first_compile
 
-    on_first_compile(lambda: print("clampz: compiling kernels, which are kept for later runs", file=sys.stderr))
+    notice = "clampz: compiling kernels, which are kept for later runs"
+    on_first_compile(lambda: print(notice, file=sys.stderr))

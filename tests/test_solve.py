@@ -99,6 +99,16 @@ def test_a_few_clamps_make_a_model_fit():
     np.testing.assert_allclose(result.marginals, exact.marginals, atol=1e-10)
 
 
+@pytest.mark.parametrize("width", [0, 2])
+def test_a_dense_model_is_clamped_down_to_narrow_blocks(width):
+    generator, edges = np.random.default_rng(0), np.transpose(np.triu_indices(16, 1))
+    model = cz.IsingModel(generator.uniform(-1, 1, 16), edges, generator.uniform(-0.5, 0.5, len(edges)))
+    truth, result = enumerate_model(model), cz.solve(model, max_width=width, marginal_bounds=True)
+    assert result.exact
+    assert_brackets(result, truth.log_z)
+    np.testing.assert_allclose(result.marginal_bounds[..., 1], truth.marginals, atol=1e-9)
+
+
 @pytest.mark.parametrize(("count", "hub"), [(100_000, False), (2001, True)])
 def test_trees_of_any_size_are_exact(count, hub):
     model, log_z = random_tree(count, 250, seed=0, hub=hub)

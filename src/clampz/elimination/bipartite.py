@@ -65,8 +65,8 @@ class CoverPlan:
         return 8 * ((3 * columns << len(self.low)) + (min(threads, _WAVE) + 2) * scratch)
 
 
-def plan_cover(model: IsingModel) -> CoverPlan | None:
-    """A plan for a simple model, or None if no small cover is found."""
+def plan_cover(model: IsingModel, max_entries: float = math.inf) -> CoverPlan | None:
+    """A plan for a simple model, on blocks of at most `max_entries` states. None if no cover is small."""
     count = len(model.fields)
     cover = small_cover(count, model.edges, min(MAX_COVER, _MAX_COUPLINGS // max(count, 1)))
     if cover is None:
@@ -81,7 +81,8 @@ def plan_cover(model: IsingModel) -> CoverPlan | None:
     weakest = np.argsort(strengths.sum(axis=1), kind="stable")
     # Extreme couplings leave fewer low spins, or none, which is slower but as exact.
     spans = 2 * GROUP * np.cumsum(strengths[weakest[:_LOW_BITS]], axis=0).max(axis=1, initial=0)
-    bits = min(np.count_nonzero(spans <= _SAFE_RANGE), max(0, (_MAX_RATIOS // (count + 1)).bit_length() - 1))
+    states = int(min(max_entries, _MAX_RATIOS // (count + 1)))
+    bits = min(np.count_nonzero(spans <= _SAFE_RANGE), max(0, states.bit_length() - 1))
     low, high = weakest[:bits], weakest[bits:]
     high = high[np.argsort(_flip_gains(rows[high], model.fields[cover[high]]), kind="stable")]
     return CoverPlan(model, outer, cover[low], cover[high], rows[np.concatenate([low, high])])

@@ -12,10 +12,10 @@ from ..simplify.reduction import Reduction, simplify
 from ..simplify.running import run_method
 from .designs import Kind
 from .exact_plan import MAX_BITS, ExactPlan
-from .exact_run import run_exact
 from .loose import loose_bounds, with_exact_bounds
 from .orders import OrderSearch
 from .refinement import Refinement
+from .routes import direct_route
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ def exact(
     factor_marginals: bool = False,
     marginal_bounds: bool = False,
 ) -> Result:
-    """Exact log Z and marginals by variable elimination.
+    """Exact log Z and marginals by variable elimination, or by enumerating a cover where that is faster.
 
     Raises LimitError, before any table is allocated, if the best order found does not fit `memory`
     or `max_width`, and on reaching `time_limit` without log Z.
@@ -63,7 +63,9 @@ def exact(
     backward = marginals or factor_marginals or marginal_bounds
 
     def eliminate(reduction: Reduction) -> Answer:
-        answer = run_exact(fitting_plan(reduction.model, budget, backward), budget, backward)
+        plan = fitting_plan(reduction.model, budget, backward)
+        route = direct_route(reduction.model, plan, budget, backward, factor_marginals)
+        answer = None if route is None else route.run(budget)
         if answer is None and not budget.interrupted:
             raise LimitError(
                 f"exact elimination needs more than the time limit of {time_limit:g} s; "

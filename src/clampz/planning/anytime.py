@@ -4,7 +4,8 @@
 2. Otherwise peel on growing tables. Dense Ising models get the methods made for them instead.
 3. When the tables can grow no more, sample for the estimate and clamp best-first for the bounds.
 
-Every stage yields valid bounds, and the answer has the tightest of them.
+Every stage yields valid bounds, and the answer has the tightest of them. Stages that need SciPy
+are imported when they are reached, since that takes longer than a short time limit.
 """
 
 import math
@@ -15,19 +16,23 @@ from threadpoolctl import threadpool_limits
 
 from ..answer import Answer, tightened
 from ..budget import Budget
-from ..clamping.local import local_marginal_bounds
 from ..clamping.search import Search
 from ..elimination.estimates import Estimate
 from ..elimination.orders import OrderSearch
 from ..elimination.probing import probe_marginals, probing_seconds
 from ..elimination.recipes import bound_by_recipe
 from ..elimination.refinement import HORIZON, Refinement
+from ..elimination.routes import Route
 from ..elimination.sides import MISSED, WORTH_SAMPLING
 from ..models import IsingModel, Model
-from .dense import dense_answers, is_dense
-from .exactly import Route, route_within
+from .exactly import route_within
 from .quickly import completed
 from .request import DEFAULT_GAP, Listener, Request, concluded
+
+
+def _is_dense(model: IsingModel) -> bool:
+    """Denser than a flat lattice, and too large for clamping to finish."""
+    return len(model.edges) > 2.3 * len(model.fields) and len(model.fields) > 30
 
 
 class Anytime:
@@ -156,11 +161,10 @@ class Anytime:
         model, budget, refinement = self._model, self._budget, self._refinement
         probing = self._plan_marginal_bounds() if self._request.marginal_bounds else 0.0
         refinement.budget = main = budget.within(budget.remaining - probing) if probing else budget
-        if isinstance(model, IsingModel) and is_dense(model):
+        if isinstance(model, IsingModel) and _is_dense(model):
             self.refine(0.05 * self._total)
             if self.is_open(main) and self._gap > 1:
-                with threadpool_limits(1):  # BLAS threads would spin against ours
-                    self._use_dense_methods(model, main)
+                self._use_dense_methods(model, main)
         self.refine()
         refinement.stop()
         sampled = refinement.seen.sampled
@@ -181,6 +185,8 @@ class Anytime:
 
     def _plan_marginal_bounds(self) -> float:
         """Bound the marginals locally where that serves. Returns the seconds to keep for probing."""
+        from ..clamping.local import local_marginal_bounds
+
         model, budget = self._model, self._budget
         bounds = np.tile([0.0, 1.0], (int(model.cardinalities.sum()), 1))
         can_probe = probing_seconds(self._refinement) < 0.2 * self._total
@@ -196,16 +202,19 @@ class Anytime:
         )
 
     def _use_dense_methods(self, model: IsingModel, budget: Budget) -> None:
-        for found in dense_answers(model, budget.within(self._total), self.bounds):
-            if isinstance(found, Estimate):
-                self._annealed = found
-            elif isinstance(found, Answer):
-                self._others.append(found)
-            else:
-                self._refinement.offer(found)
-            self._tell()
-            if not self.is_open(budget):
-                return
+        from .dense import dense_answers
+
+        with threadpool_limits(1):  # BLAS threads would spin against ours
+            for found in dense_answers(model, budget.within(self._total), self.bounds):
+                if isinstance(found, Estimate):
+                    self._annealed = found
+                elif isinstance(found, Answer):
+                    self._others.append(found)
+                else:
+                    self._refinement.offer(found)
+                self._tell()
+                if not self.is_open(budget):
+                    return
 
     def _clamp(self) -> None:
         request, budget = self._request, self._budget

@@ -15,11 +15,6 @@ from .annealing import anneal, find_modes
 _MODES = 16
 
 
-def is_dense(model: IsingModel) -> bool:
-    """Denser than a flat lattice, and too large for clamping to finish."""
-    return len(model.edges) > 2.3 * len(model.fields) and len(model.fields) > 30
-
-
 def dense_answers(
     model: IsingModel, budget: Budget, bounds: tuple[float, float]
 ) -> Iterator[Answer | Estimate | Integers]:

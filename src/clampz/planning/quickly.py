@@ -7,15 +7,15 @@ from ..answer import Answer
 from ..budget import Budget
 from ..elimination.loose import with_exact_bounds
 from ..elimination.orders import OrderSearch
+from ..elimination.routes import direct_route
 from ..models import Model
-from .exactly import direct_route
 from .request import KnownOrder, Request
 
 
 def solve_quickly(model: Model, orders: OrderSearch, request: Request, budget: Budget) -> Answer | None:
     """The exact answer, if it takes too little time to be worth a fallback."""
     orders.improve(budget, seconds=min(0.1, budget.remaining / 50))
-    route = direct_route(model, orders, budget, request.needs_backward, request.factor_marginals)
+    route = direct_route(model, orders.best, budget, request.needs_backward, request.factor_marginals)
     if route is None or route.seconds > max(0.002, min(1.0, budget.remaining / 4)):
         return None
     answer = route.run(budget)

@@ -109,17 +109,19 @@ def _solve_slowly(
     executor: Executor | None,
 ) -> Answer:
     from .anytime import Anytime  # its imports would double the time of a small solve
-    from .large import solve_large
-    from .spreading import spread
 
     # Parts have no offset, and a large one would round away the shares of branches.
     parts = split_components(model) if abs(model.offset) > 1e5 or component_labels(orders.graph).any() else []
     if len(parts) > 1 or abs(model.offset) > 1e5:
         return _solve_parts(model, parts, request, budget, listener, executor)
     if is_too_large_for_rounds(len(model.cardinalities), budget.remaining):
+        from .large import solve_large
+
         return solve_large(model, orders, request, budget, listener)
     anytime = Anytime(model, orders, request, budget, listener)
     if executor is not None:
+        from .spreading import spread
+
         anytime.refine(min(1.0, budget.remaining / 10))
         if anytime.is_open(budget) and (
             shared := spread(solve_model, model, orders.best, request, budget, executor)

@@ -22,6 +22,7 @@ UAI = "MARKOV 4 2 3 2 1 2 2 1 0 0 6 1 2 3 4 5 6 1 1e1"
 MARGINALS = [4, 2, 0, 1, 3, 1 / 6, 1 / 3, 1 / 2, 2, 0.5, 0.5, 1, 1]
 ODD_LABELS = ["=1+1", "[red]", "$x^$", "\x1b[31m"]
 COMMANDS = ["solve", "info", "convert", "compete"]
+COMPILING = "clampz: compiling kernels, which are kept for later runs\n"
 
 
 @pytest.fixture(autouse=True)
@@ -40,6 +41,7 @@ def run(capsys):
     def run_command(line, status=0):
         assert main(line.split()) == status, capsys.readouterr().err
         output, errors = capsys.readouterr()
+        errors = errors.removeprefix(COMPILING)  # whichever test is the first to compile
         assert errors.count("\n") == (status not in (0, 130))
         return output if status in (0, 130) else errors
 
@@ -69,6 +71,18 @@ def test_the_program_reads_standard_input_and_sets_its_status():
     done = subprocess.run(command, input="MARKOV 1", capture_output=True, text=True)
     assert (done.returncode, done.stderr.count("\n")) == (2, 1)
     assert done.stderr.startswith("clampz: standard input: the file ends")
+
+
+def test_compiling_is_announced_once():
+    code = """
+import numba
+from clampz.cli.terminal import announce_compiling
+announce_compiling()
+announce_compiling()
+assert [numba.njit(lambda: 1)(), numba.njit(lambda: 2)()] == [1, 2]
+"""
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
+    assert done.stderr == COMPILING
 
 
 def test_text_and_result_files(run, folder):

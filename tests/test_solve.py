@@ -53,6 +53,16 @@ def test_small_models_are_exact(make):
             np.testing.assert_allclose(result.marginal_bounds[..., 0], truth.marginals, atol=1e-9)
 
 
+@pytest.mark.parametrize("count", [1, 2, 7, 16, 17])
+@pytest.mark.parametrize("scale", [1e-9, 1, 1000])
+def test_few_spins_are_exact_with_no_time(count, scale):
+    model = random_ising(count, count, scale)
+    truth, result = enumerate_model(model), cz.solve(model, time_limit=0 if count <= 16 else 10)
+    assert result.exact
+    assert_brackets(result, truth.log_z)
+    np.testing.assert_allclose(result.marginals, truth.marginals, atol=1e-10)
+
+
 @pytest.mark.parametrize("make", [random_ising, random_factor_graph])
 @pytest.mark.parametrize("exact_routes", [True, False])
 def test_bounds_hold_wherever_the_search_stops(make, exact_routes, stop_after, monkeypatch):

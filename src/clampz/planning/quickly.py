@@ -5,11 +5,20 @@ from dataclasses import replace
 from .._arrays import Integers
 from ..answer import Answer
 from ..budget import Budget
+from ..elimination.enumeration import can_enumerate, enumerate_spins
 from ..elimination.loose import with_exact_bounds
 from ..elimination.orders import OrderSearch
 from ..elimination.routes import direct_route
-from ..models import Model
+from ..models import IsingModel, Model
 from .request import KnownOrder, Request
+
+
+def solve_tiny(model: Model, request: Request, budget: Budget) -> Answer | None:
+    """The exact answer, if there are too few spins to be worth an order."""
+    if request.factor_marginals or not isinstance(model, IsingModel) or not can_enumerate(model, budget):
+        return None
+    answer = enumerate_spins(model)
+    return with_exact_bounds(answer) if request.marginal_bounds else answer
 
 
 def solve_quickly(model: Model, orders: OrderSearch, request: Request, budget: Budget) -> Answer | None:

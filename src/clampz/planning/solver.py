@@ -22,7 +22,7 @@ from ..simplify.components import Part, multiply_parts, split_components
 from ..simplify.reduction import simplify
 from ..simplify.running import check_model, empty_answer, to_result
 from .progress import Progress, Row
-from .quickly import known_order, solve_quickly
+from .quickly import known_order, solve_quickly, solve_tiny
 from .request import DEFAULT_GAP, Listener, Request, concluded, deaf
 
 
@@ -89,6 +89,8 @@ def solve_model(
     simple = reduction.model
     if not len(reduction.variables):
         return reduction.lift(replace(empty_answer(simple), marginal_bounds=np.zeros((0, 2)), method="exact"))
+    if tiny := solve_tiny(simple, request, budget):
+        return reduction.lift(tiny)
 
     def lifted(lower: float, upper: float, answer: Callable[[], Answer]) -> None:
         listener(lower, upper, lambda: reduction.lift(answer()))

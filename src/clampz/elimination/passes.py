@@ -58,7 +58,7 @@ class Passes:
         self.segments = list(itertools.pairwise(layout.segment_starts.tolist()))
         self._scratch, self._roots = Scratch.sized_for(program), program.roots
         is_split = program.shifts != NONE
-        effort = 0.5 if weighted else 1 + is_split
+        effort = 1.0 if weighted else 1 + is_split
         rows = effort * is_split * program.sizes[program.shifts] * (_SECONDS_PER_ROW / 4)
         entries = effort * program.work * _SECONDS_PER_ENTRY
         self.cost = Cost(

@@ -68,6 +68,8 @@ class Race:
             step = fitting - bits if fitting - bits < 5 else 2 + (fitting - bits > 8)
             larger = min(bits + step, self.max_bits)
             is_racing = self._spent + 3 * best.passes * best.seconds(larger) < _RACING_SHARE * self.horizon
+            # Once the gap is small, luck with an order does not last: other places decide at larger sizes.
+            is_racing &= larger == bits or self._gap(best.loss) > 1
             if larger == bits and not (is_racing and self._variants < 12 + 2 * bits):
                 if bits == self.max_bits or best.passes * best.seconds(bits) > self.time_left():
                     return

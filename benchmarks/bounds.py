@@ -3,7 +3,8 @@
     python benchmarks/bounds.py --corpus FOLDER [TABLE ...] [--time SECONDS] [--plot FILE]
 
 The corpus folder has a `references.tsv` and the UAI models that it lists. pyGMs runs its two sides at once,
-on a core each, for the same time as we do. The exit status is 1 if a bound of ours misses a reference.
+on a core each, for the same time as we do, and is given an order for free.
+The exit status is 1 if a bound of ours misses a reference.
 """
 
 import argparse
@@ -21,8 +22,11 @@ import numpy as np
 from speed_harness import HERE, Bench, RunError
 
 import clampz as cz
+from clampz.budget import Budget
+from clampz.elimination.orders import OrderSearch
 from clampz.graph.shapes import random_graph
 from clampz.models.families import random_model
+from clampz.simplify.reduction import simplify
 
 TARGETS = {
     "grid40-mixed": 0.001,
@@ -34,6 +38,17 @@ TARGETS = {
     "dense100-mixed": 42,
 }
 PEER_WIDTH = 12
+
+
+def min_fill_order(model):
+    """For the peer: the variables that simplifying removes, then a min-fill order of the rest."""
+    reduction = simplify(model)
+    kept = reduction.variables
+    if len(kept):
+        orders = OrderSearch(reduction.model.tables, Budget.start())
+        order = orders.for_approximation(True, 0)
+        kept = kept[orders.sweep if order is None else order]
+    return [*np.setdiff1d(np.arange(len(model.cardinalities)), kept).tolist(), *kept.tolist()]
 
 
 class Study:
@@ -79,6 +94,7 @@ class Study:
             evidence,
             str(width),
             str(self.seconds),
+            json.dumps(min_fill_order(model)),
         ]
         try:
             with ThreadPoolExecutor(2) as pool:

@@ -1,8 +1,9 @@
 """One side of pyGMs' weighted mini-bucket bound, run in pyGMs' own environment.
 
-    python bounds_peer.py MODEL.uai EVIDENCE_JSON WIDTH SECONDS SIDE
+    python bounds_peer.py MODEL.uai EVIDENCE_JSON WIDTH SECONDS ORDER_JSON SIDE
 
 It prints rows of [seconds, bound] as JSON. The first pass always finishes, however long it takes.
+The order is given, since pyGMs takes over a minute to find its own on a 40x40 grid.
 """
 
 import json
@@ -14,12 +15,13 @@ import pygms
 from pygms import wmb
 
 
-def main(path, evidence, width, seconds, side):
+def main(path, evidence, width, seconds, order, side):
     model = pygms.GraphModel(pygms.readUai(path))
     model.condition({int(variable): state for variable, state in json.loads(evidence).items()})
     began, rows = time.perf_counter(), []
-    order = pygms.eliminationOrder(model, "wtminfill")[0]
-    tree = wmb.WMB(model, order, iBound=int(width), sBound=2 ** (int(width) + 1), weights=float(side))
+    tree = wmb.WMB(
+        model, json.loads(order), iBound=int(width), sBound=2 ** (int(width) + 1), weights=float(side)
+    )
     while not rows or time.perf_counter() - began < float(seconds):
         if rows:
             tree.msgBackward(0.0, 0.0)

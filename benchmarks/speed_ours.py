@@ -157,6 +157,10 @@ WORK = {
     "mini-bucket": lambda model, threads, size: (
         cz.mini_bucket(model, **_FEW_PASSES, max_width=size, threads=threads).upper
     ),
+    "peel-gap": lambda model, threads, size: cz.peel(model, time_limit=None, gap=size, threads=threads).upper,
+    "mini-bucket-gap": lambda model, threads, size: (
+        cz.mini_bucket(model, time_limit=None, gap=size, threads=threads).upper
+    ),
 }
 
 

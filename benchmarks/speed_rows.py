@@ -113,13 +113,13 @@ def small(bench):
 
 def threads(bench):
     """two threads against one"""
-    kinds = {  # the grid's side, W, and the sweeps, width or interval that fixes the work
+    kinds = {  # the grid's side, W, and the sweeps, interval or gap that fixes the work
         "bethe": bench.size((1000, 2, 600), (40, 2, 10)),
         "clamps": bench.size((60, 2, 2000), (8, 2, 10)),
         "local": bench.size((500, 1, 1e-4), (20, 1, 1e-2)),
         "exact": bench.size((22, 2, 0), (8, 2, 0)),
-        "peel": bench.size((60, 4, 16), (10, 4, 4)),
-        "mini-bucket": bench.size((40, 4, 16), (10, 4, 4)),
+        "peel-gap": bench.size((60, 4, 0.01), (10, 4, 1)),
+        "mini-bucket-gap": bench.size((60, 4, 10), (10, 4, 1)),
     }
     for kind, (side, max_weight, size) in kinds.items():
         path = _grid(bench, side, max_weight)

@@ -113,7 +113,8 @@ class Study:
         began = time.perf_counter()
         result = cz.solve(model, time_limit=self.seconds)
         seconds, (gap, sides) = time.perf_counter() - began, self.peer(path, model, PEER_WIDTH)
-        self.curves[name] = result, sides
+        if not result.exact:
+            self.curves[name] = result, sides
         target = (
             f", target {TARGETS[name]:g}" + " MISSED" * (result.gap > TARGETS[name])
             if name in TARGETS
@@ -241,7 +242,7 @@ def draw(curves, path):
             )
         axes.set_yscale("symlog", linthresh=10 ** math.floor(math.log10(max(result.gap, 1e-6))))
         axes.yaxis.get_major_locator().set_params(numticks=7)
-    figure.axes[0].legend()
+    figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=2)
     figure.savefig(path, dpi=80)
 
 

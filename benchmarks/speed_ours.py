@@ -1,4 +1,4 @@
-"""Our own jobs. Each first runs on a small model, so that no time goes to compiling or loading kernels."""
+"""Our own jobs. Each first runs untimed, so that no time goes to compiling or loading kernels."""
 
 import math
 import pickle
@@ -70,7 +70,7 @@ def clampz_converge(path):
 
 def clampz_exact(path):
     model = _model(path)
-    cz.exact(_small(12))
+    cz.exact(_model(path))  # a small model might take another route, with other kernels
     return _answer(*timed(lambda: cz.exact(model)))
 
 

@@ -10,6 +10,8 @@ import clampz as cz
 from clampz.budget import Budget
 from clampz.elimination import arithmetic
 from clampz.elimination.designs import Design, Kind
+from clampz.elimination.estimates import Estimate
+from clampz.elimination.islands import sample_apart, unseen_state
 from clampz.elimination.orders import OrderSearch
 from clampz.elimination.splits import LOWER, UPPER
 from clampz.elimination.work import finish
@@ -101,6 +103,28 @@ def test_the_lower_bound_is_finite_whenever_an_assignment_is_allowed():
         model = random_factor_graph(seed, count=7, zeros=0.35)
         result = cz.mini_bucket(model, max_width=1, max_iterations=6, threads=1)
         assert (result.lower > -math.inf) == (enumerate_model(model).log_z > -math.inf)
+
+
+def test_sampling_two_parts_apart_estimates_the_whole_and_leaves_the_model_as_it_was():
+    generator, budget, checked = np.random.default_rng(0), Budget.start(), 0
+    for seed in range(60):
+        model = simplify(random_factor_graph(seed, count=7, zeros=0.1)).model
+        if len(model.cardinalities) < 3 or (truth := enumerate_model(model)).log_z == -math.inf:
+            continue
+        design = Design(Kind.BUCKETS, np.arange(len(model.cardinalities)), True)
+        passes = finish(design.build(model.tables, 4, 1e8), budget)
+        whole = finish(sample_apart(passes, 0, -math.inf, False, generator), budget)
+        np.testing.assert_array_equal(passes.unary, model.tables.values[: len(passes.unary)])
+        if 0.1 < truth.marginals[0][0] < 0.9:
+            checked += 1
+            assert whole.log_z == pytest.approx(truth.log_z, abs=0.1)
+            assert whole.entries[0] == pytest.approx(truth.marginals[0][0], abs=0.05)
+    assert checked >= 5
+
+
+def test_an_island_is_sought_at_a_favoured_state_that_no_draw_has():
+    sampled, beliefs = Estimate(0.0, np.array([1, 0, 1, 0, 1, 0.0])), np.array([0.9, 0.1, 0.4, 0.6, 0.5, 0.5])
+    assert [unseen_state(sampled, beliefs, tried) for tried in ([], [3], [3, 5])] == [3, 5, None]
 
 
 def test_vector_exp_and_log_are_accurate():

@@ -103,6 +103,8 @@ class Race:
             entries.append(Entry(design, bits, loss, passes.cost, needed))
             self.is_exact = passes.is_exact
             self._spent += passes.spent
+            if not self.is_upper and not self.is_exact and len(entries) == 1:
+                yield from side.look_for_island(passes, self.horizon / 25)
             del passes  # before the next are allocated
             if (
                 self.is_exact

@@ -10,6 +10,7 @@ from ..models import Model
 from .designs import Design, Kind
 from .drawing import SECONDS_PER_DRAW, Particles, draw_weighted
 from .estimates import MIN_BATCHES, Batches, Estimate
+from .islands import sample_apart, seconds_for_a_part, unseen_state
 from .passes import Passes
 from .rounds import PACE, bias_guide, middle_pass, settle_middle, tighten_upper, tighten_weighted
 from .splits import LOWER
@@ -19,6 +20,7 @@ _SMALL_GAP = 0.5  # below it one guided pass gets nearly all that there is to ge
 WORTH_SAMPLING = 0.05  #: Within a smaller gap, propagation is more accurate than sampling.
 MISSED = 0.03  #: An estimate this far below a lower bound has missed a mode.
 _MAX_STATES_DRAWN = 4_000_000
+_ISLANDS_TRIED = 4
 
 
 @dataclass
@@ -79,6 +81,7 @@ class Side:
     sampling: float = 0.0  #: Nominal seconds of sampling for each second of other work.
     with_factors: bool = False
     _anchor_misses: int = 0
+    _states_tried: list[int] = field(default_factory=list)
 
     def upper_round(self, design: Design, passes: Passes, gain: float) -> Work[tuple[float, float]]:
         """Returns the round's best bound, and how many passes in either direction it needed."""
@@ -203,3 +206,22 @@ class Side:
                     break
             yield 2e-4 + 1e-8 * count * len(self.model.cardinalities)
         return particles
+
+    def look_for_island(self, passes: Passes, seconds: float) -> Work[None]:
+        """Sample a part of the model that the draws lack, if that takes at most so many nominal seconds."""
+        seen, sampled = self.seen, self.found.sampled
+        if (
+            sampled is None
+            or seen.upper_beliefs is None
+            or seen.upper - sampled.log_z < _SMALL_GAP
+            or (sampled.standard_error or 0.0) > 0.15  # draws this noisy lack many states by chance
+            or len(self._states_tried) == _ISLANDS_TRIED
+            or seconds_for_a_part(passes) > seconds
+            or self.model.tables.values.min() > -math.inf
+            or (state := unseen_state(sampled, seen.upper_beliefs, self._states_tried)) is None
+        ):
+            return
+        self._states_tried.append(state)
+        whole = yield from sample_apart(passes, state, sampled.log_z, self.with_factors, self.generator)
+        if whole is not None and whole.credit > sampled.credit:
+            self.found.sampled = whole

@@ -1,0 +1,75 @@
+"""Finding weight that the sampler missed. It improves the estimate and never touches a bound.
+
+Zeros can cut the assignments into islands. Propagation settles on one, and the draws that it guides
+never leave. An upper bound covers every island, so a state that it favours and that no draw has
+points to another. Clamping that state splits Z in two parts, and each is sampled with its own guide.
+"""
+
+import math
+
+import numpy as np
+
+from .._arrays import Floats, starts_of
+from .drawing import SECONDS_PER_DRAW, draw_weighted
+from .estimates import Batches, Estimate
+from .passes import Passes
+from .rounds import middle_pass, settle_middle
+from .work import Work
+
+_FAVOURED, _UNSEEN = 0.3, 1e-3
+_NEGLIGIBLE = 3.0  # nats below the estimate
+_PASSES, _BATCHES, _DRAWS = 7, 6, 512
+
+
+def seconds_for_a_part(passes: Passes) -> float:
+    """Nominal."""
+    drawing = _BATCHES * _DRAWS * passes.program.step_count * SECONDS_PER_DRAW
+    return 2.3 * (_PASSES + 1) * passes.cost.seconds() + drawing
+
+
+def unseen_state(sampled: Estimate, upper_beliefs: Floats, tried: list[int]) -> int | None:
+    """The upper side's favourite among the states, of all variables, that the draws lack."""
+    if sampled.entries is None:
+        return None
+    beliefs = np.where(sampled.entries[: len(upper_beliefs)] < _UNSEEN, upper_beliefs, 0.0)
+    beliefs[tried] = 0.0
+    return int(beliefs.argmax()) if beliefs.max() > _FAVOURED else None
+
+
+def sample_apart(
+    passes: Passes, state: int, known: float, with_factors: bool, generator: np.random.Generator
+) -> Work[Estimate | None]:
+    """An estimate from the parts with and without `state`, unless the first is small beside `known`.
+
+    The second part is sampled afresh. The old draws chose the state, so reusing them would bias the sum.
+    """
+    starts = starts_of(passes.tables.cardinalities)
+    variable = int(np.searchsorted(starts, state, "right")) - 1
+    others = [other for other in range(starts[variable], starts[variable + 1]) if other != state]
+    inside = yield from _sample_without(passes, others, with_factors, generator)
+    if inside is None or inside.log_z < known - _NEGLIGIBLE:
+        return None
+    outside = yield from _sample_without(passes, [state], with_factors, generator)
+    if outside is None:
+        return None
+    assert inside.entries is not None
+    assert outside.entries is not None
+    log_z = float(np.logaddexp(inside.log_z, outside.log_z))
+    first, second = math.exp(inside.log_z - log_z), math.exp(outside.log_z - log_z)
+    error = math.hypot(first * (inside.standard_error or 0.0), second * (outside.standard_error or 0.0))
+    noise = first**2 * inside.noise + second**2 * outside.noise
+    return Estimate(log_z, first * inside.entries + second * outside.entries, error, noise)
+
+
+def _sample_without(
+    passes: Passes, states: list[int], with_factors: bool, generator: np.random.Generator
+) -> Work[Estimate | None]:
+    passes.guide.values[:] = 0.0
+    passes.unary[states] = -math.inf
+    remaining, batches = iter(range(_PASSES - 1, -1, -1)), Batches(passes.tables, with_factors)
+    yield from settle_middle(passes, False, lambda value: next(remaining) > 0 and value > -math.inf)
+    value = yield from middle_pass(passes, True)
+    for _ in range(_BATCHES if value > -math.inf else 0):
+        batches.add((yield from draw_weighted(passes, value, _DRAWS, generator)))
+    passes.unary[:] = passes.tables.values[: len(passes.unary)]
+    return batches.estimate()

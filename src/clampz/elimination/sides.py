@@ -214,7 +214,7 @@ class Side:
             sampled is None
             or seen.upper_beliefs is None
             or seen.upper - sampled.log_z < _SMALL_GAP
-            or (sampled.standard_error or 0.0) > 0.15  # draws this noisy lack many states by chance
+            or (sampled.standard_error or 0.0) > 0.3  # draws this noisy lack many states by chance
             or len(self._states_tried) == _ISLANDS_TRIED
             or seconds_for_a_part(passes) > seconds
             or self.model.tables.values.min() > -math.inf

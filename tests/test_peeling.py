@@ -13,6 +13,7 @@ from clampz.elimination.designs import Design, Kind
 from clampz.elimination.estimates import Estimate
 from clampz.elimination.islands import sample_apart, unseen_state
 from clampz.elimination.orders import OrderSearch
+from clampz.elimination.sides import Findings, Side
 from clampz.elimination.splits import LOWER, UPPER
 from clampz.elimination.work import finish
 from clampz.simplify.reduction import simplify
@@ -125,6 +126,22 @@ def test_sampling_two_parts_apart_estimates_the_whole_and_leaves_the_model_as_it
 def test_an_island_is_sought_at_a_favoured_state_that_no_draw_has():
     sampled, beliefs = Estimate(0.0, np.array([1, 0, 1, 0, 1, 0.0])), np.array([0.9, 0.1, 0.4, 0.6, 0.5, 0.5])
     assert [unseen_state(sampled, beliefs, tried) for tried in ([], [3], [3, 5])] == [3, 5, None]
+
+
+def test_finding_an_island_mends_the_estimate_and_at_no_step_moves_a_bound():
+    equal = np.where(np.eye(2), 0.0, -math.inf)
+    factors = [((first, second), equal) for first in range(5) for second in range(first)]
+    model = simplify(cz.FactorGraph([2] * 5, factors)).model  # all 0 or all 1
+    log_z, values = enumerate_model(model).log_z, model.tables.values.copy()
+    one_island = Estimate(log_z - math.log(2), np.tile([1.0, 0.0], 5), 0.0)
+    found = Findings(log_z - 5, log_z + 5, np.full(10, 0.5), sampled=one_island)
+    passes = finish(Design(Kind.BUCKETS, np.arange(5), True).build(model.tables, 3, 1e8), Budget.start())
+    for _ in Side(model, found, found, np.random.default_rng(0)).look_for_island(passes, math.inf):
+        assert (found.lower, found.upper) == (log_z - 5, log_z + 5)
+        np.testing.assert_array_equal(model.tables.values, values)
+    assert (found.lower, found.upper) == (log_z - 5, log_z + 5)
+    assert found.sampled.log_z == pytest.approx(log_z)
+    np.testing.assert_allclose(found.sampled.entries, 0.5)
 
 
 def test_vector_exp_and_log_are_accurate():

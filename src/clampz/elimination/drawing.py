@@ -26,6 +26,7 @@ from .work import Work
 
 SECONDS_PER_DRAW = 2.2e-8  #: Nominal, for one step.
 _DRAWS_PER_SLICE = 500_000
+_MAX_STATES_DRAWN = 4_000_000
 _COLD = 1e-300  # a power sum of this weight is a maximum
 
 
@@ -71,6 +72,11 @@ def draw_exact(
         while step > first and not budget.interrupted:
             step = _draw_slice(plan.program, run.memory, swarm, weight, generator, first, step)
     return (log_z, swarm.states.T.astype(np.int64, order="C")) if step == 0 else None
+
+
+def most_draws(passes: Passes) -> int:
+    """The largest batch whose states may be held at once."""
+    return min(8192, _MAX_STATES_DRAWN // len(passes.tables.cardinalities))
 
 
 def draw_weighted(

@@ -5,12 +5,14 @@ never leave. An upper bound covers every island, so a state that it favours and 
 points to another. Clamping that state splits Z in two parts, and each is sampled with its own guide.
 """
 
+import itertools
 import math
 
 import numpy as np
 
 from .._arrays import Floats, starts_of
-from .drawing import SECONDS_PER_DRAW, draw_weighted
+from ..answer import log_sum
+from .drawing import SECONDS_PER_DRAW, draw_weighted, most_draws
 from .estimates import Batches, Estimate
 from .passes import Passes
 from .rounds import middle_pass, settle_middle
@@ -54,7 +56,7 @@ def sample_apart(
         return None
     assert inside.entries is not None
     assert outside.entries is not None
-    log_z = float(np.logaddexp(inside.log_z, outside.log_z))
+    log_z = log_sum([inside.log_z, outside.log_z])
     first, second = math.exp(inside.log_z - log_z), math.exp(outside.log_z - log_z)
     error = math.hypot(first * (inside.standard_error or 0.0), second * (outside.standard_error or 0.0))
     noise = first**2 * inside.noise + second**2 * outside.noise
@@ -66,10 +68,11 @@ def _sample_without(
 ) -> Work[Estimate | None]:
     passes.guide.values[:] = 0.0
     passes.unary[states] = -math.inf
-    remaining, batches = iter(range(_PASSES - 1, -1, -1)), Batches(passes.tables, with_factors)
-    yield from settle_middle(passes, False, lambda value: next(remaining) > 0 and value > -math.inf)
+    done, batches = itertools.count(1), Batches(passes.tables, with_factors)
+    yield from settle_middle(passes, False, lambda value: next(done) < _PASSES and value > -math.inf)
     value = yield from middle_pass(passes, True)
+    count = min(_DRAWS, most_draws(passes))
     for _ in range(_BATCHES if value > -math.inf else 0):
-        batches.add((yield from draw_weighted(passes, value, _DRAWS, generator)))
+        batches.add((yield from draw_weighted(passes, value, count, generator)))
     passes.unary[:] = passes.tables.values[: len(passes.unary)]
     return batches.estimate()

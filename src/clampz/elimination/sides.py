@@ -8,7 +8,7 @@ import numpy as np
 from .._arrays import Floats, Integers, starts_of
 from ..models import Model
 from .designs import Design, Kind
-from .drawing import SECONDS_PER_DRAW, Particles, draw_weighted
+from .drawing import SECONDS_PER_DRAW, Particles, draw_weighted, most_draws
 from .estimates import MIN_BATCHES, Batches, Estimate
 from .islands import sample_apart, seconds_for_a_part, unseen_state
 from .passes import Passes
@@ -19,7 +19,6 @@ from .work import Work
 _SMALL_GAP = 0.5  # below it one guided pass gets nearly all that there is to get
 WORTH_SAMPLING = 0.05  #: Within a smaller gap, propagation is more accurate than sampling.
 MISSED = 0.03  #: An estimate this far below a lower bound has missed a mode.
-_MAX_STATES_DRAWN = 4_000_000
 _ISLANDS_TRIED = 4
 
 
@@ -185,8 +184,7 @@ class Side:
     def sample(self, passes: Passes, seconds: float, target_error: float = 0.003) -> Work[Particles | None]:
         """Batches of weighted draws from a settled guide, for about so many nominal seconds."""
         per_draw = passes.program.step_count * SECONDS_PER_DRAW
-        most = min(8192, _MAX_STATES_DRAWN // len(self.model.cardinalities))
-        count = int(min(most, max(32, seconds / per_draw / (2 * MIN_BATCHES))))
+        count = int(min(most_draws(passes), max(32, seconds / per_draw / (2 * MIN_BATCHES))))
         recomputing = (len(passes.segments) > 1) * passes.cost.seconds()
         if count < 32 or MIN_BATCHES * (count * per_draw + recomputing) > max(0.02, 3 * seconds):
             return None

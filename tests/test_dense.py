@@ -143,15 +143,14 @@ def test_orthant_bound_holds_at_any_feasible_point():
 
 
 @pytest.mark.parametrize("depth", [-30, -5, -1, 0, 1, 2.5, 4, 6, 9, 40])
-def test_linear_parts_are_well_within_their_allowance(depth):
+def test_linear_parts_are_within_their_proved_errors(depth):
     def density_at_quantile(point):  # by parts, E[x g(x)] is the integral of this over g's range
         return math.exp(-(ndtri_exp(min(0, log_ndtr(-point) - log_ndtr(depth))) ** 2) / 2)
 
     begin = max(-depth, -12)
     area = quad(density_at_quantile, begin, max(begin, 0) + 12 / max(1, begin / 4), epsabs=0, epsrel=1e-11)[0]
-    assert linear_parts(np.array([float(depth)]))[0] == pytest.approx(
-        area / math.sqrt(2 * math.pi), rel=1e-10
-    )
+    (value,), (error,) = linear_parts(np.array([float(depth)]))
+    assert abs(value - area / math.sqrt(2 * math.pi)) <= error < 4e-4 * value
 
 
 @pytest.mark.parametrize(("coupling", "field"), [(0.5, 0.3), (1.5, 0.002), (40, 0)])

@@ -4,6 +4,9 @@ A test is anything that may wrongly exclude the truth, with at most the probabil
 long it runs and whenever it stops. Its share and its design may depend on all that came before it, since it
 draws from a random stream of its own. The shares never add up to more than the risk, so by the union bound
 no test errs except with that probability. Bounds that are derived from the tests' need no share.
+
+The tests assume ideal random numbers. Theirs come from generators with 64 bits of state or seed, and have 52
+or 53 bits each, so they cannot vouch for far smaller risks than `_LEAST_RISK`.
 """
 
 import numbers
@@ -14,7 +17,7 @@ import numpy as np
 from ..errors import InputError
 
 WIDE_GAP = 0.1  #: Nats between the sure bounds, beyond which a user is told of `risk`.
-_LEAST_RISK = 1e-100  # so that no share of a share rounds to 0
+_LEAST_RISK = 1e-15  # A move that is much less likely than this is never drawn.
 
 
 class Share(NamedTuple):

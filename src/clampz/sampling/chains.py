@@ -23,6 +23,7 @@ from ..models import Model
 Streams = NDArray[np.uint64]
 #: Of the size of all the weights: what rounding adds to a score that is updated through a whole run.
 DRIFT = 1e-11
+_BITS_OF_ONE = np.uint64(0x3FF0000000000000)
 
 
 class Replicas(NamedTuple):
@@ -127,10 +128,13 @@ class Chains(ABC):
 
 @inlined
 def uniform(streams: Streams, lane: int) -> float:
-    """The next number in (0, 1) of one lane's stream, by Marsaglia's xorshift."""
+    """The next number in (0, 1) of one lane's stream, by Marsaglia's xorshift.
+
+    It has 52 bits, so a move's probability is kept about as closely as it was computed.
+    """
     stream = streams[lane]
     stream ^= stream << np.uint64(13)
     stream ^= stream >> np.uint64(7)
     stream ^= stream << np.uint64(17)
     streams[lane] = stream
-    return float(np.int32(stream >> np.uint64(32)) * 2.0**-32 + (0.5 + 2.0**-33))
+    return float(np.uint64(stream >> np.uint64(12) | _BITS_OF_ONE).view(np.float64)) - (1 - 2.0**-53)

@@ -44,7 +44,7 @@ _RARE = 1e-30  # beliefs below this do not move a weighted shift
 
 
 class Guide(NamedTuple):
-    """What steers the splits. It is finite, so it never forbids a state; all zeros knows nothing.
+    """What steers the splits. It is read as finite, so it never forbids a state; all zeros knows nothing.
 
     A split of weight 0 has beta(M, R) at its output's place and gamma(M, a) at its shift's. A
     weighted one has its shift there, and the log of the ratio of the two pieces' beliefs in `slopes`.
@@ -61,6 +61,12 @@ class Guide(NamedTuple):
 @view
 def _shift_row(values: Floats, place: int, shape: Shape, block: int) -> Floats:
     return values[place + block * shape.states : place + (block + 1) * shape.states]
+
+
+@inlined
+def _finite(value: float) -> float:
+    """Every finite guide gives a bound. An infinite or NaN one could drop a state from the upper side."""
+    return value if abs(value) < np.inf else 0.0
 
 
 @lean_kernel
@@ -92,7 +98,7 @@ def split_forward(
             row = _shift_row(memory.values, memory.places[shift], shape, block)
             known, gamma = guide.values[guide.places[shift] + block * shape.states :], scratch.rows[4]
             for state in range(shape.states):
-                gamma[state] = row[state] = known[state]
+                gamma[state] = row[state] = _finite(known[state])
             if weight > 0:
                 _take_away(scratch, shape, row, 1.0)
                 power_sum(scratch, shape, weight, target)
@@ -102,7 +108,7 @@ def split_forward(
                 scratch.rows[5, : shape.length],
             )
             for entry in range(shape.length):
-                beta[entry] = known[entry]
+                beta[entry] = _finite(known[entry])
             if side == MIDDLE:
                 _project(scratch, shape, beta, gamma, row, target)
             else:

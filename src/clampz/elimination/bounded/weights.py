@@ -10,7 +10,7 @@ import itertools
 import math
 from collections.abc import Iterator
 from concurrent.futures import Executor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -99,14 +99,18 @@ class Weighing:
             count = _resized(count, budget.elapsed - began, _ROUND_SHARE * budget.remaining)
 
     def on_executor(self, executor: Executor, seconds_per_draw: float, budget: Budget) -> Iterator[Tally]:
-        """The tally of each task, in the order of sending. One that does not come back is done here."""
+        """The tally of each task, in the order of sending.
+
+        One that does not come back is done here, on one thread as a worker would, so with the same draws.
+        Whether it came back may depend on their values, and other draws in its place would be biased.
+        """
         shared, workers = share(executor, self), worker_count(executor)
         count = max(1, int(_ROUND_SHARE * budget.remaining / seconds_per_draw))
         for wave in itertools.count():
             began, tasks = budget.elapsed, [(1 + wave * workers + each, count) for each in range(workers)]
             returned = dict(map_tasks(executor, Weighing._task, shared, tasks, budget))
             for index, task in enumerate(tasks):
-                if (tally := returned.get(index) or self._task(task, budget)) is None:
+                if (tally := returned.get(index) or self._task(task, replace(budget, threads=1))) is None:
                     return
                 yield tally
             count = _resized(count, budget.elapsed - began, _TASK_SHARE * budget.remaining)

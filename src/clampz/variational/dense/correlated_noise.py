@@ -12,21 +12,22 @@ J' = J / (1 + R_ij d_i d_j) and h' = h - d (J' * R) c gives back the model, and 
 
     log Z <= bound(h', J', z) - sum_(i<j) (J'_ij R_ij c_i c_j - |J'_ij| R_ij^2 e_i e_j) - log det(R) / 2,
 
-each e being the larger of its two values.
+each e being the larger of its two values. Each a is known only to within an error, which is allowed for.
 """
 
 import math
 
 import numpy as np
 from scipy.linalg import lapack
-from scipy.special import log_ndtr, ndtri_exp
+from scipy.special import log_ndtr, ndtr, ndtri_exp
 
 from ..._arrays import Floats
 from ...core.budget import Budget
 from .orthant_bound import EPSILON, Point, evaluate, inverse_from, mills_ratios, step_seconds
 
-_NODE_SPACING = 0.25
-_QUADRATURE_ERROR = 1e-7  # relative; the trapezoid rule is within 1e-10 on these analytic integrands
+_NODE_SPACING = 0.05  # The integral's error goes as its square, and is then under 4e-4 of its value.
+_REACH = 6.5  # The nodes end so many standard deviations out.
+_ROUNDING = 1e-7  # Variances and slopes lose up to about 1e-10 to cancellation at the least depth.
 
 
 def with_correlated_noise(fields: Floats, couplings: Floats, point: Point, budget: Budget) -> float:
@@ -35,8 +36,8 @@ def with_correlated_noise(fields: Floats, couplings: Floats, point: Point, budge
         return point.value
     ratios = mills_ratios(point.depths)
     distances = point.depths + ratios
-    roots, slopes = distances.mean(axis=0), linear_parts(point.depths)
-    others = np.maximum(1 - ratios * distances - slopes**2, 0) + 4 * _QUADRATURE_ERROR
+    roots, (slopes, errors) = distances.mean(axis=0), linear_parts(point.depths)
+    others = np.maximum(1 - ratios * distances - (slopes - errors) ** 2, 0) + _ROUNDING
     rests, (up, down) = np.sqrt(others.max(axis=0)) / roots, slopes / roots
     middles, tilts = (up + down) / 2, (up - down) / 2
     typical = middles + tilts * np.clip(point.means(), -1, 1)
@@ -47,19 +48,29 @@ def with_correlated_noise(fields: Floats, couplings: Floats, point: Point, budge
     adjusted = couplings / divisors
     gains = adjusted * correlations
     pulls, sizes, largest = gains @ middles, np.abs(gains), np.maximum(up, down)
-    doubt = rests @ (sizes * np.abs(correlations)) @ rests + 3 * _QUADRATURE_ERROR * largest @ sizes @ largest
+    misses = errors.max(axis=0) / roots
+    doubt = rests @ (sizes * np.abs(correlations)) @ rests + misses @ sizes @ (2 * largest + misses)
     trial = evaluate(fields - tilts * pulls, adjusted, point.depths)
     if trial is None:
         return point.value
     return min(point.value, trial.value - float(middles @ pulls - doubt + log_determinant) / 2)
 
 
-def linear_parts(depths: Floats) -> Floats:
-    """E[x g(x)], where g carries a standard normal x to one that is cut off below -depth."""
-    tails, means, total = log_ndtr(depths), mills_ratios(depths), np.zeros_like(depths)
-    for node in np.arange(-8.5, 8.6, _NODE_SPACING):
-        total += node * math.exp(-(node**2) / 2) * (-ndtri_exp(log_ndtr(-node) + tails) - means)
-    return total * (_NODE_SPACING / math.sqrt(2 * math.pi))
+def linear_parts(depths: Floats) -> tuple[Floats, Floats]:
+    """E[x g(x)] and a bound on its error, where g carries a standard normal x to one cut off below -depth.
+
+    By parts it is the integral of phi g'. With the hazard h = phi / (1 - Phi), g' = h(x) / h(g) lies in
+    (0, 1], as g >= x. Its log has the slope h(x) (g / h(g) - x / h(x)), and x / h(x) rises, so g' rises too.
+    Between two nodes phi and g' are thus monotone, and the mean of their product differs from the product of
+    their means by at most a quarter of the product of their ranges (Gruess). Both means have closed forms.
+    """
+    nodes = _NODE_SPACING * np.arange(-round(_REACH / _NODE_SPACING), round(_REACH / _NODE_SPACING) + 1)
+    tails, densities = log_ndtr(depths)[..., None], np.exp(-(nodes**2) / 2) / math.sqrt(2 * math.pi)
+    images = -ndtri_exp(log_ndtr(-nodes) + tails)
+    slopes = np.exp(tails + (images**2 - nodes**2) / 2)
+    values = np.diff(images) @ np.diff(ndtr(nodes)) / _NODE_SPACING
+    errors = np.abs(np.diff(slopes)) @ np.abs(np.diff(densities)) * _NODE_SPACING / 4
+    return values, errors + 2 * ndtr(-_REACH) + _ROUNDING * values
 
 
 def best_correlations(rewards: Floats, budget: Budget) -> tuple[Floats, float]:

@@ -6,6 +6,7 @@ play; and then the dearer bounds and the search, in turn with annealing.
 
 import math
 from collections.abc import Callable
+from functools import partial
 
 from ..core.engine import Policy, Query, Row
 from ..core.ledger import Ledger
@@ -45,12 +46,12 @@ def is_shared(problem: Problem, _: Query, __: Ledger) -> bool:
 
 def contends(engine: type[Maximiser]) -> Callable[[Problem, Query, Ledger], bool]:
     """Whether the engine has had a trial, and its bound is the best or near it."""
+    return partial(_contends, engine.name)  # a closure could not be sent to a process
 
-    def condition(_: Problem, __: Query, ledger: Ledger) -> bool:
-        upper = ledger.bounds_by.get(engine.name, (-math.inf, math.inf))[1]
-        return upper - ledger.upper < _NEAR * ledger.gap
 
-    return condition
+def _contends(name: str, _: Problem, __: Query, ledger: Ledger) -> bool:
+    upper = ledger.bounds_by.get(name, (-math.inf, math.inf))[1]
+    return upper - ledger.upper < _NEAR * ledger.gap
 
 
 BEST: Policy = (

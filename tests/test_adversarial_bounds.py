@@ -2,19 +2,27 @@
 
 import itertools
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 from oracles import enumerate_model
 
 import clampz as cz
+from clampz.core.answer import Answer, add_branches
 from clampz.core.budget import Budget
 from clampz.core.engine import Query, Row
+from clampz.core.slices import finish
+from clampz.elimination.bounded.envelope import Envelope
 from clampz.elimination.bounded.envelope_engines import PerfectDraws
-from clampz.elimination.exact.engines import Elimination, ExactDraws
+from clampz.elimination.bounded.scheme import Kind, Scheme
+from clampz.elimination.bounded.splits import LOWER, UPPER
+from clampz.elimination.bounded.weights import Weighing
+from clampz.elimination.exact.engines import Elimination, ExactDraws, exact_finding
 from clampz.planning.components import Components
 from clampz.planning.solver import infer
 from clampz.queries.solve import as_requested
+from clampz.sampling.chains import uniform
 from clampz.sampling.cluster_chains import ClusterChains
 from clampz.sampling.kinds import chains_for
 from clampz.simplify.reduction import simplify
@@ -68,3 +76,47 @@ def test_drawing_a_summed_out_variable_takes_memory_for_the_rows_alone():
     assert peak < 30e6
     np.testing.assert_allclose(mean, [0.75, 0.25] @ shares)
     assert rows[15_000:, 1].mean() == pytest.approx(shares[1] @ np.arange(3000), abs=50)
+
+
+def test_a_branch_that_was_not_reached_keeps_a_sum_from_being_exact_however_low_its_estimate():
+    total = add_branches([Answer.exactly(0.0), Answer(log_z=-5000, lower=-9000, upper=2000)])
+    finding = exact_finding(total, with_bounds=False)
+    assert (total.exact, total.estimated_by, finding.lower, finding.upper) == (False, "bounds", 0, 2000)
+
+
+def split_passes(kind):
+    edges, generator = cz.lattice((4, 4)), np.random.default_rng(0)
+    model = cz.IsingModel(generator.normal(size=16), edges, generator.normal(size=len(edges)))
+    work = Scheme(kind, np.arange(16), True).build(simplify(model).model.tables, 2, 1e8)
+    return finish(work, Budget.start()), enumerate_model(model).log_z
+
+
+@pytest.mark.parametrize("poison", [np.nan, np.inf, -np.inf])
+def test_peeling_gives_bounds_whatever_its_guide_holds(poison):
+    passes, log_z = split_passes(Kind.PEEL)
+    for seed in range(20):
+        is_spoilt = np.random.default_rng(seed).random(len(passes.guide.values)) < 0.3
+        passes.guide.values[:] = np.where(is_spoilt, poison, 0)
+        lower, upper = (finish(passes.forward(side), Budget.start()) for side in (LOWER, UPPER))
+        assert -np.inf < lower < log_z < upper < np.inf
+
+
+def test_draws_that_an_executor_loses_are_made_again_and_not_replaced_by_others():
+    class Losing(ThreadPoolExecutor):
+        def submit(self, *_):
+            raise RuntimeError("the pool is gone")
+
+    passes, _ = split_passes(Kind.PEEL)
+    weighing = Weighing(Envelope.of(passes, finish(passes.forward(UPPER), Budget.start())), -3.0, 5)
+    tallies = []
+    for kind in (ThreadPoolExecutor, Losing):
+        with kind(1) as executor:
+            tallies.append(next(weighing.on_executor(executor, 1e6, Budget.start(time_limit=1e4, threads=2))))
+    assert tallies[0].draws == tallies[1].draws
+    np.testing.assert_array_equal(tallies[0].sums, tallies[1].sums)
+
+
+def test_the_chains_draw_numbers_far_finer_than_the_least_risk():
+    streams = np.array([1], np.uint64)  # whose next value is about 2^30
+    drawn = uniform(streams, 0)
+    assert drawn == pytest.approx(int(streams[0]) / 2**64, abs=2.0**-53)

@@ -98,9 +98,8 @@ def test_a_graph_that_is_too_wide_is_refused():
         cz.compile(cz.PairwiseModel(np.zeros((4, 3)), LOOP, np.eye(3)), max_width=1).batch()
 
 
-def test_weights_that_cancel_beyond_precision_are_refused():
+def test_huge_weights_that_cancel_give_the_right_log_z():
     model = cz.FactorGraph(
         [2, 2], [((0, 1), [0, -1e30, -1e30, 1]), ((0,), [1e30, 0]), ((1,), [0, 1e30]), ((), -1e30)]
     )
-    with pytest.raises(cz.LimitError, match="cancel"):
-        cz.compile(model).batch()
+    assert cz.compile(model).batch().log_z[0] == pytest.approx(np.log(2 + np.e), abs=1e-12)

@@ -97,7 +97,7 @@ def test_every_bound_and_every_removed_state_holds_at_every_step(family, engines
             if ledger.assignment is not None:
                 assert ledger.score == pytest.approx(model.log_weight(ledger.assignment), 1e-12, 1e-12)
             if ledger.score < best - slack(best):
-                assert ledger.exact is None
+                assert not ledger.is_exact(False)
                 assert Scores.of(problem).candidates[firsts + truth.states[truth.scores == best]].all()
         assert ledger.is_exact(False) or not always_proves
         tightened += ledger.upper < ledger.bounds_by["greedy"][1]
@@ -220,11 +220,15 @@ def test_a_huge_weight_on_a_shared_table_does_not_round_the_rest_away(sign, monk
         assert soft.log_weight(best.assignment) == pytest.approx(enumerate_model(soft).scores.max())
 
 
-def test_huge_weights_in_conflict_are_not_called_exact_when_they_round_the_rest_away():
+def test_huge_weights_in_conflict_do_not_round_the_rest_away():
     model = cz.IsingModel([0.3, -0.2, 0.4], [(0, 1), (1, 2), (0, 2)], [-1e18] * 3)
     best = cz.most_probable(model)
-    assert not best.exact
-    assert best.upper >= max(exact_score(model, np.array(row)) for row in itertools.product((0, 1), repeat=3))
+    assert (best.assignment.tolist(), best.exact) == ([1, 0, 1], True)
+    hurried = cz.most_probable(model, time_limit=0)
+    assert not hurried.exact
+    assert hurried.upper >= max(
+        exact_score(model, np.array(row)) for row in itertools.product((0, 1), repeat=3)
+    )
 
 
 def test_the_optima_are_counted():

@@ -1,7 +1,9 @@
 """The driver and the ledger, with made-up engines on a clock that only they move."""
 
+import pickle
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 import clampz as cz
@@ -9,7 +11,10 @@ from clampz.core import budget as budgets
 from clampz.core.engine import Contest, Engine, Query, Quote, Row
 from clampz.core.finding import Estimate, Finding
 from clampz.core.ledger import Ledger
+from clampz.planning.best_policy import BEST
+from clampz.planning.components import Components
 from clampz.planning.driver import Driver
+from clampz.planning.policy import SAMPLE, SOLVE
 from clampz.simplify.problem import Problem
 
 PROBLEM = Problem(cz.IsingModel([0.0, 0.0], [(0, 1)], [1.0]))
@@ -113,3 +118,53 @@ def test_a_sampler_that_missed_weight_yields_to_a_noisier_one():
             Finding(estimate=Estimate(log_z=log_z, basis="sampling", standard_error=error, is_steady=True)),
         )
     assert (ledger.answer().log_z, ledger.answer().standard_error) == (3.0, 0.2)
+
+
+def test_bounds_that_cross_by_rounding_meet_and_are_exact():
+    ledger = Ledger()
+    ledger.add("a", Finding(lower=100 + 5e-8))
+    ledger.add("b", Finding(upper=100))
+    assert (ledger.lower, ledger.upper, ledger.answer().exact) == (100, 100, True)
+    assert not ledger.answer(needs_marginals=True).exact
+
+
+@pytest.mark.parametrize(
+    "false",
+    [Finding(upper=-40), Finding(upper=10 - 1e-7), Finding(upper=-np.inf), Finding(lower=70, upper=70)],
+)
+def test_engines_that_contradict_each_other_are_named_and_dropped(bench, false):
+    with pytest.warns(RuntimeWarning, match="'sound' and 'faulty'|'faulty' and 'sound'") as caught:
+        answer = bench.drive(
+            Row(bench.engine("sound", Finding(lower=10, upper=60)), 0.1),
+            Row(bench.engine("faulty", false, false), 0.1),
+            Row(bench.engine("later", Finding(lower=20, upper=65)), 0.1),
+        )
+    assert len(caught) == 1
+    assert (answer.lower, answer.upper, answer.exact, answer.converged) == (20, 65, False, False)
+
+
+def test_intervals_for_marginals_that_contradict_each_other_are_dropped():
+    ledger = Ledger()
+    ledger.add("a", Finding(upper=1, marginal_bounds=np.array([[0.1, 0.2], [0.8, 0.9]])))
+    with pytest.warns(RuntimeWarning, match="'a' and 'b'"):
+        ledger.add("b", Finding(marginal_bounds=np.array([[0.3, 0.4], [0.6, 0.7]])))
+    assert (ledger.marginal_bounds, ledger.upper) == (None, np.inf)
+
+
+def test_a_false_bound_on_one_part_is_taken_back_from_the_whole(bench):
+    ring = np.c_[np.arange(10), np.roll(np.arange(10), 1)]
+    twins = Problem(cz.IsingModel(np.zeros(20), np.vstack([ring, ring + 10]), np.full(20, 0.1)))
+    policy = (
+        Row(Components, 1, is_last=True),
+        Row(bench.engine("faulty", Finding(upper=5)), 0.1),
+        Row(bench.engine("sound", Finding(lower=6.5)), 0.1),
+        Row(bench.engine("later", Finding(lower=4, upper=8)), 0.1),
+    )
+    with pytest.warns(RuntimeWarning, match="'sound' and 'faulty'"):
+        answer = Driver(twins, Query(policy=policy), budgets.Budget.start(time_limit=10)).finish()
+    assert (answer.lower, answer.upper) == (8, 16)
+
+
+@pytest.mark.parametrize("policy", [SOLVE, SAMPLE, BEST])
+def test_every_policy_can_be_sent_to_a_process(policy):
+    assert len(pickle.loads(pickle.dumps(policy))) == len(policy)

@@ -1,5 +1,6 @@
 """Huge weights and long sums, against closed forms."""
 
+import itertools
 import math
 from fractions import Fraction
 
@@ -8,6 +9,7 @@ import pytest
 
 import clampz as cz
 from clampz.core.exact_sums import exact_sums_by
+from clampz.simplify.rounding import allowance, allowance_for
 
 UP = 1 / (1 + math.exp(-1))  # a lone spin under a field of 0.5
 LONE = math.log(2 * math.cosh(0.5))
@@ -60,12 +62,66 @@ def test_a_cancellation_that_cannot_be_avoided_widens_the_bounds(method):
     assert result.lower < math.log(2) < result.upper < result.lower + 1e-6
 
 
-def test_huge_weights_in_conflict_are_not_called_exact():
-    triangle = cz.IsingModel([0.5, 0, 0, 0.5], [(0, 1), (1, 2), (0, 2)], [-1e18] * 3)
-    result = cz.solve(triangle, marginal_bounds=True)
+def triangle(huge=1e18):
+    """Six ground states, each of which breaks one huge coupling; and a lone spin."""
+    return cz.IsingModel([0.5, 0, 0, 0.5], [(0, 1), (1, 2), (0, 2)], [-huge] * 3)
+
+
+@pytest.mark.parametrize("huge", [1e7, 1e17, 1e99])
+def test_huge_weights_in_conflict_cost_no_query_its_precision(huge):
+    model = triangle(huge)
+    for result in cz.solve(model), cz.exact(model, factor_marginals=True), cz.compile(model).solve():
+        assert result.exact
+        assert result.marginals[[0, 3], 1] == pytest.approx([UP, UP], abs=1e-12)
+    agreements = np.trace(cz.solve(model, factor_marginals=True).factor_marginals, axis1=1, axis2=2)
+    assert agreements == pytest.approx([1 / 3] * 3, abs=1e-12)
+    mean, drawn = cz.expectation(model, lambda states: states[:, 0]), cz.sample(model, 4000)
+    assert (mean.exact, mean.mean) == (True, pytest.approx(UP, abs=1e-12))
+    assert (drawn.exact, drawn.states[:, 0].mean()) == (True, pytest.approx(UP, abs=0.03))
+    slopes = cz.compile(model).batch(fields=[1.5, 0, 0, 0]).gradients["fields"]
+    assert slopes[0, 0] == pytest.approx(math.tanh(1.5), abs=1e-12)
+
+
+def test_a_conflict_that_there_is_no_time_to_resolve_is_not_called_exact():
+    result = cz.solve(triangle(), marginal_bounds=True, time_limit=0)
     assert not result.exact
     assert result.marginal_bounds[0, 1, 0] <= UP <= result.marginal_bounds[0, 1, 1]
     assert result.marginals[3, 1] == pytest.approx(UP, abs=1e-10)
+    assert not cz.sample(triangle(), 10, time_limit=0).exact
+    assert not cz.expectation(triangle(), lambda states: states[:, 0], time_limit=0).exact
+
+
+def test_a_batch_is_refused_where_a_conflict_is_too_wide_to_resolve():
+    edges = list(itertools.combinations(range(18), 2))
+    with pytest.raises(cz.LimitError, match="conflict"):
+        cz.compile(cz.IsingModel(np.zeros(18), edges, [-1e17] * len(edges))).batch(fields=np.ones(18))
+
+
+@pytest.mark.parametrize("weight", [1, -1, 0.1])
+@pytest.mark.parametrize("evidence", [{}, {0: 1, 150: 2}])
+def test_a_constant_that_a_shared_table_adds_and_the_unaries_take_back_cancels(weight, evidence, monkeypatch):
+    monkeypatch.setattr("clampz.simplify.shared.MANY_ENTRIES", 0)
+    generator, count, constant = np.random.default_rng(0), 300, 1e12
+    table, unaries = generator.normal(size=(3, 3)) + constant, generator.normal(size=(count, 3))
+    unaries[1:] -= weight * constant
+    edges = np.c_[np.arange(count - 1), np.arange(1, count)]
+    result = cz.solve(cz.PairwiseModel(unaries, edges, table, np.full(count - 1, weight)).clamp(evidence))
+    plain = unaries + weight * constant * (np.arange(count) > 0)[:, None]  # a sum with no rounding
+    for variable, state in evidence.items():
+        plain[variable, np.arange(3) != state] = -np.inf
+    message = plain[0]
+    for row in plain[1:]:
+        message = np.logaddexp.reduce(message[:, None] + weight * (table - constant)) + row
+    lost = float(Fraction(weight) * Fraction(constant) - Fraction(weight * constant))
+    assert result.exact
+    assert result.log_z == pytest.approx(np.logaddexp.reduce(message) + (count - 1) * lost, rel=1e-11)
+
+
+def test_the_allowance_for_rounding_counts_the_factors_and_needs_no_cancellation():
+    edges = np.array(list(itertools.combinations(range(300), 2)))
+    dense = cz.IsingModel(np.zeros(300), edges, np.ones(len(edges)), offset=-9000)
+    assert allowance_for(dense, 1.0) >= len(edges) * 2.0**-53 * 9000
+    assert allowance(10**7, 1e6, 1e6) >= 1e-9 * 1e6
 
 
 def test_a_row_that_a_pin_rules_out_keeps_its_likelihood():

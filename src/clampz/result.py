@@ -14,7 +14,8 @@ from numpy.typing import ArrayLike
 from ._arrays import Floats, Integers, frozen, owners_of, starts_of
 from ._extras import require
 from ._text import counted, html_table, shortened, text_table
-from .core.answer import Answer, nested
+from .core.answer import Answer
+from .core.intervals import nested
 from .errors import InputError, expect
 
 _SHOWN_VARIABLES, _SHOWN_STATES = 20, 8

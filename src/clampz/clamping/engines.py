@@ -130,7 +130,7 @@ class BestFirstClamping(Engine[Problem]):
 
     def quote(self, seconds: float, budget: Budget) -> Quote | None:
         bounder = bounder_of(self.problem)
-        if bounder is None or budget.expired or self.ledger.exact is not None:
+        if bounder is None or budget.expired or not self.ledger.gap:
             return None
         self._start = bounder.warm_start(_NODE_SHARE * seconds)
         return None if self._start is None else Quote(0, 0)
@@ -155,8 +155,21 @@ class BestFirstClamping(Engine[Problem]):
             lower, upper = tree.bounds
             if upper - lower <= query.gap:
                 break
-            yield Finding(lower=lower, upper=upper)
+            yield _own(Finding(lower=lower, upper=upper), known)
         answer = tree.answer()
-        finding = replace(Finding.of(answer, math.inf), method="exact" if answer.exact else "clamping")
+        finding = replace(
+            _own(Finding.of(answer, math.inf), known), method="exact" if answer.exact else "clamping"
+        )
         is_better = _MUCH_TIGHTER * answer.gap < known.gap or known.log_z < answer.lower - MISSED
         yield finding if answer.exact or is_better else replace(finding, estimate=None)
+
+
+def _own(finding: Finding, known: Answer) -> Finding:
+    """Without the bounds that the tree's root only took from the ledger."""
+    if finding.lower == finding.upper:
+        return finding
+    return replace(
+        finding,
+        lower=finding.lower if finding.lower > known.lower else -math.inf,
+        upper=finding.upper if finding.upper < known.upper else math.inf,
+    )

@@ -96,7 +96,7 @@ class PlainFunction(Refiner):
             lower=result.log_z if result.exact else result.lower,
             upper=result.log_z if result.exact else result.upper,
             standard_error=result.standard_error,
-            exact=result.exact,
+            drift=0.0 if result.exact else math.inf,
             converged=result.converged,
             iterations=result.iterations,
             stop_reason=result.stop_reason,

@@ -1,4 +1,8 @@
-"""What methods hand to each other: a result without names, on flat arrays, and how two combine."""
+"""What methods hand to each other: a result without names, on flat arrays, and how two combine.
+
+No method says that it is exact. It gives bounds on log Z and a bound on the error of the rest, and `is_exact`
+reads the answer from those. Whatever shifts, mixes or widens an answer has only to keep these bounds true.
+"""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -8,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._arrays import Floats, Integers
+from .intervals import meet, meet_rows, nested, overlap
 
 _STOP_REASONS = ("exact", "gap", "converged", "iterations", "time", "interrupted")
 _BASES = ("exact", "sampling", "propagation", "bounds")  # from the firmest to the weakest
@@ -16,7 +21,10 @@ _HARMLESS_DRIFT = 4e-9  # in log-odds, which moves a probability by at most 1e-9
 _OUTWEIGHED = 40.0  # nats; a branch so far below the best changes no digit
 _NEGLIGIBLE_SHARE = 1e-3  # of Z; so light a branch does not decide what the estimate rests on
 
-EXACTLY: dict[str, Any] = {"exact": True, "estimated_by": "exact", "stop_reason": "exact"}
+
+def is_exact(lower: float, upper: float, drift: float) -> bool:
+    """The bounds have met, and the rest of the answer is proved to have no error beyond rounding."""
+    return upper == -math.inf or (lower == upper and drift == 0)
 
 
 class Draws(NamedTuple):
@@ -24,17 +32,20 @@ class Draws(NamedTuple):
 
     rows: Integers
     effective_size: float  #: How many independent exact draws they are worth.
-    exact: bool
     method: str
+    #: As in `Answer`, for the log-probability of each row. It is finite only if the rows are independent.
+    drift: float = math.inf
+
+    @property
+    def exact(self) -> bool:
+        return self.drift == 0
 
 
 def resized_draws(rows: Integers, effective_size: float, method: str, count: int, seed: int) -> Draws:
     """Exactly `count` approximate draws. Leaving rows out adds variance, and repeating them removes none."""
     size = len(rows)
     variance = 1 / min(effective_size, size) + max(0.0, 1 / count - 1 / size)
-    return Draws(
-        rows[np.resize(np.random.default_rng(seed).permutation(size), count)], 1 / variance, False, method
-    )
+    return Draws(rows[np.resize(np.random.default_rng(seed).permutation(size), count)], 1 / variance, method)
 
 
 class Turn(NamedTuple):
@@ -57,9 +68,11 @@ class Answer:
     log_z: float
     lower: float = -math.inf
     upper: float = math.inf
+    #: A proved bound, in nats, on the error of what was asked for beside log Z: the log-odds of the
+    #: marginals, or the score of `assignment` against the best. It is infinite for an estimate.
+    drift: float = math.inf
     standard_error: float | None = None
     estimated_by: str = "propagation"
-    exact: bool = False
     converged: bool = True
     iterations: int = 0
     stop_reason: str = "converged"
@@ -80,10 +93,26 @@ class Answer:
     turns: tuple[Turn, ...] = ()
     state: Any = None  #: Whatever the method needs to start again from here.
 
+    def __post_init__(self) -> None:
+        """The words that describe an answer follow from its bounds."""
+        fields = vars(self)
+        if self.gap == 0:
+            fields.update(log_z=self.upper, lower=self.upper, estimated_by="exact", standard_error=None)
+        elif self.estimated_by == "exact":
+            fields.update(estimated_by="bounds")
+        if self.exact:
+            fields.update(stop_reason="exact", converged=True, drift=0.0)
+        elif self.stop_reason == "exact":
+            fields.update(stop_reason="converged")
+
     @classmethod
     def exactly(cls, log_z: float, **fields: Any) -> "Answer":
-        fields |= EXACTLY
-        return cls(log_z=log_z, lower=log_z, upper=log_z, **fields)
+        """The answer of a method that makes no approximation, and has run to its end."""
+        return cls(log_z=log_z, lower=log_z, upper=log_z, drift=0.0, **fields)
+
+    @property
+    def exact(self) -> bool:
+        return is_exact(self.lower, self.upper, self.drift)
 
     @property
     def impossible(self) -> bool:
@@ -110,12 +139,6 @@ class Answer:
         return replace(self, lower=lower, upper=upper, marginal_bounds=sure if likely is None else likely)
 
 
-def nested(low: float, high: float, lower: float, upper: float) -> tuple[float, float]:
-    """The interval [low, high], moved within [lower, upper]. Its ends cross only if a test erred."""
-    low, high = min(max(low, lower), upper), max(min(high, upper), lower)
-    return min(low, high), max(low, high)
-
-
 def log_sum(values: Iterable[float]) -> float:
     """log(sum(exp(values))), which is -inf for no values."""
     return float(np.logaddexp.reduce(np.fromiter(values, np.float64), initial=-math.inf))
@@ -124,7 +147,8 @@ def log_sum(values: Iterable[float]) -> float:
 def run_summary(answers: Sequence[Answer]) -> dict[str, Any]:
     """The fields that describe how a run went, for an answer made from all of these."""
     return {
-        "exact": all(answer.exact for answer in answers),
+        # An error in a branch's log Z moves the odds of its share in the mixture.
+        "drift": sum(answer.drift + answer.gap for answer in answers),
         "converged": all(answer.converged for answer in answers),
         "risk": sum(answer.risk for answer in answers),
         "iterations": sum(answer.iterations for answer in answers),
@@ -234,27 +258,21 @@ def tightened(answer: Answer, *others: Answer) -> Answer:
     """The first answer's estimates, moved within the tightest bounds that any of these has."""
     for exact in (each for each in (answer, *others) if each.impossible):
         return exact
-    upper = min(each.upper for each in (answer, *others))
-    lower = min(upper, max(each.lower for each in (answer, *others)))  # they can cross by rounding
+    answers = (answer, *others)
+    sources = " and ".join(dict.fromkeys(repr(each.method or "branches") for each in answers))
+    lower, upper = meet(max(each.lower for each in answers), min(each.upper for each in answers), sources)
     bounds = answer.marginal_bounds
     for other in others:
-        bounds = intersection(bounds, other.marginal_bounds)
+        bounds = overlap(bounds, other.marginal_bounds)
+    bounds = None if bounds is None else meet_rows(bounds, sources, upper)
     log_z = min(max(answer.log_z, lower), upper)
-    if log_z != answer.log_z and not answer.exact:
-        answer = replace(answer, log_z=log_z, estimated_by="bounds", standard_error=None)
+    if log_z != answer.log_z:
+        answer = replace(answer, estimated_by="bounds", standard_error=None)
     return replace(answer, log_z=log_z, lower=lower, upper=upper, marginal_bounds=bounds)
 
 
-def intersection(first: Floats | None, second: Floats | None) -> Floats | None:
-    """The common part of two sets of rows [low, high], either of which may be missing."""
-    if first is None or second is None:
-        return second if first is None else first
-    low, high = np.maximum(first[:, 0], second[:, 0]), np.minimum(first[:, 1], second[:, 1])
-    return np.stack([np.minimum(low, high), np.maximum(low, high)], axis=1)
-
-
 def widened(answer: Answer, below: float, above: float, drift: float) -> Answer:
-    """The answer with room for rounding in its bounds. If it needs any, it is not exact."""
+    """The answer with room for rounding, in the bounds on log Z and in the log-odds of the rest."""
     if not (below or above or drift):
         return answer
     bounds, likely, factor_bounds = (
@@ -270,7 +288,6 @@ def widened(answer: Answer, below: float, above: float, drift: float) -> Answer:
         likely_upper=answer.likely_upper + above,
         likely_marginal_bounds=likely,
         factor_bounds=factor_bounds,
-        exact=False,
-        estimated_by="bounds" if answer.estimated_by == "exact" else answer.estimated_by,
-        stop_reason="converged" if answer.stop_reason == "exact" else answer.stop_reason,
+        drift=answer.drift + drift,
+        draws=answer.draws and answer.draws._replace(drift=answer.draws.drift + drift),
     )

@@ -10,6 +10,8 @@ import numpy as np
 
 from .._arrays import Floats, Integers, sums_by
 
+_SPLITTER = 2.0**27 + 1  # It cuts a float into two of at most 26 bits each.
+
 
 def layered_sums(groups: Integers, values: Floats, count: int, terms: int) -> list[Floats]:
     """Arrays that add up to `sums_by(groups, values, count)`, for finite values, at most `terms` to a group.
@@ -23,6 +25,17 @@ def layered_sums(groups: Integers, values: Floats, count: int, terms: int) -> li
         layers.append(sums_by(groups, coarse, count))
         rest = rest - coarse
     return [*layers, sums_by(groups, rest, count)]
+
+
+def exact_products(first: Floats, second: Floats) -> Floats:
+    """Terms that add up to `first @ second` with no rounding: the products of their halves (Dekker, 1971)."""
+    halves = []
+    for values in (first, second):
+        scaled = _SPLITTER * values
+        high = scaled - (scaled - values)
+        halves.append((high, values - high))
+    terms: Floats = np.concatenate([one * other for one in halves[0] for other in halves[1]])
+    return terms.compress(terms != 0)
 
 
 def exact_sums_by(groups: Integers, values: Floats, count: int) -> Floats:

@@ -9,12 +9,13 @@ from .answer import Answer, Draws
 
 @dataclass(frozen=True, kw_only=True)
 class Estimate:
-    """A guess at log Z and the marginals. It is never a bound."""
+    """A guess at log Z and the marginals. Its `log_z` is never a bound."""
 
     log_z: float
     basis: str  #: "sampling", "propagation", or "bounds" if only its marginals say anything new.
     marginals: Floats | None = None  #: Flat, as in `Answer`.
     factor_marginals: Floats | None = None
+    drift: float = math.inf  #: As in `Answer`: 0 if the marginals are the true ones.
     standard_error: float | None = None  #: Of a sampled `log_z`, as the scatter of its runs gives it.
     is_steady: bool = False  #: Whether the draws are many and even enough for that error to be stated.
     noise: float = 0.0  #: The mean variance of a sampled marginal.
@@ -29,6 +30,7 @@ class Estimate:
             basis="propagation" if answer.estimated_by == "exact" else answer.estimated_by,
             marginals=answer.marginals,
             factor_marginals=answer.factor_marginals,
+            drift=answer.drift,
             standard_error=answer.standard_error,
             is_steady=answer.standard_error is not None,
             rank=rank,
@@ -42,7 +44,11 @@ class Estimate:
 
 @dataclass(frozen=True, kw_only=True)
 class Finding:
-    """Something learnt about one simple model. Its bounds are on log Z, or on the best score."""
+    """Something learnt about one simple model. Its bounds are on log Z, or on the best score.
+
+    An exact value is a pair of bounds that meet. An engine never repeats the ledger's bounds as its own,
+    since the ledger may have to drop them.
+    """
 
     lower: float = -math.inf
     upper: float = math.inf
@@ -56,7 +62,8 @@ class Finding:
     assignment: Integers | None = None
     score: float = -math.inf  #: The log-weight of `assignment`, which bounds log Z and the best score below.
     draws: Draws | None = None
-    exact: bool = False  #: Whether the bounds meet at the true value, and any marginals are the true ones.
+    #: Whether the engine takes back its earlier bounds, as it must if its own ledger has dropped some.
+    withdraws: bool = False
     method: str = ""  #: What results call the method, if not by the engine's name.
     iterations: int = 0  #: Since the engine's last finding.
     clamped: tuple[int, ...] = ()
@@ -76,7 +83,6 @@ class Finding:
             assignment=answer.assignment,
             score=-math.inf if answer.assignment is None else answer.lower,
             draws=answer.draws,
-            exact=answer.exact,
             method=answer.method,
             iterations=answer.iterations,
             clamped=answer.clamped,

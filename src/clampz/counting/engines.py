@@ -81,7 +81,7 @@ class Counting(Engine[Problem]):
 
     def quote(self, seconds: float, budget: Budget) -> Quote | None:
         problem = self.problem
-        if self._has_ended or self.query.factor_marginals or self.ledger.exact is not None or budget.expired:
+        if self._has_ended or self.query.factor_marginals or not self.ledger.gap or budget.expired:
             return None
         if softness(problem) > _MOST_WEIGHTED or not has_plain_weights(tables := problem.model.tables):
             return None
@@ -108,11 +108,11 @@ class Counting(Engine[Problem]):
         if search.log_z is None:
             yield Finding(lower=search.lower_bound())
         elif search.log_z == -math.inf:
-            yield Finding(upper=-math.inf, exact=True)
+            yield Finding(upper=-math.inf)
         else:
             shares = probabilities(search.circuit)[search.clauses.state_literals].clip(0, 1)
             rows = self._rows(search, budget) if self.query.task == "draw" else None
-            draws = None if rows is None else Draws(rows, len(rows), True, self.name)
+            draws = None if rows is None else Draws(rows, len(rows), self.name, drift=0.0)
             answer = Answer.exactly(search.log_z, marginals=shares, draws=draws)
             yield exact_finding(answer, self.query.marginal_bounds)
 

@@ -5,14 +5,18 @@ too great for plain weights, run one at a time on logs, as `exact` does.
 """
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from .._arrays import Floats, Integers, frozen, positions_of, sums_by
+from ..core.answer import Answer
 from ..core.budget import Budget
 from ..errors import LimitError
-from ..models import FactorGraph, Tables
+from ..models import FactorGraph, Model, Tables
+from ..simplify.conflicts import despite_conflicts
 from ..simplify.reduction import simplify
+from ..simplify.rounding import LARGE
 from ..simplify.running import empty_answer
 from .exact.lanes import sum_product, sum_product_in_lanes
 from .exact.plan import plan_exact
@@ -24,7 +28,7 @@ _MOST_LANES, _FEWEST_LANES = 64, 4  # enough to hide the cost of starting a loop
 _CACHED_ENTRIES = 1 << 16  # of one step, over all its lanes
 _PLAIN_ENTRIES = 4_000_000  # for one kernel call, which Ctrl-C must wait for
 _BYTES_PER_ENTRY = 32  # at most
-_MOST_ROUNDING = 1e-6  # of log Z, at worst, since a batch has no bounds to show it in
+_MOST_ROUNDING = 1e-6  # of log Z and of a gradient, at worst, since a batch has no bounds to show it in
 _WORTH_A_THREAD = 1_000_000  # entries
 
 
@@ -42,7 +46,7 @@ class BatchedPlan:
         self._plan = fitting_plan(FactorGraph._trusted(shape), budget, True) if count else None
 
     def run(
-        self, logs: Floats, is_shared: bool, unary: bool, others: bool, budget: Budget
+        self, logs: Floats, is_shared: bool, unary: bool, others: bool, budget: Budget, offset: float = 0.0
     ) -> tuple[Floats, Floats]:
         """log Z for each row of log-weights, and the marginals in the same layout, if any are wanted.
 
@@ -75,30 +79,40 @@ class BatchedPlan:
 
             is_long = plan.operations * len(logs) > _WORTH_A_THREAD
             (budget if is_long else replace(budget, threads=1)).map(run_lanes, range(0, len(logs), lanes))
-        for row in np.flatnonzero(np.isnan(log_z)):
-            log_z[row], marginals[row : row + 1] = self._on_logs(logs[row], hosts, len(marginals) > 0, budget)
+        log_z += offset
+        for row in np.flatnonzero(np.isnan(log_z) | (abs(offset) > LARGE * np.maximum(1, np.abs(log_z)))):
+            found = self._on_logs(logs[row], offset, hosts, len(marginals) > 0, budget)
+            log_z[row], marginals[row : row + 1] = found
         if len(marginals):
             marginals[log_z == -np.inf] = 0.0
         return log_z, marginals
 
-    def _on_logs(self, logs: Floats, hosts: Integers, backward: bool, budget: Budget) -> tuple[float, Floats]:
+    def _on_logs(
+        self, logs: Floats, offset: float, hosts: Integers, backward: bool, budget: Budget
+    ) -> tuple[float, Floats]:
         sources = positions_of(self._shape.starts, hosts)
-        reduction = simplify(
-            FactorGraph._trusted(self._shape._replace(values=frozen(logs[sources]))), track_factors=backward
-        )
-        answer = empty_answer(reduction.model)
-        if len(reduction.variables):
-            assert self._plan is not None
-            plan = plan_exact(reduction.model.tables, restricted_order(self._plan.order, reduction.variables))
-            found = None if plan is None else run_exact(plan, budget, backward)
-            if found is None or not found.exact:  # with no limit on time, only Ctrl-C stops it
-                raise KeyboardInterrupt
-            answer = found
-        answer = reduction.lift(answer)
-        if answer.gap > _MOST_ROUNDING * max(1.0, abs(answer.log_z)):
+        model = FactorGraph._trusted(self._shape._replace(values=frozen(logs[sources]), offset=offset))
+        solve = partial(self._exactly, backward=backward, budget=budget)
+        answer = despite_conflicts(solve(model), model, solve, budget)
+        if answer.gap > _MOST_ROUNDING * max(1.0, abs(answer.log_z)) or answer.drift > _MOST_ROUNDING:
             raise LimitError(
-                f"large weights cancel, so log Z may be off by {answer.gap / 2:.2g}; solve gives bounds"
+                "large weights cancel or conflict, so that rounding would spoil log Z or its gradients; "
+                "solve gives bounds"
             )
         if answer.factor_marginals is None:
             return answer.log_z, np.zeros(len(logs))
         return answer.log_z, sums_by(sources, answer.factor_marginals, len(logs))
+
+    def _exactly(self, model: Model, backward: bool, budget: Budget) -> Answer:
+        reduction = simplify(model, track_factors=backward).centred()
+        if not len(reduction.variables):
+            return reduction.lift(empty_answer(reduction.model))
+        if model.tables.factor_count == self._shape.factor_count:
+            assert self._plan is not None
+            plan = plan_exact(reduction.model.tables, restricted_order(self._plan.order, reduction.variables))
+        else:  # a conflict has added factors
+            plan = fitting_plan(reduction.model, budget, backward)
+        answer = None if plan is None else run_exact(plan, budget, backward)
+        if answer is None or not answer.exact:  # with no limit on time, only Ctrl-C stops it
+            raise KeyboardInterrupt
+        return reduction.lift(answer)

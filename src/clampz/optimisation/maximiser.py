@@ -99,18 +99,16 @@ class Maximiser(Engine[Problem]):
     def proved(self, states: Integers | None) -> Finding:
         """A finding that nothing beats these states, or if there are none, that nothing is allowed."""
         finding = self.found(states)
-        return replace(finding, upper=finding.score, exact=True)
+        return replace(finding, upper=finding.score)
 
     def _closed(self, finding: Finding) -> Finding:
         ledger = self.ledger
         best = finding if finding.score > ledger.score else ledger
         gap = min(finding.upper, ledger.upper) - best.score
-        if finding.exact or not gap < math.inf:
+        if finding.upper == finding.score or not 0 <= gap < math.inf:  # the ledger judges bounds that cross
             return finding
         if gap <= TIE * abs(best.score) or gap < self.scores.least_gain(best.score):
-            return replace(
-                finding, assignment=best.assignment, score=best.score, upper=best.score, exact=True
-            )
+            return replace(finding, assignment=best.assignment, score=best.score, upper=best.score)
         if (grain := self.scores.grain) and finding.upper < math.inf:
             steps = math.floor((finding.upper - best.score + TIE * abs(best.score)) / grain)
             return replace(finding, upper=min(finding.upper, best.score + steps * grain))

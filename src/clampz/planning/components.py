@@ -55,12 +55,12 @@ class Components(Engine[Problem]):
             )
             for _ in driver.steps():
                 if query.task == "sum":
-                    yield Finding(lower=lower + driver.ledger.lower, upper=upper + driver.ledger.upper)
+                    ledger = driver.ledger
+                    yield Finding(
+                        lower=lower + ledger.lower, upper=upper + ledger.upper, withdraws=bool(ledger.refuted)
+                    )
             answers[index] = driver.answer()
             self.ledger.turns += answers[index].turns
             if answers[index].impossible:
                 break
-        whole = multiply_parts(model, parts, answers)
-        if whole.estimated_by == "exact" and not whole.exact:  # only the marginals are estimates
-            yield Finding(lower=whole.lower, upper=whole.upper, exact=True, method=whole.method)
-        yield Finding.of(whole)
+        yield Finding.of(multiply_parts(model, parts, answers))

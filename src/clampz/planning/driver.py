@@ -8,6 +8,7 @@ only what costs nothing.
 import math
 from collections.abc import Generator, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from ..core.answer import Answer, Turn
@@ -16,6 +17,7 @@ from ..core.costs import UNLIMITED
 from ..core.engine import Contest, Engine, Query, Row
 from ..core.ledger import Ledger
 from ..simplify.problem import Problem
+from ..simplify.rounding import allowance_for
 
 _NOT_WORTH_A_TURN = 0.1  # of what all the contenders might gain
 _IN_REACH = 1.5  # times as far off as the best bound; more time seldom makes up for more
@@ -26,7 +28,7 @@ _Kind = type[Engine[Any]]
 class Driver:
     def __init__(self, problem: Problem, query: Query, budget: Budget) -> None:
         self._problem, self._query, self._budget = problem, query, budget
-        self.ledger = Ledger(query.risk)
+        self.ledger = Ledger(query.risk, partial(allowance_for, problem.model))
         self._engines: dict[_Kind, Engine[Problem]] = {}
 
     def steps(self) -> Iterator[None]:

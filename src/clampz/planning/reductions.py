@@ -44,17 +44,11 @@ class _Reducing(Engine[Problem]):
             lower, upper = reduction.lift_bounds(driver.ledger.lower, driver.ledger.upper)
             # Bounds that answered the query would end it before the marginals came.
             if upper - lower + greatest - least > self.query.gap:
-                yield Finding(lower=lower + least, upper=upper + greatest)
+                yield Finding(
+                    lower=lower + least, upper=upper + greatest, withdraws=bool(driver.ledger.refuted)
+                )
         self.ledger.turns += driver.ledger.turns
         return reduction.lift(driver.answer())
-
-
-def _findings(answer: Answer) -> Iterator[Finding]:
-    finding = Finding.of(answer, math.inf)
-    if answer.estimated_by == "exact" and not answer.gap and not answer.exact:  # the marginals are estimates
-        yield replace(finding, lower=-math.inf, upper=math.inf)
-        finding = Finding(lower=answer.lower, upper=answer.upper, exact=True, method=answer.method)
-    yield finding
 
 
 class Backbone(_Reducing):
@@ -73,7 +67,7 @@ class Backbone(_Reducing):
 
     def run(self, seconds: float, budget: Budget) -> Iterator[Finding]:
         reduction = simplify(self._narrowed, track_factors=self.query.factor_marginals)
-        yield from _findings((yield from self._solve(reduction, self.query, budget)))
+        yield Finding.of((yield from self._solve(reduction, self.query, budget)), math.inf)
 
 
 class SummingOut(_Reducing):
@@ -103,7 +97,7 @@ class SummingOut(_Reducing):
         query = replace(self.query, gap=max(0.0, self.query.gap - (greatest - least)))
         reduction = simplify(FactorGraph._trusted(remainder.tables))
         answer = yield from self._solve(reduction, query, budget, least, greatest)
-        yield from _findings(remainder.lift(answer, query.marginals, budget))
+        yield Finding.of(remainder.lift(answer, query.marginals, budget), math.inf)
 
 
 class RoundedSummingOut(SummingOut):

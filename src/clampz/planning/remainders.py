@@ -79,7 +79,7 @@ class Shrinking(Maximiser):
             if ledger.assignment is not None and ledger.assignment is not seen:
                 finding = self.found(remainder.lift_states(seen := ledger.assignment))
             upper = math.inf if seen is None and not ledger.impossible else finding.score + ledger.gap
-            yield replace(finding, upper=upper, exact=ledger.is_exact(False), method=ledger.answer().method)
+            yield replace(finding, upper=upper, method=ledger.answer().method, withdraws=bool(ledger.refuted))
         self.ledger.turns += ledger.turns
 
 
@@ -116,7 +116,8 @@ class BestOfParts(Maximiser):
                 if (seen := ledger.assignment) is not None:
                     states[part.variables] = seen
                 upper = math.fsum(uppers) + 2 * TIE * sum(abs(each) for each in uppers if each > -math.inf)
-                yield replace(self.found(states if is_new else None, upper), method=ledger.answer().method)
+                finding = self.found(states if is_new else None, upper)
+                yield replace(finding, method=ledger.answer().method, withdraws=bool(ledger.refuted))
             is_exact &= ledger.is_exact(False)
             methods |= dict.fromkeys(ledger.answer().method.split("+"))
             self.ledger.turns += ledger.turns

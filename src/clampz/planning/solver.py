@@ -11,6 +11,7 @@ from ..core.budget import Budget, format_bytes
 from ..core.costs import GRACE, SIMPLIFY_EDGE, SIMPLIFY_ENTRY, SIMPLIFY_SHARED, SPARE_MEMORY
 from ..core.engine import Query, Quote
 from ..models import IsingModel, Model
+from ..simplify.conflicts import despite_conflicts
 from ..simplify.gates import with_gates, without_gates
 from ..simplify.normalisation import normalise
 from ..simplify.problem import Problem
@@ -29,27 +30,30 @@ def infer(
     model: Model, query: Query, budget: Budget, listener: Listener | None = None, earlier: object = None
 ) -> Answer:
     """The answer for any model, in its own numbering. `earlier` is the `state` of an earlier answer."""
-    given, model = model, with_gates(model, query.factor_marginals)
+    gated = with_gates(model, query.factor_marginals)
+    answer = _infer(gated, query, budget, _ungated(listener, model), earlier)
+    return without_gates(
+        despite_conflicts(answer, gated, lambda same: _infer(same, query, budget), budget), model
+    )
+
+
+def _infer(
+    model: Model, query: Query, budget: Budget, listener: Listener | None = None, earlier: object = None
+) -> Answer:
     if query.task == "max":
-        return without_gates(
-            maximise(normalise(model), query, budget, _ungated(listener, given), earlier), given
-        )
+        return maximise(normalise(model), query, budget, listener, earlier)
     if query.task == "sum" and (reason := _why_not_simplified(model, query, budget)):
-        warnings.warn(f"only trivial bounds are given, since {reason}", stacklevel=3)
-        return without_gates(bounds_without_simplifying(model, budget), given)
+        warnings.warn(f"only trivial bounds are given, since {reason}", stacklevel=4)
+        return bounds_without_simplifying(model, budget)
     reduction = simplify(model, track_factors=query.factor_marginals).centred()
-
-    def lift(answer: Answer) -> Answer:
-        return without_gates(reduction.lift(answer), given)
-
     if not len(reduction.variables):
-        return lift(with_no_variables(reduction.model, query))
+        return reduction.lift(with_no_variables(reduction.model, query))
     driver = Driver(Problem(reduction.model, earlier), query, budget)
     for _ in driver.steps():
         if listener is not None:
             lower, upper = driver.ledger.lower + reduction.shift, driver.ledger.upper + reduction.shift
-            listener(lower, upper, lambda: lift(driver.answer()))
-    return lift(driver.answer())
+            listener(lower, upper, lambda: reduction.lift(driver.answer()))
+    return reduction.lift(driver.answer())
 
 
 def _ungated(listener: Listener | None, model: Model) -> Listener | None:
@@ -63,7 +67,7 @@ def with_no_variables(model: Model, query: Query) -> Answer:
         empty_answer(model),
         method="exact",
         marginal_bounds=np.zeros((0, 2)),
-        draws=Draws(np.zeros((query.count, 0), np.int64), query.count, True, "exact")
+        draws=Draws(np.zeros((query.count, 0), np.int64), query.count, "exact", drift=0.0)
         if query.count
         else None,
     )

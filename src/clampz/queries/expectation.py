@@ -16,7 +16,9 @@ from ..core.budget import DEFAULT_MEMORY, Budget, whole
 from ..errors import InputError, expect
 from ..models import Model
 from ..models.base import FREE
+from ..simplify.conflicts import without_conflicts
 from ..simplify.reduction import simplify
+from ..simplify.rounding import marginal_drift
 from ..simplify.running import check_model
 from .reporting import run_line
 from .sampling import BYTES_PER_STATE, sample
@@ -92,7 +94,7 @@ def expectation(
     budget = Budget.start(time_limit=time_limit, **limits)
     room = min(_MOST_STATES, budget.memory // BYTES_PER_STATE) // max(1, len(model.cardinalities))
     count = max(1, min(_DEFAULT_COUNT, room)) if count is None else whole("count", count, 1)
-    if (listed := _all_rows(model, room)) is not None:
+    if (listed := _all_rows(model, room, budget)) is not None:
         values = _values(function, listed[0])
         mean, error = np.tensordot(listed[1], values, 1), np.zeros(values.shape[1:])
         return Expectation(
@@ -110,15 +112,20 @@ def expectation(
     )
 
 
-def _all_rows(model: Model, most: int) -> tuple[Integers, Floats] | None:
-    """Every allowed assignment and its probability, if there are from 1 to so many."""
+def _all_rows(model: Model, most: int, budget: Budget) -> tuple[Integers, Floats] | None:
+    """Every allowed assignment and its probability, if there are from 1 to so many and they are exact."""
     if np.count_nonzero((model.evidence == FREE) & (model.cardinalities > 1)) > _FEW_FREE:
         return None
-    reduction = simplify(model).centred()
-    listed = None if reduction.impossible else enumerated(reduction.model)
-    if listed is None or not 0 < len(listed[0]) <= most:
-        return None
-    return reduction.lift_states(listed[0]), softmax(listed[1])
+    for has_conflicts in (False, True):
+        if (same := without_conflicts(model, budget) if has_conflicts else model) is None:
+            break
+        reduction = simplify(same).centred()
+        listed = None if reduction.impossible else enumerated(reduction.model)
+        if listed is None or not 0 < len(listed[0]) <= most:
+            break
+        if not len(reduction.variables) or not marginal_drift(reduction.model, float(listed[1].max())):
+            return reduction.lift_states(listed[0]), softmax(listed[1])
+    return None
 
 
 def _values(function: Callable[[Integers], ArrayLike], rows: Integers) -> Floats:

@@ -8,9 +8,10 @@ from numpy.typing import ArrayLike
 from scipy.optimize import isotonic_regression
 
 from .._arrays import Floats
-from ..core.answer import Answer, nested
+from ..core.answer import Answer
 from ..core.estimates import best_estimate
 from ..core.finding import Estimate
+from ..core.intervals import nested
 from ..sampling.thermodynamics import Moments
 from .sweep_bounds import Point, SweepBounds
 

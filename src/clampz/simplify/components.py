@@ -131,6 +131,6 @@ def _joint_draws(parts: Sequence[Part], pieces: Sequence[Draws | None]) -> Draws
     rows = _side_by_side(parts, [piece and piece.rows for piece in pieces])
     if rows is None:
         return None
-    _, sizes, exact, methods = zip(*filter(None, pieces), strict=True)
-    inexact = dict.fromkeys(method for method, is_exact in zip(methods, exact, strict=True) if not is_exact)
-    return Draws(rows, min(sizes), all(exact), "+".join(inexact) or methods[0])
+    _, sizes, methods, drifts = zip(*filter(None, pieces), strict=True)
+    inexact = dict.fromkeys(method for method, drift in zip(methods, drifts, strict=True) if drift)
+    return Draws(rows, min(sizes), "+".join(inexact) or methods[0], sum(drifts))

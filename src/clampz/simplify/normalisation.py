@@ -14,7 +14,6 @@ from .._arrays import Floats, Integers, frozen, starts_of
 from ..core.answer import Answer
 from ..graph.balance import balancing_signs
 from ..models import FactorGraph, IsingModel, Model, PairwiseModel
-from ..models.pairs import Pairs
 from ..models.tables import MAX_LOG_WEIGHT
 from .reduction import Reduction, simplify
 from .rounding import LARGE
@@ -61,13 +60,13 @@ class Normalised:
             upper = answer.upper + self.constant + TIE * (abs(answer.upper) + abs(self.constant))
             return replace(answer, log_z=-math.inf, lower=-math.inf, upper=upper * self.unit)
         states = self.lift_states(answer.assignment)
-        score, gap = exact_score(self.original, states), max(answer.upper - answer.lower, 0.0)
-        if answer.exact:
-            gap = 0.0
-        if (blur := TIE * float(_costs(self.model, answer.assignment).sum())) > _RESOLVED:
-            reason = "converged" if answer.exact else answer.stop_reason
-            answer, gap = replace(answer, exact=False, stop_reason=reason), gap + blur
-        return replace(answer, assignment=states, log_z=score, lower=score, upper=score + gap * self.unit)
+        score, blur = (
+            exact_score(self.original, states),
+            TIE * float(_costs(self.model, answer.assignment).sum()),
+        )
+        # The drift keeps a gap that a large score would round away.
+        gap = (answer.gap + (blur if blur > _RESOLVED else 0.0)) * self.unit
+        return replace(answer, assignment=states, log_z=score, lower=score, upper=score + gap, drift=gap)
 
 
 def normalise(model: Model, *, rescale: bool = True) -> Normalised:
@@ -77,8 +76,7 @@ def normalise(model: Model, *, rescale: bool = True) -> Normalised:
     if isinstance(simple, IsingModel):
         simple = IsingModel._trusted(simple.fields, simple.edges, simple.couplings, 0.0)
     elif isinstance(simple, PairwiseModel):
-        pairs, taken = _from_tops(simple._pairs)
-        simple, constant = PairwiseModel._trusted(pairs), constant + taken
+        simple = PairwiseModel._trusted(simple._pairs._replace(offset=0.0))
     else:
         tables = simple.tables
         tops = np.maximum.reduceat(tables.values, tables.starts[:-1])
@@ -86,19 +84,6 @@ def normalise(model: Model, *, rescale: bool = True) -> Normalised:
         simple = FactorGraph._trusted(tables._replace(values=values, offset=0.0))
         constant = math.fsum([constant, *tops.tolist()])
     return Normalised(model, simple, unit, reduction, constant)
-
-
-def _from_tops(pairs: Pairs) -> tuple[Pairs, float]:
-    """With no offset, and what is taken from the edges. A negative weight turns its table over."""
-    highs = pairs.extremes()[1]
-    if np.abs(highs).max(initial=0) <= LARGE:
-        return pairs._replace(offset=0.0), 0.0
-    used, kinds = np.unique(2 * pairs.kinds + (pairs.weights < 0), return_inverse=True)
-    stack = pairs.stack[used // 2]
-    least = stack.min(axis=(1, 2), where=stack > -np.inf, initial=np.inf)
-    origins = np.where(used % 2 == 1, least, stack.max(axis=(1, 2)))
-    stack -= np.where(np.isfinite(origins), origins, 0.0)[:, None, None]
-    return pairs._replace(stack=stack, kinds=kinds, offset=0.0), math.fsum(highs.tolist())
 
 
 def _simplified(model: Model) -> Reduction:

@@ -16,7 +16,7 @@ from ..models import FactorGraph, IsingModel, Model, PairwiseModel
 from ..models.base import FREE
 from .dominance import dominated_states
 from .restriction import DROPPED, restrict
-from .rounding import LARGE, allowance, cancellable, marginal_drift
+from .rounding import LARGE, allowance_for, marginal_drift
 from .shared import as_potts, simple_pairs, stays_shared
 from .spins import as_spins, largest_weight, offset_cancels, simple_spins
 from .zeros import propagate_zeros
@@ -63,8 +63,8 @@ class Reduction:
         return lower - self._allowance(lower), upper + self._allowance(upper)
 
     def _allowance(self, value: float) -> float:
-        count = len(self.variables)  # with none, the offset is the answer and nothing cancels
-        return allowance(count, abs(self.shift) + cancellable(self.model), value) if count else 0.0
+        """With no variables, the offset is the answer and nothing cancels."""
+        return allowance_for(self.model, value, self.shift) if len(self.variables) else 0.0
 
     def lift(self, answer: Answer) -> Answer:
         """An answer for `model`, as one for `original`. Its `state` passes through unchanged.
@@ -74,8 +74,8 @@ class Reduction:
         clamped = tuple(self.variables[list(answer.clamped)].tolist())
         if self.impossible or answer.impossible:
             return Answer.exactly(-np.inf, method=answer.method, clamped=clamped, turns=answer.turns)
-        has_marginals = answer.marginals is not None or answer.marginal_bounds is not None
-        drift = marginal_drift(self.model, answer.log_z) if has_marginals else 0.0
+        odds = (answer.marginals, answer.marginal_bounds, answer.factor_marginals, answer.draws)
+        drift = marginal_drift(self.model, answer.log_z) if any(each is not None for each in odds) else 0.0
         lifted = replace(
             answer,
             log_z=answer.log_z + self.shift,

@@ -1,7 +1,8 @@
 """What rounding can do to the answer for a simple model, and the allowance for it.
 
-Methods add up about one term for each variable, and each addition rounds by 2^-53 of the running total.
-That is within the tolerance of 1e-9 max(1, |log Z|) unless the total passes through values far above |log Z|.
+On its way into log Z, a log-weight passes through at most one addition for each factor and one for each
+variable, and each addition rounds by 2^-53 of the running total. That is within the tolerance of
+1e-9 max(1, |log Z|) unless the total passes through values far above |log Z|, or there are millions of terms.
 """
 
 import math
@@ -9,6 +10,7 @@ import math
 import numpy as np
 
 from .._arrays import Floats
+from ..core.intervals import TOLERANCE
 from ..models import IsingModel, Model, Tables
 
 #: Sums of a few log-weights up to this size round by under 1e-11. Larger ones need care.
@@ -17,9 +19,8 @@ LARGE = 1e4
 STRONG = 32.0
 _PLAIN = 1e3  # beyond the log of any float
 _ROUNDOFF = 2.0**-53
-_SLACK = 5e-10  # half of the tolerance
+_SLACK = TOLERANCE / 2
 _FIXED_ADDITIONS = 16  # for the offset, and the tables that meet in one step
-_CANCELLING = 4  # a total this many times its result has cancelled
 _ORDINARY_LOSS = 100.0  # for each factor; only large weights in conflict put log Z further below the tops
 
 
@@ -28,10 +29,32 @@ def has_plain_weights(tables: Tables) -> bool:
     return bool(np.abs(tables.values).max(initial=0, where=tables.values > -np.inf) <= _PLAIN)
 
 
-def allowance(variables: int, total: float, value: float) -> float:
-    """How far `value` may be off if it was summed through `total`, or 0 if that is within the tolerance."""
-    error = (_FIXED_ADDITIONS + variables) * _ROUNDOFF * total
-    return error if total > _CANCELLING * abs(value) and error > _SLACK * max(1.0, abs(value)) else 0.0
+def additions(model: Model) -> int:
+    """The most that one log-weight passes through. Every variable may have a unary factor."""
+    if isinstance(model, IsingModel):
+        factors = len(model.fields) + len(model.edges)
+    elif (pairs := model._pairs) is not None:
+        factors = len(pairs.unaries) + len(pairs.edges)
+    else:
+        factors = model.tables.factor_count
+    return _FIXED_ADDITIONS + factors + len(model.cardinalities)
+
+
+def allowance(count: int, total: float, value: float) -> float:
+    """How far `value` may be off after `count` additions through `total`, or 0 within the tolerance."""
+    error = count * _ROUNDOFF * total
+    return error if error > _SLACK * max(1.0, abs(value)) else 0.0
+
+
+def allowance_for(model: Model, value: float, shift: float = 0.0) -> float:
+    """The same for a bound on log Z of a simple model, to which `shift` has been added.
+
+    The running total lies between the sum of the positive terms and that of the negative ones.
+    """
+    if not math.isfinite(value):
+        return 0.0
+    own = value - shift
+    return allowance(additions(model), max(own, cancellable(model)) + max(-own, 0.0), value)
 
 
 def cancellable(model: Model) -> float:
@@ -57,8 +80,8 @@ def score_allowances(model: Model, sizes: Floats, values: Floats) -> Floats:
     if isinstance(model, IsingModel):
         positive += float(np.abs(model.fields).sum() + np.abs(model.couplings).sum())
     totals, values = sizes + 2 * positive, np.abs(values)
-    errors = (_FIXED_ADDITIONS + len(model.cardinalities)) * _ROUNDOFF * totals
-    return np.where((totals > _CANCELLING * values) & (errors > _SLACK * np.maximum(1, values)), errors, 0.0)
+    errors = additions(model) * _ROUNDOFF * totals
+    return np.where(errors > _SLACK * np.maximum(1, values), errors, 0.0)
 
 
 def marginal_drift(model: Model, log_z: float) -> float:

@@ -12,6 +12,7 @@ from ..errors import InputError
 from ..models import IsingModel, Model
 from ..models.formula import Formula
 from ..result import PerState, Result
+from .conflicts import despite_conflicts
 from .gates import whole_count, with_gates, without_gates
 from .reduction import Reduction, simplify
 
@@ -35,16 +36,24 @@ def run_method(
 ) -> Result:
     """Run `method` on the simplified model, which it may take to have a variable or more."""
     check_model(model)
-    with catching_interrupts():
-        gated = with_gates(model, factor_marginals)
+
+    def run(gated: Model) -> Answer:
         reduction = simplify(gated, track_factors=factor_marginals, keep_scores=keep_scores).centred()
         answer = method(reduction) if len(reduction.variables) else empty_answer(reduction.model)
-        answer = replace(
-            answer,
-            method=answer.method or name,
-            marginals=answer.marginals if marginals else None,
+        return reduction.lift(
+            replace(
+                answer,
+                method=answer.method or name,
+                marginals=answer.marginals if marginals else None,
+                factor_marginals=answer.factor_marginals if factor_marginals else None,
+            )
         )
-        return to_result(model, without_gates(reduction.lift(answer), model), budget)
+
+    with catching_interrupts():
+        answer = run(gated := with_gates(model, factor_marginals))
+        if not keep_scores:
+            answer = despite_conflicts(answer, gated, run, budget)
+        return to_result(model, without_gates(answer, model), budget)
 
 
 def empty_answer(model: Model) -> Answer:

@@ -10,6 +10,7 @@ import math
 import numpy as np
 
 from .._arrays import Flags, Floats, Integers, sums_by
+from ..core.exact_sums import exact_products, exact_sums_by
 from ..models import Model, PairwiseModel, Tables
 from ..models.base import FREE
 from ..models.pairs import MANY_ENTRIES, Pairs, weighted
@@ -49,37 +50,43 @@ def simple_pairs(model: Model, allowed: Flags) -> tuple[PairwiseModel, Integers]
     pairs, evidence = model._pairs, model.evidence
     assert pairs is not None
     variables, flags = np.arange(len(evidence)), allowed.reshape(pairs.unaries.shape)
+    constants = [pairs.offset]  # added up once, since the huge ones may cancel
+    pairs = _ascending(_from_tops(pairs, evidence == FREE, constants))
     while True:
-        pairs = _from_tops(pairs, evidence == FREE)
+        pairs = _from_tops(pairs, evidence == FREE, constants)
         is_finite = pairs.unaries > -np.inf
         left = np.count_nonzero(is_finite, axis=1)
         states = np.where((evidence == FREE) & (left < 2), is_finite.argmax(axis=1), evidence)
         fixed = states != FREE
         if not fixed.any():
-            return PairwiseModel._trusted(_ascending(pairs)), variables
+            return PairwiseModel._trusted(pairs._replace(offset=math.fsum(constants))), variables
         flags[variables[fixed]] = states[fixed, None] == np.arange(pairs.size)
-        pairs, variables, evidence = _conditioned(pairs, states), variables[~fixed], states[~fixed]
-        if pairs.offset == -np.inf:
+        pairs, variables, evidence = _conditioned(pairs, states, constants), variables[~fixed], states[~fixed]
+        if -math.inf in constants:
             return None
 
 
-def _from_tops(pairs: Pairs, free: Flags) -> Pairs:
-    """Large unaries and tables, measured from their tops so that they round nothing away when added."""
+def _from_tops(pairs: Pairs, free: Flags, constants: list[float]) -> Pairs:
+    """Large unaries and tables, measured from their tops so that they round nothing away when added.
+
+    What is taken from them joins the `constants`. Under a negative weight, a table's top is its least entry.
+    """
     tops = pairs.unaries.max(axis=1)
     if (large := free & (np.abs(tops) > LARGE) & (tops > -np.inf)).any():
-        offset = math.fsum([pairs.offset, *tops[large].tolist()])
-        pairs = pairs._replace(unaries=pairs.unaries - np.where(large, tops, 0.0)[:, None], offset=offset)
-    tops = pairs.stack.max(axis=(1, 2))
-    is_repelled = np.bincount(pairs.kinds, pairs.weights < 0, len(tops)) > 0  # its top is then its bottom
-    tops = np.where((tops > -np.inf) & ~is_repelled, tops, 0.0)
-    if pairs.weights.max(initial=0) * np.abs(tops).max(initial=0) > LARGE:
-        offset = math.fsum([pairs.offset, *(pairs.weights * tops[pairs.kinds]).tolist()])
-        pairs = pairs._replace(stack=pairs.stack - tops[:, None, None], offset=offset)
-    return pairs
+        constants += tops[large].tolist()
+        pairs = pairs._replace(unaries=pairs.unaries - np.where(large, tops, 0.0)[:, None])
+    if np.abs(pairs.extremes()[1]).max(initial=0) <= LARGE:
+        return pairs
+    used, kinds = np.unique(2 * pairs.kinds + (pairs.weights < 0), return_inverse=True)
+    stack = pairs.stack[used // 2]
+    least = stack.min(axis=(1, 2), where=stack > -np.inf, initial=np.inf)
+    tops = np.nan_to_num(np.where(used % 2 == 1, least, stack.max(axis=(1, 2))), posinf=0, neginf=0)
+    constants += exact_products(pairs.weights, tops[kinds]).tolist()
+    return pairs._replace(stack=stack - tops[:, None, None], kinds=kinds)
 
 
-def _conditioned(pairs: Pairs, states: Integers) -> Pairs:
-    """The model on the variables whose state is free."""
+def _conditioned(pairs: Pairs, states: Integers, constants: list[float]) -> Pairs:
+    """The model on the variables whose state is free. What the others fix joins the `constants`."""
     unaries, edges, stack, kinds, weights, offset = pairs
     free = states == FREE
     renamed, is_free, remaining = np.cumsum(free) - 1, free[edges], unaries[free]
@@ -88,7 +95,7 @@ def _conditioned(pairs: Pairs, states: Integers) -> Pairs:
         rows = directed[kinds[cut], states[edges[cut, 1 - side]]]
         np.add.at(remaining, renamed[edges[cut, side]], weighted(weights[cut, None], rows))
     joint = pairs.edge_scores(*np.maximum(states, 0)[edges].T)[~is_free.any(axis=1)]
-    offset = math.fsum([offset, *unaries[~free, states[~free]].tolist(), *joint.tolist()])
+    constants += [*unaries[~free, states[~free]].tolist(), *joint.tolist()]
     inside = is_free.all(axis=1)
     return Pairs(remaining, renamed[edges[inside]], stack, kinds[inside], weights[inside], offset)
 
@@ -106,7 +113,8 @@ def _ascending(pairs: Pairs) -> Pairs:
         stack, kinds = stack[used // 2], codes
         stack[used % 2 == 1] = stack[used % 2 == 1].transpose(0, 2, 1)
     keys, firsts, merged = np.unique(keys, return_index=True, return_inverse=True)
-    new_kinds, totals = kinds[firsts], sums_by(merged, weights, len(keys))
+    may_cancel = len(keys) < len(merged) and weights.min() < 0
+    new_kinds, totals = kinds[firsts], (exact_sums_by if may_cancel else sums_by)(merged, weights, len(keys))
     mixed = np.unique(merged[kinds != new_kinds[merged]])
     if len(mixed):
         members = np.flatnonzero(np.isin(merged, mixed))

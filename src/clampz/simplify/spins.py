@@ -8,7 +8,9 @@ from .._arrays import Floats, sums_by
 from ..core.exact_sums import exact_sums_by
 from ..models import IsingModel, Tables
 from ..models.base import FREE
-from .rounding import LARGE, STRONG, allowance
+from .rounding import LARGE, STRONG, additions, allowance
+
+_CANCELLING = 4  # Tables would round less than spins only if the means are this many times log Z.
 
 
 def largest_weight(model: IsingModel) -> float:
@@ -45,7 +47,7 @@ def simple_spins(model: IsingModel, largest: float) -> IsingModel:
 
 def offset_cancels(model: IsingModel) -> bool:
     """Whether the offset would cancel strong weights, which as tables are measured from their tops."""
-    if model.offset >= 0 or not allowance(len(model.fields), -model.offset, 0.0):
+    if model.offset >= 0 or not allowance(additions(model), -model.offset, 0.0):
         return False
     sizes = np.abs(np.concatenate([model.fields, model.couplings]))
     return bool(-model.offset / 2 < sizes[sizes > STRONG / 8].sum() < -2 * model.offset)
@@ -75,9 +77,11 @@ def as_spins(tables: Tables, *, keep_edges: bool, always: bool) -> IsingModel | 
     means = float((high + low).sum() / 2 + (agree + differ).sum() / 4)
     used = (agree != differ) | keep_edges
     spins = IsingModel._trusted(fields, edges[used], (agree - differ)[used] / 4, tables.offset + means)
-    if always or not allowance(count, abs(means), 0.0):
+    if always or not allowance(additions(spins), abs(means), 0.0):
         return spins
-    is_harmful = offset_cancels(spins) or allowance(count, abs(means), tables.offset + _guess(unary, pairs))
+    log_z = tables.offset + _guess(unary, pairs)
+    cancels = abs(means) > _CANCELLING * abs(log_z) and allowance(additions(spins), abs(means), log_z)
+    is_harmful = offset_cancels(spins) or cancels
     return None if is_harmful else spins
 
 

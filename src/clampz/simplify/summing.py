@@ -87,7 +87,7 @@ class Remainder:
             upper=answer.upper + greatest,
             likely_lower=answer.likely_lower + least,
             likely_upper=answer.likely_upper + greatest,
-            exact=answer.exact and is_lossless and not with_marginals,
+            drift=math.inf if with_marginals else answer.drift,
             estimated_by="propagation" if is_rounded else answer.estimated_by,
             method=method,
             clamped=tuple(self.variables[list(answer.clamped)].tolist()),

@@ -8,6 +8,7 @@ lower bound is Jensen's inequality, log Z >= E[log-weight] + entropy, which hold
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -16,9 +17,11 @@ from ..core.answer import Answer
 from ..core.budget import Budget
 from ..core.engine import Engine, Quote
 from ..core.finding import Finding
+from ..core.intervals import meet
 from ..models import IsingModel, Model
 from ..models.base import FREE
 from .problem import Problem
+from .rounding import allowance_for
 from .shared_bounds import independent_bounds, size_of_terms
 
 _EDGES_AT_ONCE = 1 << 18
@@ -38,7 +41,7 @@ class TrivialBounds(Engine[Problem]):
 def trivial_bounds(model: Model, budget: Budget) -> Answer:
     """The answer for a simple model."""
     if isinstance(model, IsingModel):
-        return _between(*_on_spins(model), budget)
+        return _between(model, *_on_spins(model), budget)
     if model._pairs is not None:
         return bounds_without_simplifying(model, budget)
     tables, count = model.tables, len(model.cardinalities)
@@ -49,7 +52,7 @@ def trivial_bounds(model: Model, budget: Budget) -> Answer:
     upper = tables.offset + float(tops.sum() + np.log(totals).sum())
     mean = float((np.add.reduceat(tables.values, starts) / sizes).sum())
     lower = tables.offset + mean + float(np.log(sizes[:count]).sum())
-    return _between(lower, upper, unary / np.repeat(totals, sizes[:count]), budget)
+    return _between(model, lower, upper, unary / np.repeat(totals, sizes[:count]), budget)
 
 
 def bounds_without_simplifying(model: Model, budget: Budget) -> Answer:
@@ -76,7 +79,7 @@ def bounds_without_simplifying(model: Model, budget: Budget) -> Answer:
         marginals = np.where(is_free[owners], 1 / sizes[owners], is_observed)
     if upper == -math.inf:
         return Answer.exactly(upper, method="trivial")
-    return _between(lower - _ROUNDING * size, upper + _ROUNDING * size, marginals, budget)
+    return _between(model, lower - _ROUNDING * size, upper + _ROUNDING * size, marginals, budget)
 
 
 def _on_spins(model: IsingModel) -> tuple[float, float, Floats]:
@@ -92,8 +95,8 @@ def _on_spins(model: IsingModel) -> tuple[float, float, Floats]:
     return lower, upper, np.stack([1 - means, 1 + means], axis=1).ravel() / 2
 
 
-def _between(lower: float, upper: float, marginals: Floats, budget: Budget) -> Answer:
-    lower = min(lower, upper)
+def _between(model: Model, lower: float, upper: float, marginals: Floats, budget: Budget) -> Answer:
+    lower, upper = meet(lower, upper, "each factor alone", partial(allowance_for, model))
     return Answer(
         log_z=(lower + upper) / 2 if math.isfinite(lower) else upper,
         lower=lower,

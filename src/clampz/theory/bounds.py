@@ -59,7 +59,6 @@ def cycle_bound(
             answer,
             log_z=answer.log_z + branches,
             upper=upper,
-            exact=answer.exact and not len(cut),
             method="cycle-bound",
             clamped=tuple(cut.tolist()),
             factor_marginals=None,

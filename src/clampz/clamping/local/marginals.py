@@ -23,7 +23,6 @@ def local_marginal_bounds(model: IsingModel, budget: Budget, *, width: float = 1
     bounds = np.stack([2 * model.fields - pulls, 2 * model.fields + pulls], axis=1)
     if not budget.expired:
         _deepen(Graph.of(model), bounds, width, budget)
-    bounds.sort(axis=1)  # a closed interval may have crossed by rounding
     rows: Floats = expit(np.stack([-bounds[:, ::-1], bounds], axis=1).reshape(-1, 2))
     return rows
 

@@ -46,7 +46,7 @@ class ProductFormula:
     @property
     def bounds(self) -> tuple[float, float]:
         upper, lower = self._score - log_expit(self._log_odds).sum(axis=0)
-        return float(min(lower, upper)), float(max(lower, upper))  # they can cross by rounding
+        return float(lower), float(upper)
 
     def walk(self, threshold: float, budget: Budget) -> None:
         """Follow the walks that could move log Z by more than `threshold`."""

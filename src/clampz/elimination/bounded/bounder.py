@@ -8,15 +8,18 @@ import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from ..._arrays import Integers
 from ...core.budget import Budget
 from ...core.finding import Estimate, Finding
+from ...core.intervals import meet
 from ...core.slices import Work, finish, resume
 from ...models import Model
 from ...simplify.feasibility import Constraints
+from ...simplify.rounding import allowance_for
 from ..drawing import Particles, draw_weighted
 from ..orders import OrderSearch
 from .envelope import Envelope
@@ -151,7 +154,10 @@ class Bounder:
         seen.propagated, seen.sampled = lower.propagated, lower.sampled
         if lower.anchor_score > seen.anchor_score:
             seen.anchor, seen.anchor_score = lower.anchor, lower.anchor_score
-        seen.lower = min(max(seen.lower, lower.lower, seen.anchor_score), seen.upper)
+        best = max(seen.lower, lower.lower, seen.anchor_score)
+        seen.lower, seen.upper = meet(
+            best, seen.upper, "bounded elimination", partial(allowance_for, self.model)
+        )
         if self.is_exact:
             seen.lower = seen.upper = lower.lower
 
@@ -161,13 +167,13 @@ class Bounder:
         trials = filter(None, (self.best_lower, self.best_upper))
         method = "+".join(dict.fromkeys(trial.scheme.kind.method for trial in trials))
         passes, self._passes_reported = seen.passes - self._passes_reported, seen.passes
+        estimate = lower.propagated
         bounds = Finding(
             lower=lower.lower,
             upper=lower.lower if self.is_exact else min(upper.upper, lower.upper),
-            estimate=lower.propagated,
+            estimate=replace(estimate, drift=0.0) if estimate and self.is_exact else estimate,
             assignment=lower.anchor,
             score=lower.anchor_score,
-            exact=self.is_exact,
             method=method,
             iterations=passes,
         )

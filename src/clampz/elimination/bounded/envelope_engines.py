@@ -89,7 +89,7 @@ class PerfectDraws(_EnvelopeEngine):
         if len(rows) < count:  # too few, but each is worth a whole sample
             yield Finding(draws=resized_draws(rows, len(rows), self.name, count, budget.seed))
         else:
-            yield Finding(draws=Draws(rows, count, True, self.name))
+            yield Finding(draws=Draws(rows, count, self.name, drift=0.0))
 
     def _is_good_enough(self, bounder: Bounder, budget: Budget) -> bool:
         if bounder.envelope is None or bounder.seen.propagated is None:

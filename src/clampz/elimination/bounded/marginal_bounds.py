@@ -151,7 +151,7 @@ def _intervals(least: Floats, most: Floats, starts: Integers, lower: float, uppe
     if lower > -math.inf:
         bounds[:, 0] = np.maximum(bounds[:, 0], np.exp(np.minimum(least - upper, 0.0)))
         bounds[:, 1] = np.minimum(bounds[:, 1], np.exp(np.minimum(most - lower, 0.0)))
-    return np.sort(bounds, axis=1)
+    return bounds
 
 
 def _others(logs: Floats, first_state: Integers) -> Floats:

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from ...core.slices import Work, finish
 from ...models import Model
 from ...simplify.feasibility import Constraints
 from ...simplify.reduction import Reduction
+from ...simplify.rounding import allowance_for
 from ...simplify.trivial_bounds import trivial_bounds, with_exact_bounds
 from ..exact.plan import plan_exact
 from ..exact.run import run_exact
@@ -69,7 +71,7 @@ def bound_from(model: Model, start: WarmStart, budget: Budget) -> Answer:
         answer = run_exact(plan, budget, True)
         if answer is not None and answer.exact:
             return with_exact_bounds(answer)
-    ledger = Ledger()
+    ledger = Ledger(rounding=partial(allowance_for, model))
     ledger.add("trivial", Finding.of(trivial_bounds(model, budget), -math.inf))
     found = Record(ledger.lower, ledger.upper, start.beliefs)
     if start.anchor is not None:
@@ -86,7 +88,7 @@ def bound_from(model: Model, start: WarmStart, budget: Budget) -> Answer:
     )
     ledger.add(start.upper.kind.method, finding)
     state = replace(start, anchor=found.anchor, beliefs=found.upper_beliefs, candidates=candidates)
-    return replace(ledger.answer(), method=start.upper.kind.method, state=state)
+    return replace(ledger.answer(needs_marginals=True), method=start.upper.kind.method, state=state)
 
 
 def _both_sides(side: Side, start: WarmStart, budget: Budget) -> Work[tuple[int, ...]]:

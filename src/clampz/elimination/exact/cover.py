@@ -107,7 +107,6 @@ def run_cover(plan: CoverPlan, budget: Budget, marginals: bool) -> Answer | None
             log_z=log_z,
             lower=log_z,
             upper=log_z,
-            estimated_by="exact",
             method="exact",
             stop_reason=budget.stop_reason,
         )

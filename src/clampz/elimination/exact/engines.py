@@ -1,5 +1,6 @@
 """The exact methods as engines."""
 
+import math
 from collections.abc import Iterator
 
 from ...core.answer import Answer, Draws
@@ -17,13 +18,9 @@ from .enumeration import can_enumerate, enumerate_spins
 
 
 def exact_finding(answer: Answer, with_bounds: bool) -> Finding:
-    """What an exact method found. If it was stopped in its second pass, log Z is still exact."""
-    if answer.estimated_by != "exact":  # some branches were not reached
+    """What an exact method found. If it was stopped, its bounds hold, but it has estimated nothing."""
+    if answer.marginals is None or answer.drift == math.inf:
         return Finding(lower=answer.lower, upper=answer.upper, method="exact", clamped=answer.clamped)
-    if answer.marginals is None or not answer.exact:
-        return Finding(
-            lower=answer.lower, upper=answer.upper, exact=True, method="exact", clamped=answer.clamped
-        )
     return Finding.of(with_exact_bounds(answer) if with_bounds else answer)
 
 
@@ -61,11 +58,7 @@ class Elimination(Engine[Problem]):
         return direct_route(self.problem.model, plan, budget, self.with_marginals, factors, may_give_up=True)
 
     def quote(self, seconds: float, budget: Budget) -> Quote | None:
-        if (
-            self._has_run
-            or self.ledger.exact is not None
-            or not ordering_quote(self.problem).fits(seconds, budget)
-        ):
+        if self._has_run or not self.ledger.gap or not ordering_quote(self.problem).fits(seconds, budget):
             return None
         self._route = route = self.route(seconds, budget)
         return None if route is None else Quote(route.seconds * (route.seconds > INSTANT), 0)
@@ -97,7 +90,5 @@ class ExactDraws(Engine[Problem]):
         if (drawn := draw_exact(plan, budget, count)) is None:
             return
         value, rows = drawn
-        if value == -float("inf"):
-            yield Finding(upper=value, exact=True)
-        else:
-            yield Finding(lower=value, upper=value, draws=Draws(rows, count, True, "exact"), exact=True)
+        draws = Draws(rows, count, "exact", drift=0.0) if value > -math.inf else None
+        yield Finding(lower=value, upper=value, draws=draws)

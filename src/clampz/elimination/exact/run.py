@@ -156,7 +156,6 @@ def run_exact(plan: ExactPlan, budget: Budget, marginals: bool, may_give_up: boo
             log_z=log_z,
             lower=log_z,
             upper=log_z,
-            estimated_by="exact",
             method="exact",
             stop_reason=budget.stop_reason,
         )

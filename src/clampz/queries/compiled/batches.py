@@ -61,7 +61,7 @@ class Batches:
         if unknown := [name for name in given if name not in names]:
             raise InputError(f"this model's weights are called {', '.join(names)}, not {unknown[0]}")
         log_z, slopes = run(given, set(given) if gradients else set(), budget)
-        return Batch(log_z + model.offset, slopes)
+        return Batch(log_z, slopes)
 
     def _spins(self, given: Mapping[str, Any], wanted: set[str], budget: Budget) -> tuple[Floats, Any]:
         fields, couplings = (self._weights(given, name, False) for name in ("fields", "couplings"))
@@ -116,7 +116,9 @@ class Batches:
         for array, first, end in zip(arrays, starts, starts[1:], strict=False):
             logs[:, first:end] = array.reshape(len(array), end - first)
         logs[:, np.flatnonzero(self._forbidden)] = -np.inf
-        log_z, marginals = self._plan.run(logs, is_shared, wanted[0], any(wanted[1:]), budget)
+        log_z, marginals = self._plan.run(
+            logs, is_shared, wanted[0], any(wanted[1:]), budget, self._model.offset
+        )
         spans = zip(arrays, starts, starts[1:], strict=False)
         return log_z, [
             marginals[:, first:end].reshape(len(marginals), *each.shape[1:]) for each, first, end in spans

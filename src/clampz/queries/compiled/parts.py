@@ -171,7 +171,5 @@ def _widened(answer: Answer, spread: float) -> Answer:
         likely_upper=answer.likely_upper + spread,
         marginal_bounds=bounds,
         likely_marginal_bounds=likely,
-        exact=False,
-        estimated_by="bounds" if answer.estimated_by == "exact" else answer.estimated_by,
-        stop_reason="converged" if answer.exact else answer.stop_reason,
+        drift=answer.drift + spread,
     )

@@ -154,4 +154,5 @@ class Rescoring(Engine[MarginalProblem]):
         problem = self.problem
         assert problem.best.states is not None
         problem.offer(problem.score(problem.best.states, budget, seconds, again=True), self.name)
-        yield problem.finding(self.ledger.upper if problem.maximised.any() else problem.best.upper)
+        reached = self.ledger.upper if self.ledger.upper <= problem.floor else math.inf
+        yield problem.finding(reached if problem.maximised.any() else problem.best.upper)

@@ -11,6 +11,7 @@ from ...core.budget import Budget
 from ...core.costs import SPARE_MEMORY
 from ...core.engine import Query
 from ...core.finding import Finding
+from ...core.intervals import meet
 from ...elimination.max_sum.orders import ConstrainedOrders
 from ...models import Model
 from ...models.base import FREE
@@ -85,8 +86,9 @@ class MarginalProblem(Problem):
             evidence = Evidence(clamps, np.zeros(self.traits.states), self._request.observed, ())
             planned = self.parts.planned(self._request, evidence, budget)  # once, and not in these seconds
             answer = self.parts.answer(planned, evidence, _SCORING, budget.within(seconds))
-            self._scores[key] = lower, upper = max(lower, answer.lower), min(upper, answer.upper)
-        return Scored(states, min(lower, upper), upper)
+            lower, upper = meet(max(lower, answer.lower), min(upper, answer.upper), "two scorings")
+            self._scores[key] = lower, upper
+        return Scored(states, lower, upper)
 
     def is_best(self, states: Integers | None) -> bool:
         return (
@@ -107,8 +109,8 @@ class MarginalProblem(Problem):
 
     def finding(self, upper: float = math.inf) -> Finding:
         """The best so far, with a bound on every score."""
-        lower, is_proved = self.best.lower, upper <= self.floor
-        return Finding(lower=lower, upper=lower if is_proved else upper, exact=is_proved)
+        lower = self.best.lower
+        return Finding(lower=lower, upper=min(lower, upper) if upper <= self.floor else upper)
 
     def lifted(self, states: Integers) -> Integers:
         """States of the maximised variables, as states of `over`."""

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..._arrays import frozen
+from ...core.answer import Answer
 from ...core.budget import Budget, catching_interrupts
 from ...core.engine import Policy, Query, Row
 from ...core.ledger import Ledger
@@ -91,22 +92,22 @@ def _named(
     best, over = problem.best, problem.over.tolist()
     states = None if min(best.upper, ledger.upper) == -math.inf else best.states
     bound = max(ledger.upper, best.lower)
-    score, upper = problem.reduction.lift_bounds(best.lower, bound)
-    score_upper = problem.reduction.lift_bounds(best.lower, min(best.upper, bound))[1]
-    is_exact = bound <= problem.floor and (
-        upper == -math.inf or upper - score <= 2 * (problem.floor - best.lower)
+    bound = best.lower if bound <= problem.floor else bound
+    reason = "gap" if bound - best.lower <= gap else budget.stop_reason if budget.expired else "iterations"
+    drift = 0.0 if bound == best.lower else bound - best.lower
+    answer = problem.reduction.lift(
+        Answer(log_z=best.lower, lower=best.lower, upper=bound, drift=drift, stop_reason=reason)
     )
-    reason = "gap" if upper - score <= gap else budget.stop_reason if budget.expired else "iterations"
     prover = min(ledger.bounds_by, key=lambda name: ledger.bounds_by[name][1], default=problem.finder)
     state_names = model.state_names
     return MarginalAssignment(
         assignment=None if states is None else frozen(problem.lifted(states)),
-        score=score,
-        score_upper=score_upper,
-        upper=upper,
-        exact=is_exact,
-        impossible=upper == -math.inf,
-        stop_reason="exact" if is_exact else reason,
+        score=answer.lower,
+        score_upper=problem.reduction.lift_bounds(best.lower, min(best.upper, bound))[1],
+        upper=answer.upper,
+        exact=answer.exact,
+        impossible=answer.impossible,
+        stop_reason=answer.stop_reason,
         method="+".join(dict.fromkeys([problem.finder, prover])),
         seconds=budget.elapsed,
         labels=tuple(model.labels[variable] for variable in over),

@@ -25,7 +25,7 @@ def build():
         spared = (1 - LEAK) * (1 - present * list(causes.values())).prod(axis=1)
         factors.append(([*map(labels.index, [*causes, sign])], np.log(np.c_[spared, 1 - spared]).ravel()))
     return cz.FactorGraph(
-        [2] * len(labels), factors, labels=labels, state_names=[["no", "yes"]] * len(labels)
+        [2] * len(labels), factors, labels=labels, state_names=[["no", "yes"]] * len(labels), directed=True
     )
 
 

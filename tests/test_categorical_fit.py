@@ -96,7 +96,7 @@ SCALE = np.random.default_rng(0).integers(1, 6, (200, 3))
 
 
 @pytest.mark.parametrize(
-    ("slip", "cause"), [("55", "'55' .1 time., which may be a slip for '5'"), ("-9", "'-9'")]
+    ("slip", "cause"), [("55", "'55' .1 time., which may be a slip for '5'"), ("-1", "'-1'")]
 )
 def test_a_rare_value_is_pointed_out(tmp_path, capsys, slip, cause):
     lines = ["a;b;c", *(";".join(map(str, row)) for row in SCALE), f"1;{slip};"]

@@ -28,7 +28,7 @@ def random_query(model, generator):
         states, kind = truth.states[:, variable], generator.integers(8)
         if kind < 2:
             left = generator.permutation(len(names))[: 1 + kind]
-            evidence[variable] = [names[state] for state in left] if kind else names[left[0]]
+            evidence[variable] = {names[state] for state in left} if kind else names[left[0]]
             scores[~np.isin(states, left)] = -np.inf
         if generator.random() < 0.15:
             likelihoods[variable] = generator.choice([0, 0.2, 1, 7], len(names))

@@ -37,6 +37,12 @@ def dimacs(count, clauses, weights=None):
         ("p cnf 2 2\n1 0\n0\n", 0),
         ("p cnf 2 1\nc p weight 1 0.25 0\n1 2 0\n", 1.25),
         ("c p weight 1 3/2 0\nc p weight -1 0 0\np cnf 2 1\n1 2 0\n", 3),
+        ("p cnf 2 1\nc p weight 1 0.25 0 c rain\n1 2 0\n", 1.25),
+        ("p cnf 2 1\nc weights 3.0e-01 7.0e-01 1.0e+00 2E+0\n1 2 0\n", 1.6),
+        ("p cnf 2 1\nc weights are not given\nc index of clauses\n1 2 0\n", 3),
+        ("p cnf 2 1\n1 2 0\nc p show 1 0\nc p optshow 1 2 0\nc MUST MULTIPLY BY 3/4 0\n", 2.25),
+        ("p cnf 2 1\n1 2 0\nc MUST MULTIPLY BY 0 0\n", 0),
+        ("p cnf 2 1\n1 2 0\nc\xa0MUST MULTIPLY\xa0BY 2 0 for one free variable\n", 6),
     ],
 )
 @pytest.mark.parametrize("name", ["formula.cnf", "formula.txt"])
@@ -55,6 +61,9 @@ def test_files_as_people_write_them(read, text, z, name):
         ("p cnf 2 1\n1 b 0\n", "line 2: 'b' is not a number"),
         ("p cnf 99999999999 0\n", "the limit is"),
         ("p cnf 2 1\nc p show 1 0\n1 2 0\n", "line 2: projected counting"),
+        ("p cnf 2 1\nc p show 1 0 c 2 is hidden\n1 2 0\n", "line 2: projected counting"),
+        ("p cnf 2 1\nc weights 0.3 0.7\n1 2 0\n", "line 2: `c weights` must list 4"),
+        ("p cnf 1 0\nc MUST MULTIPLY BY 1 + 2i 0\n", "line 2: the multiplier"),
         ("c ind 1 0\np cnf 2 1\n1 2 0\n", "line 1: projected counting"),
         ("p cnf 2 1\nw 1 0.5\n1 2 0\n", "c p weight"),
         ("p cnf 2 1\nx1 2 0\n", "XOR"),
@@ -66,6 +75,30 @@ def test_files_as_people_write_them(read, text, z, name):
 def test_refusals_name_the_cause(read, text, cause):
     with pytest.raises(cz.InputError, match=cause):
         read(text)
+
+
+@pytest.mark.parametrize("weight", ["0." + "9" * 25, f"{10**25 - 1}/{10**25}"])
+def test_a_weight_just_below_one_leaves_the_rest_to_its_negation(read, weight):
+    assert cz.solve(read(dimacs(1, [[-1]], {1: weight}))).log_z == pytest.approx(-25 * math.log(10))
+
+
+@pytest.mark.parametrize(("spelt", "factor"), [("96 0", 96), ("2**100", 2**100), (f"{3**90} 0", 3**90)])
+@pytest.mark.parametrize(("count", "clauses", "solutions"), [(0, [], 1), (9, [range(1, 10)], 511)])
+def test_a_preprocessor_s_multiplier_counts(read, tmp_path, spelt, factor, count, clauses, solutions):
+    model = read(dimacs(count, clauses) + f"\nc MUST MULTIPLY BY {spelt}\n")
+    for name in ("again.cnf", "again.npz"):
+        cz.write(model, tmp_path / name)
+        result = cz.solve(cz.read(tmp_path / name))
+        assert (result.count, result.log_z) == (
+            factor * solutions,
+            pytest.approx(math.log(factor * solutions)),
+        )
+    assert cz.most_probable(model.scaled(2)).score == pytest.approx(2 * math.log(factor))
+
+
+def test_blank_lines_after_the_closing_mark_are_passed_once(read):
+    with pytest.raises(cz.InputError, match="line 3: '%' is not a number"):  # hours, if each were tried
+        read("p cnf 1 1\n1 0\n%" + "\n" * 1_000_000 + "1 0\n")
 
 
 def test_weights_beyond_floats_survive(read, tmp_path):

@@ -16,7 +16,6 @@ from pgmpy.readwrite import UAIReader
 
 import clampz as cz
 from clampz.cli.main import main
-from clampz.errors import InputWarning
 
 pytestmark = pytest.mark.filterwarnings("error::clampz.errors.InputWarning")
 UPPER = np.triu(np.random.default_rng(0).normal(size=(5, 5)).round(3), 1)
@@ -158,14 +157,6 @@ def test_labels_that_look_alike_are_pointed_out(tmp_path, capsys, other):
     assert main(["convert", str(tmp_path / "a.csv"), str(tmp_path / "b.npz"), "--weights", "score"]) == 0
     assert re.fullmatch(r"clampz: warning: .*differ only in case.*'ash' and .*\n", capsys.readouterr().err)
     assert len(cz.read(tmp_path / "b.npz").labels) == 4
-
-
-def test_bayes_tables_in_another_order_are_pointed_out(read):
-    text = "BAYES 2 2 3 2 1 0 2 0 1 2 0.25 0.75 6 {}"
-    read(text.format("0.1 0.2 0.7 0.3 0.3 0.4"))
-    read(text.format("0.1 0.2 0 0.3 0.3 0"))
-    with pytest.warns(InputWarning, match="another axis order"):
-        read(text.format("0.1 0.3 0.2 0.3 0.7 0.4"))
 
 
 def test_an_encoding_is_named_and_used(read):

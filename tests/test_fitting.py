@@ -239,5 +239,6 @@ def test_the_command_takes_edges_and_writes_a_model_with_the_data_s_names(tmp_pa
 
 
 def test_a_row_that_opens_with_a_spreadsheet_error_is_no_comment(tmp_path, capsys):
-    assert fitted(CLEAN + "#N/A,yes,no\n", tmp_path, capsys)["rows"] == len(ANSWERS) + 1
-    assert "'#DIV/0!'" in fitted(CLEAN + "#DIV/0!,yes,no\n", tmp_path, capsys)["warnings"][0]
+    for mark in ("#N/A", "#DIV/0!"):
+        result = fitted(CLEAN + f"{mark},yes,no\n", tmp_path, capsys)
+        assert (result["rows"], result["warnings"]) == (len(ANSWERS) + 1, [])

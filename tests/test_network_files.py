@@ -1,7 +1,8 @@
-"""Bayesian networks and cost function networks, as their own programs write them."""
+"""Bayesian networks, as their own programs write them."""
 
 import gzip
 import itertools
+import sys
 
 import numpy as np
 import pytest
@@ -102,9 +103,147 @@ def test_a_deterministic_node(read):
     assert np.exp(scores(model)).sum(axis=(0, 2)) == pytest.approx(np.array([[0, 0.5], [0.25, 0], [0, 0.25]]))
 
 
-def test_a_missing_row_is_not_passed_over(read):
-    with pytest.warns(InputWarning, match="'c' is missing"):
-        read(BIF.replace("(t, lo) 0.1, 0.9;", ""), "n.bif")
+def two_nodes(parent="a", child="b", states="no, yes", rows="(no) 0.9, 0.1; (yes) 0.4, 0.6;"):
+    return f"""network unknown {{ }}
+variable {parent} {{ property source = https://example.org/a; type discrete [ 2 ] {{ {states} }}; }}
+variable {child} {{ type discrete [ 2 ] {{ no, yes }}; }}
+probability ( {child} | {parent} ) {{ {rows} }}
+probability ( {parent} ) {{ table 0.25, 0.75; }}"""
+
+
+TWO_NODES = np.array([[0.225, 0.025], [0.3, 0.45]])
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ("jobless", "defaulted"),
+        ("T", "t"),
+        ("table", "property"),
+        ("blood pressure", "probability"),
+        ("a.1", "b-2"),
+    ],
+)
+def test_a_variable_may_have_any_name(read, names):
+    model = read(two_nodes(*names), "n.bif")
+    assert model.labels == names
+    assert np.exp(scores(model)) == pytest.approx(TWO_NODES)
+
+
+@pytest.mark.parametrize(
+    "states",
+    [("Hardly ever", "Most days"), ("<5", ">=5"), ("[0_5]", "(5_9]"), ("low (1)", "property damage")],
+)
+def test_a_state_may_have_any_name(read, states):
+    rows = "({1}) 0.4, 0.6; ({0}) 0.9, 0.1;".format(*states)
+    model = read(two_nodes(states=", ".join(states), rows=rows), "n.bif")
+    assert model.state_names[0] == states
+    assert np.exp(scores(model)) == pytest.approx(TWO_NODES)
+
+
+@pytest.mark.parametrize("rows", ["default 0.9 0.1; (yes) 0.4 0.6", "TABLE 0.9 0.4 0.1 0.6;"])
+def test_default_rows_and_whole_tables(read, rows):
+    assert np.exp(scores(read(two_nodes(rows=rows), "n.bif"))) == pytest.approx(TWO_NODES)
+
+
+def test_a_row_that_does_not_sum_to_one_is_pointed_out(read):
+    with pytest.warns(InputWarning, match="'b' does not sum to 1"):
+        read(two_nodes(rows="(no) 0.9, 0.9; (yes) 0.4, 0.6;"), "n.bif")
+
+
+@pytest.mark.parametrize(
+    ("attributes", "states"),
+    [
+        (
+            'states = ("" ""); subtype = interval; state_values = (-infinity 5 20);',
+            ("-infinity - 5", "5 - 20"),
+        ),
+        ('states = ("" ""); subtype = number; state_values = (1 2.5);', ("1", "2.5")),
+        ('states = ("dry" ""); subtype = interval; state_values = (0 5 20);', ("dry", "5 - 20")),
+        ('subtype = boolean; states = ("" "");', ("false", "true")),
+        ('states = ("" "");', ("0", "1")),
+    ],
+)
+@pytest.mark.parametrize(
+    "wrapper", ["net {{ }} {}", 'class c {{ inputs = (); HR_Desc = "}}"; {} }} % class c']
+)
+def test_hugin_s_states_without_labels(read, attributes, states, wrapper):
+    model = read(
+        wrapper.format(f"node rain {{ {attributes} }} potential (rain) {{ data = (0.6 0.4); }}"), "n.txt"
+    )
+    assert model.state_names == (states,)
+    assert np.exp(scores(model)) == pytest.approx([0.6, 0.4])
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_xml_needs_no_name_and_finds_its_own_encoding(tmp_path, encoding):
+    text = xmlbif().replace("<NAME>n</NAME>", "").replace("so so", "så så")
+    (tmp_path / "n.bifxml").write_text(text, encoding)
+    assert cz.read(tmp_path / "n.bifxml").state_names[1] == ("lo", "så så", "hi")
+
+
+def test_no_network_needs_another_library(read, monkeypatch):
+    for name in ("pgmpy", "pgmpy.readwrite"):
+        monkeypatch.setitem(sys.modules, name, None)
+    for text in (BIF, NET, xmlbif(), xdsl()):
+        assert read(text, "n.txt").labels == ("a", "b", "c")
+
+
+def bayes(rows, comments=("", "", "")):
+    """The network above in the layout of pyAgrum's UAI files."""
+    scopes = "".join(
+        f"{scope}{comment}\n" for scope, comment in zip(["1 0", "1 1", "3 0 1 2"], comments, strict=True)
+    )
+    last = "".join(f"  {first} {second} \n" for first, second in np.reshape(rows, (-1, 2)))
+    return f"BAYES\n3\n2 3 2 \n3\n{scopes}\n\n2\n  0.25 0.75 \n\n3\n  0.5 0.25 0.25 \n\n12\n{last}"
+
+
+CONDITIONAL = np.stack([YES, 1 - YES], axis=-1)
+JOINT = np.einsum("a,b,abc->abc", [0.25, 0.75], [0.5, 0.25, 0.25], CONDITIONAL)
+
+
+@pytest.mark.parametrize(
+    ("text", "warning"),
+    [
+        (bayes(CONDITIONAL.transpose(1, 0, 2), ["   # a", "   # b", "   # c"]), "pyAgrum wrote it"),
+        (bayes(CONDITIONAL.T), "as pgmpy writes"),
+        (bayes(CONDITIONAL, [" # a", " # b", " # c"]), "read by the standard"),
+    ],
+    ids=["pyAgrum", "pgmpy", "comments by hand"],
+)
+def test_a_bayes_file_is_read_as_its_writer_meant(read, text, warning):
+    with pytest.warns(InputWarning, match=warning):
+        assert np.exp(scores(read(text, "n.uai"))) == pytest.approx(JOINT)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_standard_bayes_file_is_left_alone(read):
+    assert np.exp(scores(read(bayes(CONDITIONAL), "n.uai"))) == pytest.approx(JOINT)
+    with_evidence = np.exp(scores(read(bayes(CONDITIONAL * [1, 0]), "n.uai")))
+    assert with_evidence == pytest.approx(JOINT * [1, 0])
+    with pytest.warns(InputWarning, match="another axis order"):
+        read(bayes(CONDITIONAL.transpose(2, 0, 1)).replace("3 0 1 2", "3 2 0 1"), "n.uai")
+
+
+def test_a_markov_file_of_pyagrum_is_read_by_its_comments(read):
+    table = np.arange(1.0, 25).reshape(2, 3, 4)
+    entries = " ".join(map(str, table.transpose(0, 2, 1).ravel()))
+    text = f"MARKOV\n3 # nbr Nodes\n2 3 4 \n1 # nbr Factors \n3 1 0 2 \n\n24 # {{1, 2, 0}}\n  {entries}\n"
+    with pytest.warns(InputWarning, match="pyAgrum wrote it"):
+        assert np.exp(scores(read(text, "n.uai"))) == pytest.approx(table)
+    with pytest.raises(cz.InputError, match="do not match"):
+        read(text.replace("# {1, 2, 0}", ""), "n.uai")
+
+
+def test_a_noisy_node_of_pyagrum():
+    gum = pytest.importorskip("pyagrum")
+    network = gum.fastBN("flu")
+    network.cpt("flu").fillWith([0.7, 0.3])
+    network.addNoisyOR(gum.LabelizedVariable("fever", "", 2), 0.0)
+    network.addWeightedArc("flu", "fever", 0.6)
+    assert np.exp(scores(cz.interop.from_pyagrum(network))) == pytest.approx(
+        np.array([[0.7, 0], [0.12, 0.18]])
+    )
 
 
 def test_a_network_of_pyagrum():
@@ -116,49 +255,25 @@ def test_a_network_of_pyagrum():
     assert model.log_weight([1, 0, 2]) == pytest.approx(np.log(chances).sum())
 
 
-WCSP = "7things 3 3 4 9\n2 3 3\n0 2 0\n1 0 1 1\n1 4\n-2 1 2 0 2\n0 1 9\n2 0 3\n2 2 1 0 -1\n"
-CFN = """# a comment
-{"problem": {"name": "p", "mustbe": "<9.0"}, "variables": {"x": ["p", "q"], "y": 3, "z": -3}, "functions": {
-"c": {"scope": [], "costs": [2]}, "u": {"scope": ["x"], "defaultcost": 1, "costs": ["q", "4.0"]},
-"g": {"scope": ["z", 1], "costs": "f"}, "f": {"scope": [1, 2], "costs": [0, "inf", 0, 0, 0, 0, 3, 0, 0]}}}"""
-TERSE = "{{p >-9} [2 3 3] [{[] [-2]} {[0] [-1 -4]} {[1 2] 0 [0 1 -9 2 0 -3]} {[2 1] 0 [0 1 -12 2 0 -3]}]}"
-
-
-@pytest.mark.parametrize(
-    ("text", "name"),
-    [(WCSP, "a.wcsp"), (WCSP, "a.txt"), (CFN, "a.cfn.gz"), (CFN, "a.json"), (TERSE, "a.cfn")],
-)
-def test_cost_is_energy(read, text, name):
-    pair = np.array([[0, np.inf, 0], [0, 0, 0], [3, 0, 0]])
-    assert np.array_equal(scores(read(text, name)), -(2 + np.array([1, 4])[:, None, None] + pair + pair.T))
-
-
-def test_a_negative_cost_lifts_the_bound_of_the_others(read):
-    model = read("{{p <10} {x [a b c] y 2} {f {[x] [10 13 0]} g {[y] [-3 0]}}}", "a.cfn")
-    assert (model.labels, model.state_names[0]) == (("x", "y"), ("a", "b", "c"))
-    assert scores(model)[:, 0].tolist() == [-7, -np.inf, 3]
-
-
 @pytest.mark.parametrize(
     ("text", "name", "cause"),
     [
         (BIF[: BIF.index("probability ( c")], "n.bif", "'c' has no table"),
-        (BIF.replace("(t, lo)", "default"), "n.bif", "default row"),
-        (BIF.replace("(t, lo)", "(t, low)"), "n.bif", "not a whole Bayesian network"),
+        (BIF.replace("(t, lo) 0.1, 0.9;", ""), "n.bif", "line 10: .*'c' is missing the row .'t', 'lo'."),
+        (BIF.replace("(t, lo)", "(t, low)"), "n.bif", "the row .'t', 'low'."),
+        (BIF.replace("(t, lo)", "(t, hi)"), "n.bif", "one row in two ways"),
+        (BIF.replace("0.1, 0.9", "0.1"), "n.bif", "each row of 'c' must hold 2 numbers"),
+        (BIF.replace("0.1, 0.9", "-0.1, 1.1"), "n.bif", "'-0.1', which is not a probability"),
+        (BIF.replace("[ 3 ]", "[ 4 ]"), "n.bif", "declares 4 states but lists 3"),
+        (BIF + "probability ( a ) { table 0.5, 0.5; }", "n.bif", "'a' has two tables"),
+        (BIF[:-9], "n.bif", "line 10: expected a whole block"),
+        (NET.replace("data = (0.25 0.75);", ""), "n.net", "'a' has no data"),
+        ("class a { } class b { }", "n.oobn", "several classes"),
         (BIF.replace("0.25, 0.75", "0.25, 0.25, 0.25, 0.25"), "n.bif", "must hold 2 numbers"),
         (NET + "utility cost { }", "n.net", "'cost' is of the kind 'utility'"),
         (NET.replace("(c | a b)", "(c | a d)"), "n.net", "'d', which is not declared"),
         (xdsl(more='<noisymax id="e"/>'), "n.xdsl", "'e' is of the kind 'noisymax'"),
         (xmlbif()[:-9], "n.xmlbif", "not a whole"),
-        ("p 2 2 1 5\n2 2\n2 0 1 -1 salldiff var 1\n", "a.wcsp", "'salldiff'"),
-        (WCSP[:-4], "a.wcsp", "line 9: cost function 3 .* ends"),
-        (WCSP.replace("1 4", "2 4"), "a.wcsp", "value 2 in a domain of size 2"),
-        (WCSP.replace("0 -1", "0 -2"), "a.wcsp", "no shared table 2"),
-        ("p 3 9999 1 5\n9999 9999 9999\n3 0 1 2 0 0\n", "a.wcsp", "limit"),
-        (CFN.replace('"costs": "f"', '"type": "sgcc", "params": {}'), "a.cfn", "'g'.*'sgcc'"),
-        (CFN.replace('["q"', '["r"'), "a.cfn", "no value 'r'"),
-        (CFN.replace("3, 0, 0]", "3]"), "a.cfn", "7 costs where its scope needs 9"),
-        (CFN[:-1], "a.cfn", "brackets"),
     ],
     ids=lambda value: value[:20],
 )

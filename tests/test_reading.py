@@ -216,7 +216,7 @@ def test_npz_refuses_pickles_strangers_and_later_versions(tmp_path):
     for arrays, cause in [
         ({"header": np.array([{}], object)}, "allow_pickle"),
         ({"matrix": np.eye(2)}, "did not write"),
-        ({"header": np.frombuffer(b'{"clampz": 3}', np.uint8)}, "version 3"),
+        ({"header": np.frombuffer(b'{"clampz": 4}', np.uint8)}, "version 4"),
     ]:
         np.savez(tmp_path / "a.npz", **arrays)
         with pytest.raises(cz.InputError, match=cause):

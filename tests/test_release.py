@@ -1,4 +1,4 @@
-"""The names, arguments and flags of release 0.1.0 still work, and so do the files that it wrote."""
+"""The names, arguments and flags of the last release still work, and so do the files of every release."""
 
 import functools
 import inspect
@@ -13,6 +13,7 @@ from clampz.cli.main import main
 
 RELEASED = Path(__file__).parent / "data" / "released"
 SURFACE = json.loads((RELEASED / "surface.json").read_text())
+EXPECTED = json.loads((RELEASED / "version-2" / "expected.json").read_text(encoding="utf-8"))
 #: Calls whose first arguments could be given by position, and how many.
 POSITIONAL = {"read": 6, "write": 3, "fit": 2, "sample": 2, "sweep": 2, "IsingModel": 3, "FactorGraph": 2}
 
@@ -40,7 +41,7 @@ def test_a_command_keeps_its_flags(command, capsys):
 
 @pytest.mark.parametrize("suffix", ["npz", "uai", "LG", "fg", "csv", "coo", "qubo", "mtx"])
 def test_a_released_ising_model_opens_whole(suffix):
-    model, states = cz.read(RELEASED / f"ising.{suffix}"), np.indices((2,) * 4).reshape(4, -1)
+    model, states = cz.read(RELEASED / "version-1" / f"ising.{suffix}"), np.indices((2,) * 4).reshape(4, -1)
     a, b, c, d = 2 * states - 1
     expected = 2.5 + 0.25 * a - 0.5 * b + 1e-7 * d + 0.75 * a * b - 1.5 * b * c + 0.125 * a * d
     np.testing.assert_allclose(model.log_weight(states.T), expected, atol=1e-13)
@@ -50,10 +51,21 @@ def test_a_released_ising_model_opens_whole(suffix):
 
 @pytest.mark.parametrize("suffix", ["npz", "uai", "LG", "fg"])
 def test_a_released_factor_graph_opens_whole(suffix):
-    model, states = cz.read(RELEASED / f"graph.{suffix}"), np.indices((2, 3, 2)).reshape(3, -1)
+    model, states = cz.read(RELEASED / "version-1" / f"graph.{suffix}"), np.indices((2, 3, 2)).reshape(3, -1)
     a, b, c = states
     pair = np.array([[0, -np.inf], [0.5, 1], [-1, 2]])
     expected = np.where(c == 1, pair[b, a] + 0.25 + (6 * a + 3 + b) / 8, -np.inf)
     np.testing.assert_allclose(model.log_weight(states.T), expected, atol=1e-13)
     assert model.labels == ("rain", ("x", 1), 7)
     assert model.state_names == (("no", "yes"), ("lo", "mid", "hi"), (False, True))
+
+
+@pytest.mark.parametrize("name", EXPECTED)
+def test_a_file_of_the_last_release_gives_the_same_answers(name):
+    expected = EXPECTED[name]
+    model = cz.read(RELEASED / "version-2" / name, **expected["options"])
+    assert list(model.labels) == expected["labels"]
+    assert list(map(list, model.state_names)) == expected["state_names"]
+    result = cz.solve(model)
+    assert result.log_z == pytest.approx(expected["log_z"], abs=1e-9)
+    np.testing.assert_allclose(result.marginals, expected["marginals"], atol=1e-9)

@@ -133,7 +133,7 @@ def test_a_factor_graph_finds_shared_and_potts_tables():
     assert cz.bethe(copied).log_z == pytest.approx(cz.bethe(same).log_z + len(edges))
 
 
-def test_npz_keeps_the_model_under_a_version_of_its_own(tmp_path):
+def test_npz_keeps_the_model_under_the_current_version(tmp_path):
     def version(model):
         cz.write(model, tmp_path / "model.npz")
         with np.load(tmp_path / "model.npz") as arrays:
@@ -141,7 +141,7 @@ def test_npz_keeps_the_model_under_a_version_of_its_own(tmp_path):
 
     for seed in range(8):
         model, plain = awkward(seed)
-        assert (version(plain), version(model)) == (1, 2)
+        assert (version(plain), version(model)) == (3, 3)
         truth = enumerate_model(plain)
         np.testing.assert_allclose(
             cz.read(tmp_path / "model.npz").log_weight(truth.states), truth.scores, atol=1e-6

@@ -59,7 +59,7 @@ def public_calls():
             yield each.__name__, lambda each=each: each
     owners = {
         cz.IsingModel: lambda: MODEL,
-        cz.FactorGraph: lambda: cz.FactorGraph([2] * 3, MODEL.factors),
+        cz.FactorGraph: lambda: cz.FactorGraph([2] * 3, MODEL.factors, directed=True),
         cz.PairwiseModel: lambda: cz.PairwiseModel.potts(np.zeros((3, 3)), EDGES, 1.0),
         cz.Result: lambda: cz.solve(MODEL),
         cz.compile.__globals__["Compiled"]: lambda: cz.compile(MODEL),
@@ -81,7 +81,7 @@ def test_no_argument_raises_a_bare_error(find, tmp_path, monkeypatch):
     right = {p.name: known.get(p.name) for p in parameters if p.default is p.empty} | OWN.get(
         call.__name__, {}
     )
-    if all(value is not None for value in right.values()) and call.__name__ != "batch":
+    if all(value is not None for value in right.values()) and call.__name__ not in ("batch", "do"):
         call(**right)
     for name in (p.name for p in parameters if not p.name.startswith("_")):
         for value in WRONG:

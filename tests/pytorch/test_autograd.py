@@ -69,3 +69,16 @@ def test_the_example_learns_to_use_its_edges():
     example = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "random_field.py"))
     alone, together = example["main"](steps=60)
     assert together > alone + 0.05
+
+
+def test_tensors_inside_lists_keep_their_gradients():
+    spins, pairs = cz.compile(cz.IsingModel(np.zeros(4), EDGES, np.ones(5))), cz.compile(PAIRWISE)
+    graph = cz.compile(cz.FactorGraph([2, 2], [((0,), np.zeros(2)), ((1,), np.zeros(2))]))
+    for function in (
+        lambda a, b: spins.torch_log_z(fields=[a, a, 0.5, b[0]]),
+        lambda a, b: spins.torch_log_z(fields=[(a, 0, 0, 0), b]),
+        lambda a, b: pairs.torch_log_z(table=[[a, 0, 0], b[:3], [0, 0, a]]),
+        lambda a, b: graph.torch_log_z(factors=[[a, 0], b[:2]]),
+        lambda a, b: graph.torch_log_z(factors=a * b.reshape(2, 2)),
+    ):
+        assert torch.autograd.gradcheck(function, tensors((), (4,)))

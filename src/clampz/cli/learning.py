@@ -27,6 +27,12 @@ def _strength(context: click.Context, parameter: click.Parameter, value: str | N
 @click.argument("path", metavar="DATA")
 @click.option("--edges", metavar="FILE", help="Pairs of labels, one a line; by default all pairs.")
 @click.option("--ignore", metavar="LABEL", multiple=True, help="Leave out a column; may be repeated.")
+@click.option(
+    "--missing",
+    metavar="VALUE",
+    multiple=True,
+    help="A value that stands for a blank, such as -99; may be repeated, or a list such as -99,999.",
+)
 @encoding_option
 @click.option(
     "--estimator",
@@ -47,12 +53,13 @@ def fit(
     path: str,
     edges: str | None,
     ignore: tuple[str, ...],
+    missing: tuple[str, ...],
     method: str | None,
     as_json: bool,
     output: str | None,
     **options: Any,
 ) -> int:
-    """Fit a model to a table of answers, which may have blanks, or to a FASTA alignment.
+    """Fit a model to a table of answers, which may have blanks, or to an alignment of sequences.
 
     Two values a column give an Ising model; more give a table and a strength for each edge.
 
@@ -77,6 +84,7 @@ def fit(
         result = clampz.fit(
             table,
             edges,
+            missing=[code for codes in missing for code in codes.split(",") if code] if missing else None,
             method=getattr(clampz, _METHODS[method]) if method else None,
             callback=lambda iterations, value: update(
                 None, f"iteration {iterations:,}, objective {value:.8g}"

@@ -45,6 +45,7 @@ class ModelSource:
     beta: float | None = None
     encoding: str | None = None
     double_pairs: bool = False
+    do: tuple[str, ...] = ()
 
     def read(self) -> "Model":
         return self.reading().model
@@ -60,21 +61,23 @@ class ModelSource:
         for warning in caught:
             warn(f"warning: {self.path}: {warning.message}")
         model = reading.model
-        for observation in self.observe:
-            model = _observed(model, observation)
+        for setting in self.observe:
+            model = _applied(model.observe, model, "--observe", setting)
+        for setting in self.do:
+            model = _applied(model.do, model, "--do", setting)
         return reading._replace(model=model)
 
 
-def _observed(model: "Model", observation: str) -> "Model":
-    """Either side may hold an equals sign, so split where the left side is a label."""
-    signs = [at for at, letter in enumerate(observation) if letter == "="]
+def _applied(change: Callable[[dict[str, str]], "Model"], model: "Model", flag: str, setting: str) -> "Model":
+    """Either side of LABEL=STATE may hold an equals sign, so split where the left side is a label."""
+    signs = [at for at, letter in enumerate(setting) if letter == "="]
     if not signs:
-        raise InputError(f"--observe takes LABEL=STATE, not {observation!r}")
-    at = next((at for at in reversed(signs) if observation[:at] in model._indices), signs[-1])
+        raise InputError(f"{flag} takes LABEL=STATE, not {setting!r}")
+    at = next((at for at in reversed(signs) if setting[:at] in model._indices), signs[-1])
     try:
-        return model.observe({observation[:at]: observation[at + 1 :]})
+        return change({setting[:at]: setting[at + 1 :]})
     except InputError as error:
-        raise InputError(f"--observe {observation}: {error}") from None
+        raise InputError(f"{flag} {setting}: {error}") from None
 
 
 encoding_option = click.option(
@@ -86,6 +89,12 @@ _MODEL: list[Callable[[Command], Command]] = [
         "--evidence", metavar="FILE", help="Evidence in UAI form, or as columns of label and state."
     ),
     click.option("--observe", metavar="LABEL=STATE", multiple=True, help="Fix a variable; may be repeated."),
+    click.option(
+        "--do",
+        metavar="LABEL=STATE",
+        multiple=True,
+        help="Cut a network's variable from its parents and set it; may be repeated.",
+    ),
     click.option(
         "--format",
         type=click.Choice(FORMATS, case_sensitive=False),

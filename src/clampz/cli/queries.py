@@ -1,6 +1,5 @@
 """`clampz sample`, `clampz map` and `clampz sweep`."""
 
-import csv
 import itertools
 import json
 import math
@@ -14,6 +13,7 @@ import clampz
 
 from .._text import cell_text
 from ..formats.atomic import check_writable, writing_text
+from ..formats.delimited import write_rows
 from ..formats.source import STANDARD_STREAM, suffixes
 from .compile_ahead import compile_ahead_if_cold
 from .options import Amount, ModelSource, limit_options, model_options
@@ -40,13 +40,10 @@ def check_output(output: str | None, endings: Sequence[str], *inputs: str | None
         raise click.UsageError(f"--output {output} would replace an input")
 
 
-def _write_table(output: str, header: Iterable[object], rows: Iterable[Iterable[object]]) -> None:
-    names, separator = list(map(cell_text, header)), "\t" if suffixes(output)[0] == ".tsv" else ","
-    # Unquoted, a first label such as #1 would read as a comment.
-    quoting: Any = csv.QUOTE_MINIMAL if names and names[0][:1].isalnum() else csv.QUOTE_ALL
+def _write_table(output: str, header: Iterable[object], rows: Iterable[Sequence[object]]) -> None:
+    separator = "\t" if suffixes(output)[0] == ".tsv" else ","
     with writing_text(output) as stream:
-        csv.writer(stream, delimiter=separator, lineterminator="\n", quoting=quoting).writerow(names)
-        csv.writer(stream, delimiter=separator, lineterminator="\n").writerows(rows)
+        write_rows(stream, itertools.chain([list(map(cell_text, header))], rows), separator, "\n")
 
 
 def _write_text(output: str, text: str) -> None:
@@ -117,7 +114,7 @@ def map_(source: ModelSource, query: str | None, as_json: bool, output: str | No
     endings = (".json", ".csv", *([".MPE", ".MAP"] if query is None else [".MMAP"]))
     check_output(output, endings, source.path, source.evidence, query)
     model = source.read()
-    over = None if query is None else read_query(query, model)
+    over = None if query is None else read_query(query, model, source.encoding)
     announce_compiling()
     compile_ahead_if_cold(len(model.cardinalities), limits["threads"])
     with progress_bar("searching") as update:
@@ -144,7 +141,9 @@ def _save_best(model: "Model", best: "BestAssignment", output: str) -> None:
     elif best.assignment is None:
         warn(f"{output} was not written, since there is no assignment")
     elif suffix == ".csv":
-        _write_table(output, ["label", "state"], (map(cell_text, pair) for pair in best.by_label().items()))
+        _write_table(
+            output, ["label", "state"], (list(map(cell_text, pair)) for pair in best.by_label().items())
+        )
     elif suffix == ".mmap":
         _write_text(output, to_mmap(list(map(model._index_of, best.labels)), best.assignment.tolist()))
     else:

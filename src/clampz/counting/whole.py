@@ -3,6 +3,8 @@
 import math
 from dataclasses import replace
 
+import numpy as np
+
 from ..core.answer import Answer
 from ..core.budget import Budget
 from ..models import FactorGraph, Model
@@ -20,12 +22,15 @@ _LEAST_SECONDS, _PATIENCE = 2.0, 3  # the digits may take so long, or so many ti
 
 def with_count(answer: Answer, model: Model, budget: Budget) -> Answer:
     """Count again in whole numbers where log Z is exact, but has too few digits to give the count."""
-    is_count = isinstance(model, Formula) and model._is_unweighted
-    if not is_count or answer.gap > 0 or whole_count(answer, model) is not None:
+    if not (isinstance(model, Formula) and model._is_unweighted):
         return answer
-    return replace(
-        answer, count=_count(model, budget.within(max(_LEAST_SECONDS, _PATIENCE * budget.elapsed)))
+    if answer.gap > 0 or whole_count(answer, model) is not None:
+        return answer
+    clauses = Formula._of(model._log_weights, np.diff(model._starts), model._literals)._with(
+        evidence=model.evidence
     )
+    count = _count(clauses, budget.within(max(_LEAST_SECONDS, _PATIENCE * budget.elapsed)))
+    return replace(answer, count=None if count is None else count * int(model._multiplier))
 
 
 def _count(model: Model, budget: Budget) -> int | None:

@@ -1,13 +1,19 @@
 """What the cells of a table of observations mean, however they are spelt."""
 
 import math
+import string
 from collections.abc import Hashable
 
 import numpy as np
 
 from .delimited import composed
 
-BLANKS = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "<na>", "?", "."})
+#: The marks of a missing value, as `meaning` spells them.
+BLANKS = frozenset(
+    {"", "na", "n/a", "n.a.", "nan", "nat", "null", "none", "<na>", "<null>", "\\n", "?", "."}
+    | {"#n/a", "#null!", "#div/0!", "#value!", "#num!", "#ref!", "#name?"}  # from spreadsheets and SPSS
+    | {f".{letter}" for letter in "_" + string.ascii_lowercase}  # from Stata and SAS
+)
 
 
 def meaning(value: object) -> Hashable:

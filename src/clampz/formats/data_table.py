@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 
 from .._text import cell_text, counted, quoted
 from ..errors import InputError
-from . import fasta
+from . import alignments
 from .cells import BLANKS, meaning
 from .delimited import SEPARATORS, Row, Sheet, cells_of, composed
 from .headings import find_header
-from .source import FilePath, naming, read_text
+from .source import FilePath, naming, read_text, suffixes
 
 MAX_CELLS = 100_000_000
 # A spreadsheet's #N/A or #DIV/0! opens a row of data, not a comment.
@@ -56,8 +56,8 @@ def read_table(path: FilePath, known_labels: Collection[str] = (), encoding: str
     """A row of nothing but distinct `known_labels` is taken for the header, whatever they look like."""
     with naming(path):
         text = read_text(path, encoding)
-        if fasta.OPENING.match(text):
-            return _alignment(text)
+        if alignment := alignments.detect(text, suffixes(path)[0], known_labels):
+            return _positions(alignment)
         sheet = Sheet(_ERROR_CELL.sub(r'"\g<0>"', text))
         if not sheet.lines:
             raise InputError("it holds no data")
@@ -71,9 +71,9 @@ def read_table(path: FilePath, known_labels: Collection[str] = (), encoding: str
         return _table(header or _commented_header(sheet, separator, rows[first]), rows[first:])
 
 
-def _alignment(text: str) -> DataTable:
+def _positions(alignment: alignments.Alignment) -> DataTable:
     """A column for each position, labelled from 1."""
-    alphabet, rows, lines = fasta.parse(text)
+    alphabet, rows, lines = alignment
     if rows.size > MAX_CELLS:
         raise InputError(f"it has more than the limit of {MAX_CELLS:,} cells")
     columns, letters = [], [*alphabet, None]

@@ -4,9 +4,10 @@ import csv
 import itertools
 import re
 import unicodedata
-from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, TextIO
 
+from .._text import cell_text
 from ..errors import InputError
 
 if TYPE_CHECKING:
@@ -72,6 +73,19 @@ class Sheet:
 def composed(label: str) -> str:
     """One spelling for labels that Unicode holds to be the same text."""
     return unicodedata.normalize("NFC", label)
+
+
+def places_of(labels: Sequence[Hashable]) -> dict[str, int]:
+    """The index of each label by its text, as people type it and as our own CSV files spell it."""
+    return {composed(spell(label)): at for spell in (cell_text, str) for at, label in enumerate(labels)}
+
+
+def write_rows(stream: TextIO, rows: Iterable[Sequence[object]], separator: str, ending: str) -> None:
+    """A row that would read as a comment is quoted."""
+    plain = csv.writer(stream, delimiter=separator, lineterminator=ending)
+    quoting = csv.writer(stream, delimiter=separator, lineterminator=ending, quoting=csv.QUOTE_ALL)
+    for row in rows:
+        (quoting if row and _COMMENT.match(str(row[0])) else plain).writerow(row)
 
 
 def cells_of(line: str, separator: str) -> list[str]:

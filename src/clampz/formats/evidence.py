@@ -6,7 +6,7 @@ import re
 from .._text import quoted
 from ..errors import InputError
 from ..models import Model
-from .delimited import Row, Sheet, composed
+from .delimited import Row, Sheet, cells_of, composed, places_of
 from .edge_weights import is_weight, plain_number
 from .tokens import without_comments, without_dimacs_comments
 
@@ -76,21 +76,26 @@ def _uai_pairs(numbers: list[int]) -> list[int] | None:
 
 def _by_label(model: Model, text: str) -> Model:
     sheet = Sheet(text)
-    index = {composed(str(label)): at for at, label in enumerate(model.labels)} | model._indices
+    index = places_of(model.labels)
     scores = sheet.scores(lambda cells: len(cells) > 1 and 1 + any(cell in index for cell in cells[:-1]))
     separator = max(scores, key=scores.__getitem__)
+    rows = list(sheet.rows(separator))
     for line, comment in sheet.comments:
-        if (label := comment.partition(separator)[0]) in index:
-            raise InputError(f"line {line} may be a comment or evidence on {quoted(label)}; quote the label")
+        if (cells := cells_of(comment, separator)) and composed(cells[0]) in index:
+            if len(cells) != 2 or composed(cells[0].lstrip("#%/ ")) in index:
+                raise InputError(
+                    f"line {line} may be a comment or evidence on {quoted(cells[0])}; quote the label"
+                )
+            rows.append((line, cells))
     states: dict[int, int] = {}
     names = model.state_names
-    for line, cells in _without_header(model, list(sheet.rows(separator))):
+    for line, cells in _without_header(model, sorted(rows)):
         try:
             if len(cells) < 2 or any(cells[2:]):
                 raise InputError(f"expected a label and a state, not {quoted(' '.join(cells))}")
-            if (variable := index.get(cells[0], index.get(composed(cells[0])))) is None:
+            if (variable := model._indices.get(cells[0], index.get(composed(cells[0])))) is None:
                 raise InputError(f"no variable has the label {quoted(cells[0])}")
-            state = _state(model, variable, [str(name) for name in names[variable]], cells[1])
+            state = _state(model, variable, places_of(names[variable]), cells[1])
             if states.setdefault(variable, state) != state:
                 raise InputError(f"variable {quoted(cells[0])} is observed in two states")
         except InputError as error:
@@ -98,11 +103,11 @@ def _by_label(model: Model, text: str) -> Model:
     return model.clamp(states)
 
 
-def _state(model: Model, variable: int, names: list[str], cell: str) -> int:
+def _state(model: Model, variable: int, names: dict[str, int], cell: str) -> int:
     """A spreadsheet may write the state 1 as 1.0, 1,00 or 1E+00."""
     if cell not in names and is_weight(cell) and (number := float(plain_number(cell))).is_integer():
         cell = str(int(number))
-    return names.index(cell) if cell in names else model._state_of(variable, cell)
+    return names[composed(cell)] if composed(cell) in names else model._state_of(variable, cell)
 
 
 def _check_one_sample(names: list[str], used: tuple[int, int], rows: list[Row]) -> None:

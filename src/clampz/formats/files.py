@@ -1,13 +1,12 @@
 """`read` and `write`: choosing the format, and what is common to all of them."""
 
 import os
+from collections.abc import Callable
 from typing import NamedTuple, TextIO
 
 from ..errors import InputError
 from ..models import Model
 from . import (
-    bayes_nets,
-    cost_networks,
     dimacs,
     edges,
     libdai,
@@ -24,12 +23,13 @@ from . import evidence as evidence_files
 from .atomic import writing_bytes, writing_text
 from .delimited import Sheet
 from .names import FORMATS, NETWORK_FORMATS, WRITABLE_FORMATS
+from .networks import bif, costs, hugin, xml_networks
 from .pairwise import Coding, as_ising, to_model
 from .source import FilePath, Progress, decoded, naming, no_progress, read_bytes, read_text, suffixes
 
 # Other programs end names in .net too, so there the content decides.
 _BY_SUFFIX = {f".{name}": name for name in FORMATS if name != "net"}
-_BY_SUFFIX |= {".csv": "edges", ".tsv": "edges", ".mm": "mtx", ".bifxml": "xmlbif"}
+_BY_SUFFIX |= {".csv": "edges", ".tsv": "edges", ".mm": "mtx", ".bifxml": "xmlbif", ".oobn": "net"}
 #: The formats that leave nothing for the user to say.
 _MEANINGS = {
     "uai": "tables of weights, the last variable fastest, not renormalised",
@@ -38,9 +38,21 @@ _MEANINGS = {
     "cnf": dimacs.MEANING,
     "npz": "log-weights, as clampz saved them",
     "mat": "an RBM: log-weight = visbiases v + hidbiases h + v vishid h over v, h in {0, 1}",
-    "wcsp": "tables of costs: log-weight = -cost, and a cost that reaches the upper bound forbids",
-    "cfn": "tables of costs: log-weight = -cost, or +cost if the file maximises; one at the bound forbids",
+    "wcsp": "tables of costs: log-weight = -cost, and a total that reaches the upper bound is forbidden",
+    "cfn": "tables of costs: log-weight = -cost, or +cost if the file maximises, with a bound on the total",
 } | dict.fromkeys(NETWORK_FORMATS, "a Bayesian network: tables of probabilities, not renormalised")
+_TOKEN_PARSERS: dict[str, Callable[[str, Progress], Model]] = {
+    "uai": uai.parse,
+    "fg": libdai.parse,
+    "cnf": dimacs.parse,
+    "wcsp": costs.parse_wcsp,
+}
+_XML_PARSERS = {"xmlbif": xml_networks.parse_xmlbif, "xdsl": xml_networks.parse_xdsl}
+_TEXT_PARSERS: dict[str, Callable[[str], Model]] = {
+    "bif": bif.parse,
+    "net": hugin.parse,
+    "cfn": costs.parse_cfn,
+}
 
 
 class Reading(NamedTuple):
@@ -126,9 +138,11 @@ def _parse(
     if name in ("npz", "mat"):
         stored = os.path.getsize(path) if suffixes(path)[1] else len(content)
         model = (npz.parse if name == "npz" else matlab.parse)(content, stored)
+    elif (xml := chosen or signatures.xml_format_of(content, encoding) or name) in _XML_PARSERS:
+        name, model = xml, _XML_PARSERS[xml](decoded(content, encoding) if encoding else content)
     else:
         signatures.refuse_binary(content)
-        text = decoded(content, encoding or signatures.declared_encoding(content))
+        text = decoded(content, encoding)
         del content
         name, noted = chosen or _format_of(text, name), notes.find(text)
         if name not in _MEANINGS:
@@ -152,14 +166,11 @@ def _format_of(text: str, by_suffix: str | None) -> str:
 
 
 def _parse_tables(text: str, name: str, noted: notes.Notes, progress: Progress) -> Model:
-    if name in NETWORK_FORMATS:
-        return bayes_nets.parse(text, name)
+    if name in _TEXT_PARSERS:
+        return _TEXT_PARSERS[name](text)
     if name == "lg":
         return uai.parse_logs(text, progress, noted)
-    if name == "cfn":
-        return cost_networks.parse_cfn(text)
-    parsers = {"uai": uai.parse, "fg": libdai.parse, "cnf": dimacs.parse, "wcsp": cost_networks.parse_wcsp}
-    return parsers[name](text, progress)
+    return _TOKEN_PARSERS[name](text, progress)
 
 
 def _parse_pairs(

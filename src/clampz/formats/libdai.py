@@ -109,7 +109,10 @@ def _entries(tokens: Tokens, counts_at: Integers, starts: Integers) -> Floats:
 def write(model: Model, stream: TextIO) -> None:
     tables, ids = plain_tables(model, cover_variables=True), notes.integer_ids(model.labels)
     weights, sizes = weights_of(tables), tables.cardinalities.tolist()
-    stream.write(notes.to_line("#", notes.names_of(model, ids)) + f"{tables.factor_count}\n")
+    stream.write(
+        notes.to_line("#", notes.names_of(model, ids) | notes.structure_of(model))
+        + f"{tables.factor_count}\n"
+    )
     for factor in range(tables.factor_count):
         scope = tables.scope(factor).tolist()[::-1]
         table = weights[tables.starts[factor] : tables.starts[factor + 1]].tolist()

@@ -12,13 +12,14 @@ from typing import Any
 import numpy as np
 
 from ..errors import InputError
-from ..models import IsingModel, Model
-from ..models.checks import as_weights
+from ..models import FactorGraph, IsingModel, Model
+from ..models.checks import as_integers, as_weights
 
 Notes = dict[str, Any]
 _MARK = "clampz: "
 _LINE = re.compile(r"^[#%c] clampz: (\{.*(?:\n%\+.*)*)", re.MULTILINE)
-_SHORT_LINE = 1000  # characters; NIST's Matrix Market reader hangs on a comment of more than 1,024
+#: A line has at most this many characters, since NIST's Matrix Market reader hangs on more than 1,024.
+_SHORT_LINE = 1000
 
 
 def names_of(model: Model, labels: Sequence[Hashable], states: tuple[int, int] | None = None) -> Notes:
@@ -33,6 +34,12 @@ def names_of(model: Model, labels: Sequence[Hashable], states: tuple[int, int] |
     if len(rows) == 1:
         return notes | {"shared_state_names": list(rows.pop())}
     return notes | {"state_names": [list(row) for row in model.state_names]}
+
+
+def structure_of(model: Model) -> Notes:
+    """What a file of tables needs beyond them: a network's directions, and a bound on the total cost."""
+    notes: Notes = {} if model._children is None else {"children": model._children.tolist()}
+    return notes if model._floor == -math.inf else notes | {"floor": model._floor}
 
 
 def _same(names: Sequence[Hashable], implied: Sequence[Hashable]) -> bool:
@@ -81,7 +88,7 @@ def find(text: str) -> Notes:
 
 
 def restore(model: Model, notes: Notes) -> Model:
-    """Give a model that was just read the names and offset that were noted."""
+    """Give a model that was just read all that was noted."""
     if notes.keys() & {"labels", "state_names", "shared_state_names"}:
         try:
             given = {key: _tuples(value) for key, value in notes.items()}
@@ -90,6 +97,10 @@ def restore(model: Model, notes: Notes) -> Model:
             model._name(given.get("labels", model.labels), given.get("state_names", model._state_names))
         except (TypeError, RecursionError):
             raise InputError("the names in its clampz note are damaged") from None
+    if "children" in notes and isinstance(model, FactorGraph):
+        model = model._directed(as_integers("the directions in its clampz note", notes["children"]).ravel())
+    if "floor" in notes and isinstance(model, FactorGraph):
+        model = model._with(_floor=float(as_weights("the floor in its clampz note", notes["floor"], 0)))
     if "offset" in notes and isinstance(model, IsingModel):
         offset = model.offset + float(as_weights("the offset in its clampz note", notes["offset"], 0))
         return model._with(offset=offset)

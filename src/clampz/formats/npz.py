@@ -7,6 +7,7 @@ model's own, so reading is exact and needs no parsing.
 import io
 import zipfile
 from collections.abc import Callable
+from functools import partial
 from types import SimpleNamespace
 from typing import Any, BinaryIO
 
@@ -21,12 +22,11 @@ from ..models.formula import Formula
 from ..models.pairs import MAX_EXPANSION
 from ..models.pairwise import within_limits
 from ..models.tables import MAX_SCOPE
-from . import notes
+from . import dimacs, notes
 from .source import check_expansion
 
-#: A file bears the first version that knows its kind, so that earlier releases read all that they can.
-_VERSIONS = {"ising": 1, "factor graph": 1, "pairwise": 2, "formula": 2}
-VERSION = max(_VERSIONS.values())
+#: Version 2 added pairwise models and formulas, and version 3 directions, floors and multipliers.
+VERSION = 3
 _ARRAYS = {
     "ising": ("fields", "edges", "couplings"),
     "factor graph": ("cardinalities", "arities", "scopes", "values"),
@@ -39,7 +39,11 @@ def write(model: Model, stream: BinaryIO) -> None:
     kind, owner = _form_of(model)
     implied = range(1, len(model.labels) + 1) if kind == "formula" else range(len(model.labels))
     names = notes.names_of(model, implied, (-1, 1) if kind == "ising" else None)
-    header = notes.to_json({"clampz": _VERSIONS[kind], "kind": kind, "offset": owner.offset} | names)
+    if isinstance(model, Formula):
+        names["multiplier"] = str(model._multiplier)
+    header = notes.to_json(
+        {"clampz": VERSION, "kind": kind, "offset": owner.offset} | names | notes.structure_of(model)
+    )
     arrays: dict[str, Any] = {name: getattr(owner, name) for name in _ARRAYS[kind]}
     np.savez(stream, header=np.frombuffer(header.encode(), np.uint8), evidence=model.evidence, **arrays)
 
@@ -52,7 +56,7 @@ def _form_of(model: Model) -> tuple[str, Any]:
         arrays = {"log_weights": model._log_weights, "literals": model._literals}
         return "formula", SimpleNamespace(offset=0.0, sizes=np.diff(model._starts), **arrays)
     if model._pairs is not None and (
-        isinstance(model, PairwiseModel) or model._pairs.entries > MAX_EXPANSION
+        isinstance(model, PairwiseModel) or (model._pairs.entries > MAX_EXPANSION and model._floor == -np.inf)
     ):
         return "pairwise", model._pairs
     return "factor graph", model.tables
@@ -64,7 +68,7 @@ def parse(content: bytes, stored: int) -> Model:
     header = notes.from_json(arrays["header"].tobytes()) if "header" in arrays else {}
     if "clampz" not in header:
         raise InputError("clampz did not write this .npz file; for a matrix, use clampz.interop.from_matrix")
-    if header["clampz"] not in _VERSIONS.values():
+    if header["clampz"] not in range(1, VERSION + 1):
         raise InputError(
             f"it has format version {header['clampz']!r}, and this clampz reads up to {VERSION}; upgrade"
         )
@@ -72,7 +76,10 @@ def parse(content: bytes, stored: int) -> Model:
     if kind not in _ARRAYS or not arrays.keys() >= {"evidence", *_ARRAYS[kind]}:
         raise InputError("some of the model's arrays are missing")
     parts = [arrays[name] for name in _ARRAYS[kind]]
-    builders: dict[str, Callable[[list[Any], float], Model]] = {"pairwise": _pairwise, "formula": _formula}
+    builders: dict[str, Callable[[list[Any], float], Model]] = {
+        "pairwise": _pairwise,
+        "formula": partial(_formula, multiplier=str(header.get("multiplier", 1))),
+    }
     build = builders.get(kind, _factor_graph)
     model: Any = IsingModel(*parts, offset=offset) if kind == "ising" else build(parts, offset)
     evidence = as_integers("evidence", arrays["evidence"])
@@ -114,7 +121,7 @@ def _pairwise(parts: list[Any], offset: float) -> PairwiseModel:
     return PairwiseModel._trusted(within_limits(pairs._replace(stack=stack, kinds=kinds, offset=offset)))
 
 
-def _formula(parts: list[Any], offset: float) -> Formula:
+def _formula(parts: list[Any], offset: float, multiplier: str) -> Formula:
     log_weights = as_floats("log_weights", parts[0]).ravel()
     sizes, literals = as_integers("sizes", parts[1]).ravel(), as_integers("literals", parts[2]).ravel()
     are_sizes_wrong = ((sizes < 0) | (sizes > len(literals))).any() or sizes.sum() != len(literals)
@@ -125,7 +132,9 @@ def _formula(parts: list[Any], offset: float) -> Formula:
         or ((literals < 0) | (literals >= len(log_weights))).any()
     ):
         raise InputError("its clauses do not fit its variables")
-    return Formula._of(log_weights, sizes, literals)
+    if not (number := dimacs.as_number(multiplier)) or number < 0:
+        raise InputError("its multiplier is not a positive number")
+    return Formula._of(log_weights, sizes, literals, number)
 
 
 def _factor_graph(parts: list[Any], offset: float) -> FactorGraph:

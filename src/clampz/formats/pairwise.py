@@ -154,6 +154,8 @@ def _obstacle(model: Model) -> str | None:
         return "evidence"
     if isinstance(model, IsingModel):
         return None
+    if model._floor > -np.inf:
+        return "a bound on the total cost"
     if (model.cardinalities != 2).any():
         return "a variable that does not have exactly two states"
     if (model.tables.arities > 2).any():

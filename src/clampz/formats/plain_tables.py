@@ -7,7 +7,8 @@ from ..errors import InputError
 from ..models import Model, Tables
 from ..models.base import FREE
 
-_LARGEST_LOG = 700.0  # its exponential, and that of its negative, are ordinary floats
+#: A weight whose log is within this size is an ordinary float.
+LARGEST_FLOAT_LOG = 700.0
 
 
 def plain_tables(model: Model, *, cover_variables: bool = False) -> Tables:
@@ -38,7 +39,9 @@ def _indicators(model: Model, variables: Integers) -> Floats:
 
 def weights_of(tables: Tables) -> Floats:
     """The entries as plain weights, none of which may round to 0 or to infinity."""
-    if (wrong := np.flatnonzero(np.isfinite(tables.values) & (np.abs(tables.values) > _LARGEST_LOG))).size:
+    if (
+        wrong := np.flatnonzero(np.isfinite(tables.values) & (np.abs(tables.values) > LARGEST_FLOAT_LOG))
+    ).size:
         raise InputError(
             f"the weight exp({tables.values[wrong[0]]:g}) is beyond the numbers that this format holds; "
             "a .LG or .npz file holds logs"

@@ -7,7 +7,7 @@ from .._text import quoted
 from ..errors import InputError
 from ..models import Model
 from ..models.checks import variable_range
-from .delimited import Sheet, composed
+from .delimited import Sheet, composed, places_of
 from .source import FilePath, naming, read_text, suffixes
 from .tokens import without_comments
 
@@ -15,10 +15,10 @@ _INDEX = re.compile(r"[0-9]{1,18}")
 _HEADINGS = ("label", "variable", "node", "name", "id", "query")
 
 
-def read_query(path: FilePath, model: Model) -> list[Hashable]:
+def read_query(path: FilePath, model: Model, encoding: str | None = None) -> list[Hashable]:
     """The labels that the file names, in its order."""
     with naming(path):
-        variables = _variables(read_text(path), suffixes(path)[0], model)
+        variables = _variables(read_text(path, encoding), suffixes(path)[0], model)
         seen: set[int] = set()
         for variable in variables:
             if variable in seen:
@@ -51,7 +51,7 @@ def _variables(text: str, suffix: str, model: Model) -> list[int]:
 
 def _by_label(text: str, model: Model) -> list[int]:
     sheet = Sheet(text)
-    index = {composed(str(label)): at for at, label in enumerate(model.labels)}
+    index = places_of(model.labels)
     for line, comment in sheet.comments:
         if composed(comment) in index:
             raise InputError(f"line {line} may be a comment or the label {quoted(comment)}; quote the label")

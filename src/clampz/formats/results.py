@@ -1,6 +1,5 @@
 """Writing results: JSON, CSV, and the UAI competition's PR, MAR, MPE and MMAP files."""
 
-import csv
 import json
 import math
 from collections.abc import Iterable, Sequence
@@ -9,6 +8,7 @@ from .._text import cell_text
 from ..errors import InputError
 from ..result import Result
 from .atomic import writing_text
+from .delimited import write_rows
 from .source import FilePath, naming, suffixes
 
 _NEEDS_MARGINALS = {".json": False, ".csv": True, ".pr": False, ".mar": True}
@@ -32,7 +32,7 @@ def write(result: Result, path: FilePath) -> None:
         if suffix == ".json":
             stream.write(to_json(result) + "\n")
         elif suffix == ".csv":
-            csv.writer(stream).writerows(_csv_rows(result))
+            write_rows(stream, _csv_rows(result), ",", "\r\n")
         else:
             stream.write(to_pr(result) if suffix == ".pr" else to_mar(result))
 

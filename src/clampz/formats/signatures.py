@@ -4,6 +4,7 @@ import re
 
 from ..errors import InputError
 from . import dimacs, qubo
+from .source import decoded
 
 _COMMENTS = r"(?:\s|(?:#|%|//|c\b).*+|/\*(?s:.*?)\*/)*+"
 _XML = r"(?:\s|<\?(?s:.*?)\?>|<!--(?s:.*?)-->|<!DOCTYPE[^\[>]*+(?:\[[^\]]*+\]\s*)?>)*+"
@@ -12,9 +13,7 @@ _OWN = {
     "mtx": r"\s*%%MatrixMarket",
     "uai": rf"{_COMMENTS}(?:MARKOV|BAYES)(?:\s+\d+(?:\s|$)|\s*+$|[ \t]*+(?:#.*)?\n)",
     "bif": rf'{_COMMENTS}(?:network|variable)\s+(?:"[^"]*"|[^{{\n]*+)\s*\{{',
-    "net": rf"{_COMMENTS}(?:net|(?:discrete\s+)?node\s+\w+)\s*\{{",
-    "xmlbif": rf"{_XML}<BIF\b",
-    "xdsl": rf"{_XML}<smile\b",
+    "net": rf"{_COMMENTS}(?:net|(?:class|(?:discrete\s+)?node)\s+\w+)\s*\{{",
     "cfn": rf'{_COMMENTS}\{{\s*"?problem\b',
 }
 #: Formats that we do not read. A number after a keyword tells it from a label in an edge list.
@@ -49,7 +48,8 @@ _MAGIC = {
     b"\xfd7zXZ": "compressed; end its name in .xz",
 }
 _WCSP = re.compile(r"\s*(\S+)[ \t]+(\d+)[ \t]+(\d+)[ \t]+\d+[ \t]+\d+[ \t]*\n\s*([1-9][\d \t]*)\n")
-_OPENING = 1_000_000  # characters, which leaves room for long comments
+#: This many characters decide the format, which leaves room for long comments.
+_OPENING = 1_000_000
 
 
 def format_of(text: str) -> str | None:
@@ -75,10 +75,11 @@ def refuse_foreign(text: str) -> None:
             raise InputError(f"it is {kind}, which clampz does not read as a model")
 
 
-def declared_encoding(content: bytes) -> str | None:
-    """What the first line of an XML file states."""
-    stated = re.match(rb"<\?xml[^>]*encoding=.([-\w]+)", content)
-    return stated[1].decode() if stated else None
+def xml_format_of(content: bytes, encoding: str | None) -> str | None:
+    """The network format that an XML file's root names. Its parser finds the encoding for itself."""
+    opening = decoded(content, encoding).encode() if encoding else content
+    root = re.match(rf"(?:\xef\xbb\xbf)?{_XML}<(BIF|smile)\b".encode(), opening[:_OPENING], re.IGNORECASE)
+    return root and {b"bif": "xmlbif", b"smile": "xdsl"}[root[1].lower()]
 
 
 def refuse_binary(content: bytes) -> None:

@@ -26,6 +26,10 @@ MAX_EXPANSION = 20
 #: How many variables or zero entries a file may imply without listing them.
 MAX_UNLISTED = 10_000_000
 COMPRESSORS: dict[str, Any] = {".gz": gzip, ".xz": lzma, ".bz2": bz2}
+ENCODING_ADVICE = "name its encoding with --encoding (encoding= in Python), such as cp1252 or utf-16"
+#: UTF-16 and UTF-32 put a zero byte among this many opening characters.
+_SIGN_OF_WIDE_TEXT = 4
+#: A file is read this many bytes at a time, so that it is refused soon after it passes a limit.
 _BLOCK_BYTES = 1 << 22
 
 
@@ -106,14 +110,17 @@ def read_text(path: FilePath, encoding: str | None = None) -> str:
 
 
 def decoded(content: bytes, encoding: str | None) -> str:
-    advice = "name its encoding with --encoding (encoding= in Python), such as cp1252 or utf-16"
     try:
         text = io.TextIOWrapper(io.BytesIO(content), encoding=encoding or "utf-8").read()
     except UnicodeError as error:
         line = content.count(b"\n", 0, getattr(error, "start", 0)) + 1
-        raise InputError(f"line {line} is not {encoding or 'UTF-8'} text; {advice}") from None
+        raise InputError(f"line {line} is not {encoding or 'UTF-8'} text; {ENCODING_ADVICE}") from None
     except (LookupError, TypeError, ValueError):
         raise InputError(f"{encoding!r} is not the name of a text encoding") from None
-    if "\0" in text:
-        raise InputError(f"it holds zero bytes, so it is not {encoding or 'UTF-8'} text; {advice}")
+    if "\0" in text[:_SIGN_OF_WIDE_TEXT]:
+        raise InputError(f"it holds zero bytes, so it is not {encoding or 'UTF-8'} text; {ENCODING_ADVICE}")
+    text, _, rest = text.partition("\0")  # MMseqs2 ends each alignment with one
+    if rest.strip():
+        line = text.count("\n") + 1
+        raise InputError(f"line {line} holds a zero byte; the file is damaged, or is several joined into one")
     return text.removeprefix("\ufeff")

@@ -6,40 +6,42 @@ each table as its length and entries, the last variable running fastest. Nothing
 
 import itertools
 import re
-import warnings
 from typing import TextIO
 
 import numpy as np
 
 from .._arrays import Floats, Integers, frozen, owners_of, starts_of
 from .._text import quoted
-from ..errors import InputError, InputWarning
+from ..errors import InputError
 from ..models import FactorGraph, Model, Tables
 from ..models.checks import as_floats, check_cardinalities, check_entries, check_scopes, variable_range
+from ..models.directions import last_variables
 from ..models.tables import MAX_ENTRIES, MAX_SCOPE, MAX_VARIABLES
 from . import notes
 from .edges import plain_decimal
 from .plain_tables import plain_tables, weights_of
 from .source import Progress
 from .tokens import Tokens, without_comments, without_dimacs_comments
+from .uai_writers import field_as_meant, network_as_meant
 
-_ROUNDING = 1e-3  # of a row's sum, from printing few digits
-_UNDERFLOW = 1000.0  # nats below which a weight is 0 beside another in double precision
+#: A weight that lies this many nats below another adds nothing to it in double precision.
+_UNDERFLOW = 1000.0
 
 
 def parse_logs(text: str, progress: Progress, noted: notes.Notes) -> FactorGraph:
-    tables = parse(text, progress, logs=True).tables
+    model = parse(text, progress, logs=True)
+    tables = model.tables
     if "forbidden" in noted:
         stand_in = as_floats("the stand-in for -inf in its clampz note", noted["forbidden"]).max(
             initial=-np.inf
         )
         is_forbidden = tables.values <= stand_in * (1 - 1e-12)  # large files are parsed to two roundings
         tables = tables._replace(values=frozen(np.where(is_forbidden, -np.inf, tables.values)))
-    return FactorGraph._trusted(tables)
+    return model._with(_tables=tables)
 
 
-def parse(text: str, progress: Progress, *, logs: bool = False) -> FactorGraph:
-    text = without_dimacs_comments(without_comments(text))
+def parse(commented: str, progress: Progress, *, logs: bool = False) -> FactorGraph:
+    text = without_dimacs_comments(without_comments(commented))
     header = re.search(r"\S+", text)
     if header is None:
         raise InputError("the file is empty")
@@ -57,40 +59,10 @@ def parse(text: str, progress: Progress, *, logs: bool = False) -> FactorGraph:
     values = _entries(tokens, shape.starts, end, logs)
     check_entries(shape.starts, values)
     tables = Tables.build(cardinalities, arities, scopes, values)
-    if header[0].upper() == "BAYES":
-        _warn_of_another_order(tables)
-    return FactorGraph._trusted(tables)
-
-
-def _warn_of_another_order(tables: Tables) -> None:
-    """Warn if some tables do not sum to 1 over the child, and each of them does over another axis."""
-    if not (tables.factor_count and tables.arities.all()):
-        return
-    children = tables.cardinalities[tables.scopes[tables.scope_starts[1:] - 1]]
-    rows = np.diff(tables.starts) // children
-    weights = np.exp(np.minimum(tables.values, 1.0))
-    sums = np.add.reduceat(weights, starts_of(np.repeat(children, rows))[:-1])
-    wrong = np.unique(owners_of(starts_of(rows))[np.abs(sums - 1) > _ROUNDING]).tolist()
-
-    def fits_another_order(factor: int) -> bool:
-        table, shape = (
-            weights[slice(*tables.starts[factor : factor + 2])],
-            tables.cardinalities[tables.scope(factor)],
-        )
-        return any(
-            (np.abs(table.reshape(sizes).sum(axis) - 1) <= _ROUNDING).all()
-            for sizes in (shape, shape[::-1])
-            for axis in range(len(shape))
-        )
-
-    if wrong and all(map(fits_another_order, wrong)):
-        warnings.warn(
-            f"{len(wrong):,} of its BAYES tables, from factor {wrong[0]} on, sum to 1 only in another axis "
-            "order, as pgmpy writes them; they are read by the standard, with the last variable fastest, "
-            "which may not be the network that was meant",
-            InputWarning,
-            stacklevel=2,
-        )
+    if header[0].upper() == "MARKOV":
+        return FactorGraph._trusted(field_as_meant(tables, commented))
+    tables = network_as_meant(tables, commented)
+    return FactorGraph._trusted(tables)._directed(last_variables(tables.scope_starts, tables.scopes, count))
 
 
 def _scopes(tokens: Tokens, count: int) -> tuple[Integers, Integers, int]:
@@ -154,7 +126,7 @@ def _entries(tokens: Tokens, starts: Integers, first: int, logs: bool) -> Floats
 
 def write(model: Model, stream: TextIO, *, logs: bool = False) -> None:
     tables = plain_tables(model)
-    noted = notes.names_of(model, range(len(tables.cardinalities)))
+    noted = notes.names_of(model, range(len(tables.cardinalities))) | notes.structure_of(model)
     entries = tables.values if logs else weights_of(tables)
     if logs and np.isinf(entries).any():
         noted["forbidden"] = _stand_in(tables)

@@ -12,13 +12,13 @@ from ..errors import InputError
 MAX_LATTICE_SITES = 100_000_000
 
 
-def lattice(shape: int | Sequence[int], periodic: bool = False) -> Integers:
+def lattice(shape: int | Sequence[int], periodic: bool | Sequence[bool] = False) -> Integers:
     """The edges between neighbouring sites of a grid, numbered with the last axis fastest.
 
     Args:
         shape: The length of each side, in any number of dimensions. One number gives a chain.
-        periodic: Also join the two ends of each line of sites. Each pair appears once, so this adds
-            nothing along a side shorter than 3.
+        periodic: Also join the two ends of each line of sites: along every axis, or with one flag for each
+            axis. Each pair appears once, so this adds nothing along a side shorter than 3.
 
     Returns:
         Pairs of sites, of shape (m, 2).
@@ -28,6 +28,12 @@ def lattice(shape: int | Sequence[int], periodic: bool = False) -> Integers:
         [[0, 1], [0, 2], [1, 3], [2, 3]]
     """
     sides = [whole("each side of a lattice", side) for side in np.ravel(np.array(shape, object))]
+    wraps = np.array(periodic, object)
+    if wraps.shape not in ((), (len(sides),)) or not all(flag in (False, True) for flag in wraps.flat):
+        raise InputError(
+            f"periodic must be True, False, or {len(sides)} of them, one for each axis, not {periodic!r}"
+        )
+    wraps = np.broadcast_to(wraps, len(sides))
     count = math.prod(sides)
     if count > MAX_LATTICE_SITES:
         raise InputError(f"the lattice has {count:,} sites; the limit is {MAX_LATTICE_SITES:,}")
@@ -35,7 +41,7 @@ def lattice(shape: int | Sequence[int], periodic: bool = False) -> Integers:
     following = np.full((*sides, len(sides)), -1)
     for axis, side in enumerate(sides):
         following[..., axis] = np.roll(sites, -1, axis)
-        if not periodic or side < 3:
+        if not wraps[axis] or side < 3:
             np.moveaxis(following[..., axis], axis, 0)[-1:] = -1
     ends = following.reshape(count, len(sides))[:, ::-1].ravel()
     slots = np.flatnonzero(ends >= 0)

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from ..errors import InputError, expect
 from ..formats.pairwise import Coding, matrix_entries, rbm_model, to_model
 from ..models import IsingModel
-from ..models.checks import as_floats, as_weights
+from ..models.checks import as_array, as_log_weights, as_weights
 from ..models.tables import MAX_VARIABLES
 
 
@@ -38,14 +38,14 @@ def from_matrix(
             matrix = matrix.loc[matrix.columns]
         labels = list(matrix.columns) if labels is None else labels
     if not sparse.issparse(matrix):
-        matrix = as_floats("the matrix", matrix)
+        matrix = as_log_weights("the matrix", matrix)
     if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:
         raise InputError(f"the matrix must be square, not of shape {matrix.shape}")
     if matrix.shape[0] > MAX_VARIABLES:
         raise InputError(f"the matrix has {matrix.shape[0]:,} rows; the limit is {MAX_VARIABLES:,}")
     listed = sparse.coo_array(matrix)
     pairs = np.stack([listed.row, listed.col], axis=1).astype(np.int64)
-    entries = matrix_entries(range(matrix.shape[0]), pairs, listed.data)
+    entries = matrix_entries(range(matrix.shape[0]), pairs, as_log_weights("the matrix", listed.data))
     if labels is not None:
         expect(isinstance(labels, Iterable), "labels", "a list", labels)
         entries = entries._replace(labels=labels.tolist() if isinstance(labels, np.ndarray) else list(labels))
@@ -65,6 +65,6 @@ def from_rbm(weights: ArrayLike, visible_biases: ArrayLike, hidden_biases: Array
     """
     return rbm_model(
         as_weights("weights", weights, 2),
-        as_weights("visible_biases", as_floats("visible_biases", visible_biases).ravel()),
-        as_weights("hidden_biases", as_floats("hidden_biases", hidden_biases).ravel()),
+        as_weights("visible_biases", as_array("visible_biases", visible_biases).ravel()),
+        as_weights("hidden_biases", as_array("hidden_biases", hidden_biases).ravel()),
     )

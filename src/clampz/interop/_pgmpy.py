@@ -34,12 +34,15 @@ def from_pgmpy(network: Any) -> FactorGraph:
         if node not in described:
             raise InputError(f"variable {node!r} has no table")
     index = {label: at for at, label in enumerate(dict.fromkeys([*nodes, *states]))}
-    return FactorGraph(
+    model = FactorGraph(
         [len(states[label]) for label in index],
         [([index[variable] for variable in table.variables], _logs(table, states)) for table in tables],
         labels=index,
         state_names=[states[label] for label in index],
     )
+    if not hasattr(network, "cpds"):
+        return model
+    return model._directed(np.array([index[table.variable] for table in tables], np.int64))
 
 
 def _stands_for_a_table(node: Any, network: Any, states: dict[Hashable, list[Hashable]]) -> bool:

@@ -24,14 +24,16 @@ def from_pyagrum(network: Any) -> FactorGraph:
     tables = map(network.cpt, nodes) if hasattr(network, "cpt") else map(network.factor, network.factors())
     factors = []
     for table in tables:
-        values = np.asarray(table.toarray())
+        # A noisy or logical node stores no table, so `toarray` would show whatever its memory held.
+        values = np.asarray(table.tolist())
         if not (values >= 0).all():
             raise InputError(f"the table of {table.names} has an entry that is negative or not a number")
         with np.errstate(divide="ignore"):  # the first variable runs fastest
             factors.append(([index[name] for name in reversed(table.names)], np.log(values)))
-    return FactorGraph(
+    model = FactorGraph(
         [variable.domainSize() for variable in variables],
         factors,
         labels=index,
         state_names=[variable.labels() for variable in variables],
     )
+    return model._directed(np.arange(len(nodes))) if hasattr(network, "cpt") else model

@@ -3,7 +3,7 @@
 import inspect
 import math
 import warnings
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence, Sized
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
@@ -26,6 +26,7 @@ from .categorical.report import CategoricalFit
 from .categorical.states import is_categorical, many_state_rows, may_mean_none
 from .descent import Descent, OutOfBudgetError
 from .inputs import blank_columns, cautions, first_few, graph_of
+from .missing_codes import without_far_codes
 from .objectives import Solver
 from .report import Fit
 from .spin_rows import Completion, Graph, as_spins
@@ -57,6 +58,7 @@ def fit(
     l2: float | None = None,
     l1: float | str | None = None,
     labels: Iterable[Hashable] | None = None,
+    missing: Any = None,
     encoding: str | None = None,
     tolerance: float | None = None,
     max_iterations: int = 10_000,
@@ -72,7 +74,7 @@ def fit(
     some of the parameters.
 
     Args:
-        data: An array, a data frame, a dict of columns, `Samples`, or the name of a CSV or FASTA file.
+        data: An array, a data frame, a dict of columns, `Samples`, or the name of a table or an alignment.
         edges: Pairs of labels or of indices, or a file of them; by default all pairs.
         estimator: "likelihood", "pseudo-likelihood", or "auto", which takes the first where exact
             inference is quick or `method` is given.
@@ -82,6 +84,9 @@ def fit(
             neighbours * (states - 1).
         l1: Keep only the edges that a lasso of this strength keeps; "auto" chooses it by extended BIC.
         labels: A name for each column, in place of the data's own.
+        missing: Values that stand for a blank, such as `[-99, 999]`, beside the usual marks. A number like
+            these that is far from its column's other values is a blank anyway, with a warning,
+            unless this is `[]`.
         encoding: That of the files; by default UTF-8.
         tolerance: The slope at which to stop: by default 1e-6, or 1e-4 for tables by pseudo-likelihood.
         max_iterations: The most steps of descent, over the whole fit.
@@ -101,10 +106,13 @@ def fit(
     strength = _check_choices(estimator, method, l2, l1, tolerance)
     check_callback(callback)
     descent = Descent(budget, whole("max_iterations", max_iterations), callback)
-    table = as_table(data, encoding=encoding)
+    table = as_table(data, encoding=encoding, missing=missing)
     unfitted = IsingModel(
         np.zeros(len(table.columns)), [], [], labels=table.labels if labels is None else labels
     )
+    far_codes: list[str] = []
+    if not (isinstance(missing, Sized) and len(missing) == 0):
+        table, far_codes = without_far_codes(table, unfitted.labels)
     solver = None if method in (None, exact) else _solver(method, budget)
     estimator = "likelihood" if method is not None else estimator
     task = _Task(
@@ -114,6 +122,7 @@ def fit(
         fitted = (
             _fit_tables(task, l2, tolerance) if is_categorical(table) else _fit_spins(task, l2, tolerance)
         )
+    fitted = replace(fitted, warnings=(*far_codes, *fitted.warnings))
     for note in fitted.warnings:
         warnings.warn(note, FitWarning, stacklevel=2)
     return fitted

@@ -17,6 +17,7 @@ from ..core.budget import DEFAULT_MEMORY, Budget, catching_interrupts
 from ..core.risk import check_risk
 from ..errors import InputError, check_callback
 from ..models import FactorGraph, Model, PairwiseModel
+from ..models.floor import refuse_floor
 from ..queries.compiled.network import compile
 from ..queries.solve import solve
 from ..result import Result
@@ -72,6 +73,7 @@ def log_likelihood(
     data: Any,
     *,
     normaliser: Result | None = None,
+    missing: Any = None,
     encoding: str | None = None,
     time_limit: float | None = 10,
     gap: float = 1e-6,
@@ -91,6 +93,7 @@ def log_likelihood(
             label; or an array, whose columns are the first variables. Values are state names, or else
             indices. Blanks and variables with no column are summed out.
         normaliser: A result for this same model, to use in place of solving it. Its bounds are trusted.
+        missing: Values that stand for a blank, such as `[-99, 999]`, beside the usual marks.
         encoding: That of a file; by default UTF-8.
         time_limit: Seconds for log Z and the rows together.
         callback: Called with the `Result` for log Z as it improves.
@@ -105,7 +108,8 @@ def log_likelihood(
         >>> cz.log_likelihood(model, {"a": [1, 1], "b": [1, None]}).rows.round(3)
         array([-0.82 , -0.693])
     """
-    check_model(model)
+    check_model(model, is_summed=False)
+    refuse_floor(model, "log_likelihood")
     check_callback(callback)
     if normaliser is not None and not isinstance(normaliser, Result):
         raise InputError(f"normaliser must be a Result, not {type(normaliser).__name__}")
@@ -113,7 +117,7 @@ def log_likelihood(
         raise InputError("normaliser is for other variables than the model's")
     limits: dict[str, Any] = {"memory": memory, "max_width": max_width, "threads": threads, "seed": seed}
     risk = check_risk(risk)
-    rows = model_rows(as_table(data, set(map(str, model.labels)), encoding), model)
+    rows = model_rows(as_table(data, set(map(str, model.labels)), encoding, missing), model)
     budget = Budget.start(time_limit=time_limit, **limits)
     limits |= {"gap": gap}
     with catching_interrupts():

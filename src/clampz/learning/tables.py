@@ -15,13 +15,18 @@ from ..formats.data_table import MAX_CELLS, Column, DataTable, read_table
 from ..formats.delimited import composed
 from ..models import Model
 from ..queries.sampling import Samples
+from .missing_codes import without_codes
 from .polarity import USUAL_PAIRS, is_negation, negative_first
 
 MISSING = -1
 
 
-def as_table(data: Any, known_labels: Collection[str] = (), encoding: str | None = None) -> DataTable:
+def as_table(
+    data: Any, known_labels: Collection[str] = (), encoding: str | None = None, missing: Any = None
+) -> DataTable:
     """From a file's name, a data frame, a dict of columns, samples or an array."""
+    if missing is not None:
+        return without_codes(as_table(data, known_labels, encoding), missing)
     if isinstance(data, DataTable):
         return data
     if isinstance(data, str | os.PathLike):
@@ -141,7 +146,8 @@ def model_rows(table: DataTable, model: Model) -> Integers:
         raise InputError(
             f"{table.place_of(at, value)}: variable {quoted(str(model.labels[variables[at]]))} has no state "
             f"{quoted(str(table.columns[at].values[value]))}; "
-            f"give every value by name ({known}) or every one by index"
+            f"give every value by name ({known}) or every one by index, "
+            "and list any codes for a blank in missing="
         )
     rows = np.full((table.row_count, len(model.labels)), MISSING, order="F")
     for (column, variable), states in zip(pairs, chosen, strict=True):

@@ -1,5 +1,6 @@
 """What the kinds of model share: names, evidence and scoring."""
 
+import math
 import numbers
 from abc import ABC, abstractmethod
 from collections import Counter
@@ -29,6 +30,8 @@ class BaseModel(ABC):
     labels: Sequence[Hashable]  #: The name of each variable; by default its index.
     _state_names: Sequence[Sequence[Hashable]] | None
     _pairs: Pairs | None = None  #: The same log-weights with shared tables, where the model keeps them so.
+    _children: Integers | None = None  #: The directions of a Bayesian network; see `models.directions`.
+    _floor: float = -math.inf  #: A log-weight that does not exceed it is forbidden; see `models.floor`.
 
     def _store(self, **attributes: Any) -> None:
         vars(self).update(attributes)
@@ -126,14 +129,25 @@ class BaseModel(ABC):
 
     def observe(self, states: Mapping[Any, Any]) -> Self:
         """As `clamp`, with {label: state name}. Either may be given as the text that it prints as."""
+        return self.clamp(self._by_index(states))
+
+    def do(self, states: Mapping[Any, Any]) -> Self:
+        """An intervention, which only a Bayesian network allows: see `FactorGraph.do`."""
+        raise InputError(
+            "an intervention needs a Bayesian network, and this model has no directions: its factors do not "
+            "say which variable depends on which. Read a BIF, XMLBIF, NET, XDSL or UAI BAYES file, with no "
+            "beta, or build a FactorGraph with directed=True; to condition instead, use observe"
+        )
+
+    def _by_index(self, states: Mapping[Any, Any]) -> dict[int, int]:
         expect(hasattr(states, "items"), "states", "a mapping from labels to states", states)
-        model_states: dict[int, int] = {}
+        indices: dict[int, int] = {}
         for label, name in states.items():
             variable = self._index_of(label)
             state = self._state_of(variable, name)
-            if model_states.setdefault(variable, state) != state:
-                raise InputError(f"variable {label!r} is observed in two states")
-        return self.clamp(model_states)
+            if indices.setdefault(variable, state) != state:
+                raise InputError(f"variable {label!r} is given two states")
+        return indices
 
     def _called(self, variable: int) -> str:
         """A variable as an error names it: by its label, and by its index too if that differs."""
@@ -186,6 +200,7 @@ class BaseModel(ABC):
         for first in range(0, len(rows), step):
             scores[first : first + step] = self._scores(rows[first : first + step])
         scores[((self.evidence != FREE) & (rows != self.evidence)).any(axis=1)] = -np.inf
+        scores[scores <= self._floor] = -np.inf
         return scores if given.ndim == 2 else float(scores[0])
 
     def _scores(self, rows: Integers) -> Floats:

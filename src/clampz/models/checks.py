@@ -1,27 +1,58 @@
 """Turning what users pass into arrays that kernels can trust, since kernels check nothing."""
 
+import warnings
+from typing import Any
+
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from .._arrays import Floats, Integers, owners_of
-from ..errors import InputError
+from ..errors import InputError, InputWarning
 from .tables import MAX_ENTRIES, MAX_LOG_WEIGHT, MAX_SCOPE, MAX_STATES, MAX_VARIABLES
+
+
+def as_array(name: str, values: ArrayLike) -> NDArray[Any]:
+    """An array that is small enough to copy. One that was given as an array is not copied yet."""
+    try:
+        array = np.asarray(values)
+    except (TypeError, ValueError, RuntimeError) as error:  # PyTorch raises the last for a tracked tensor
+        raise InputError(f"{name} must be an array of real numbers: {error}") from None
+    if array.size > MAX_ENTRIES:
+        raise InputError(f"{name} has {array.size:,} entries; the limit is {MAX_ENTRIES:,}")
+    return array
 
 
 def as_floats(name: str, values: ArrayLike) -> Floats:
     """A copy as real numbers."""
+    array = as_array(name, values)
     try:
-        if np.iscomplexobj(values):
+        if array.dtype.kind == "c":
             raise TypeError("they are complex")
-        return np.array(values, np.float64, order="C")
+        return np.array(array, np.float64, order="C")
     except (TypeError, ValueError, OverflowError) as error:
         raise InputError(f"{name} must be an array of real numbers: {error}") from None
+
+
+def as_log_weights(name: str, values: ArrayLike) -> Floats:
+    """A copy as real numbers, of what users often get by negating costs.
+
+    Negating an unsigned c gives 2^bits - c. In a wide type that shows in the top bit. A byte may be either.
+    """
+    array = as_array(name, values)
+    if array.dtype.kind == "u" and (largest := int(array.max(initial=0))):
+        cause = f"the type of {name} is {array.dtype}, in which a minus sign wraps round"
+        advice = "convert to float first, and only then negate any costs"
+        if array.itemsize > 1 and largest.bit_length() == 8 * array.itemsize:
+            raise InputError(f"{cause}, as it seems to have in {largest:,}; {advice}")
+        if array.itemsize == 1:
+            warnings.warn(f"{cause}; {advice}", InputWarning, stacklevel=3)
+    return as_floats(name, array)
 
 
 def as_integers(name: str, values: ArrayLike) -> Integers:
     """A copy as whole numbers."""
     if isinstance(values, np.ndarray) and values.dtype.kind in "ib":
-        return np.array(values, np.int64, order="C")
+        return np.array(as_array(name, values), np.int64, order="C")
     numbers = as_floats(name, values)
     wrong = ~(np.abs(numbers) < 2**53) | (numbers != np.round(numbers))
     if wrong.any():
@@ -31,7 +62,7 @@ def as_integers(name: str, values: ArrayLike) -> Integers:
 
 def as_weights(name: str, values: ArrayLike, dimensions: int = 1) -> Floats:
     """A copy as finite log-weights."""
-    weights = as_floats(name, values)
+    weights = as_log_weights(name, values)
     if weights.ndim != dimensions:
         expected = "one number" if dimensions == 0 else f"a {dimensions}-dimensional array"
         raise InputError(f"{name} must be {expected}, not of shape {weights.shape}")
@@ -75,11 +106,15 @@ def check_log_weights(name: str, values: Floats) -> None:
 def check_cardinalities(cardinalities: Integers) -> None:
     if cardinalities.ndim != 1:
         raise InputError("cardinalities must be a list with one number for each variable")
-    if len(cardinalities) > MAX_VARIABLES:
-        raise InputError(f"the model has {len(cardinalities):,} variables; the limit is {MAX_VARIABLES:,}")
     if (empty := np.flatnonzero(cardinalities < 1)).size:
         raise InputError(f"variable {empty[0]} has {cardinalities[empty[0]]} states; it needs at least 1")
-    if (states := cardinalities.sum(dtype=np.float64)) > MAX_STATES:
+    check_counts(len(cardinalities), cardinalities.sum(dtype=np.float64))
+
+
+def check_counts(variables: int, states: float) -> None:
+    if variables > MAX_VARIABLES:
+        raise InputError(f"the model has {variables:,} variables; the limit is {MAX_VARIABLES:,}")
+    if states > MAX_STATES:
         raise InputError(f"the variables have {states:,.0f} states in all; the limit is {MAX_STATES:,}")
 
 

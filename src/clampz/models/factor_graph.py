@@ -1,26 +1,30 @@
 """Models with any number of states and factors of any size."""
 
 import math
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .._arrays import Floats, Integers, frozen, starts_of
 from ..errors import InputError, expect
-from .base import BaseModel
+from .base import FREE, BaseModel
 from .checks import (
-    as_floats,
+    as_array,
     as_integers,
+    as_log_weights,
     as_weights,
     check_cardinalities,
+    check_counts,
     check_entries,
     check_scopes,
     check_table_sizes,
     check_variables,
 )
+from .directions import flaw_of, intervened, last_variables
+from .floor import refuse_floor
 from .pairs import weighted
 from .repeats import Repeats
 from .tables import Tables
@@ -37,6 +41,8 @@ class FactorGraph(BaseModel):
             index. Its table has an axis for each of them, or is flat with the last running fastest.
         labels: A distinct name for each variable; by default its index.
         state_names: A list of names for each variable; by default the indices of its states.
+        directed: Whether it is a Bayesian network, which `do` needs. Each variable then has one factor that
+            lists its parents and, last, itself.
 
     Examples:
         >>> model = cz.FactorGraph([2, 3], [([0], [0, 1]), ([0, 1], [[0, 1, 2], [3, 4, float("-inf")]])])
@@ -53,7 +59,10 @@ class FactorGraph(BaseModel):
         *,
         labels: Iterable[Hashable] | None = None,
         state_names: Iterable[Iterable[Hashable]] | None = None,
+        directed: bool = False,
     ) -> None:
+        cardinalities = as_array("cardinalities", cardinalities)
+        check_counts(cardinalities.size, 0)
         sizes = as_integers("cardinalities", cardinalities)
         scopes, distinct, which = _parts(factors)
         arities = np.array([len(scope) for scope in scopes], np.int64)
@@ -63,7 +72,7 @@ class FactorGraph(BaseModel):
         repeats = Repeats(
             arities, variables, [table.ravel() for table in distinct], np.array(which, np.int64)
         )
-        is_shared = repeats.are_worth_keeping(sizes)
+        is_shared = not directed and repeats.are_worth_keeping(sizes)
         if not is_shared:
             check_table_sizes(sizes, starts_of(arities), variables)
         for index, (scope, place) in enumerate(zip(scopes, which, strict=True)):
@@ -76,6 +85,46 @@ class FactorGraph(BaseModel):
             self._fill(repeats.expanded(sizes))
             check_entries(self._tables.starts, self._tables.values)
         self._name(labels, state_names)
+        if directed:
+            self._store(_children=frozen(last_variables(*self._scopes(), len(sizes))))
+            self._check_directions()
+
+    def _directed(self, children: Integers) -> Self:
+        """The model as a Bayesian network. Only `do` checks the claim, since sums do not rest on it."""
+        return self._with(_children=frozen(children))
+
+    def _check_directions(self) -> None:
+        assert self._children is not None
+        if flaw := flaw_of(*self._scopes(), self._children, len(self.cardinalities)):
+            raise InputError(f"the model's directions are not those of a Bayesian network: {flaw}")
+
+    def do(self, states: Mapping[Any, Any]) -> Self:
+        """A Bayesian network with these variables cut from their parents and set, as {label: state name}.
+
+        Unlike an observation, this says nothing about a variable's causes. Any evidence is taken to be
+        seen after the intervention.
+
+        Raises:
+            InputError: If the model has no directions.
+
+        Examples:
+            >>> import numpy as np
+            >>> tables = [([0], np.log([0.8, 0.2])), ([0, 1], np.log([[0.9, 0.1], [0.1, 0.9]]))]
+            >>> lawn = cz.FactorGraph([2, 2], tables, labels=["rain", "wet"], directed=True)
+            >>> round(cz.solve(lawn.observe({"wet": 1})).marginal("rain")[1], 2)
+            0.69
+            >>> round(cz.solve(lawn.do({"wet": 1})).marginal("rain")[1], 2)
+            0.2
+        """
+        if self._children is None:
+            return super().do(states)
+        self._check_directions()
+        chosen = self._by_index(states)
+        for variable, state in chosen.items():
+            if self.evidence[variable] not in (FREE, state):
+                seen = self.state_names[variable][self.evidence[variable]]
+                raise InputError(f"variable {self._called(variable)} is already observed in state {seen!r}")
+        return self._with(_tables=intervened(self.tables, self._children, chosen)) if chosen else self
 
     def _share(self, cardinalities: Integers, repeats: Repeats) -> None:
         lengths = np.zeros(len(repeats.which), np.int64)  # each table is checked at its first factor
@@ -125,16 +174,26 @@ class FactorGraph(BaseModel):
     def scaled(self, beta: float) -> Self:
         """The model with every log-weight times `beta`. Forbidden states stay forbidden."""
         factor = float(as_weights("beta", beta, 0))
+        if factor <= 0:
+            refuse_floor(self, "a beta that is not positive")
+        floor = factor * self._floor if factor > 0 else -math.inf
         if self._pairs is not None:
             model, distinct = object.__new__(type(self)), self._repeats.distinct
             repeats = self._repeats._replace(distinct=[weighted(factor, table) for table in distinct])
             model._share(self.cardinalities, repeats)
-            return model._with(labels=self.labels, _state_names=self._state_names, evidence=self.evidence)
+            return model._with(
+                labels=self.labels, _state_names=self._state_names, evidence=self.evidence, _floor=floor
+            )
         values = self._tables.values.copy()
         values[values > -np.inf] *= factor
         check_entries(self._tables.starts, values)
         offset = factor * self.offset
-        return self._with(_tables=self._tables._replace(values=frozen(values), offset=offset), offset=offset)
+        return self._with(
+            _tables=self._tables._replace(values=frozen(values), offset=offset),
+            offset=offset,
+            _floor=floor,
+            _children=self._children if factor == 1 else None,  # a power of a conditional table is not one
+        )
 
     def __repr__(self) -> str:
         count = self._tables.factor_count if self._pairs is None else len(self._repeats.which)
@@ -153,7 +212,7 @@ def _parts(factors: Iterable[tuple[ArrayLike, ArrayLike]]) -> tuple[list[Integer
         except (TypeError, ValueError):
             raise InputError(f"factor {index} must be a pair (scope, table)") from None
         scopes.append(as_integers(f"the scope of factor {index}", scope).ravel())
-        copy, place = as_floats(f"the table of factor {index}", table), seen.get(id(table))
+        copy, place = as_log_weights(f"the table of factor {index}", table), seen.get(id(table))
         # The same object may have been refilled since, or its id reused.
         if (
             place is None

@@ -6,14 +6,16 @@ variables, each of which is true exactly when one of a few literals is. The othe
 gates, so Z and their marginals do not change.
 """
 
+import decimal
 import itertools
+from decimal import Decimal
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from .._arrays import Floats, Integers, frozen, owners_of, positions_of, starts_of
-from ..errors import LimitError
+from ..errors import InputError, LimitError
 from .base import FREE
 from .checks import as_weights, check_entries
 from .factor_graph import FactorGraph
@@ -22,6 +24,9 @@ from .tables import Tables
 
 _LONGEST_TABLE = 6  # literals; a longer clause takes less room as gates
 _MAX_ENTRIES = 200_000_000  # of the clauses' tables, which a small file must not make us allocate
+#: Weights are worked out to more digits than a float has, and with exponents of any size.
+DECIMALS = decimal.Context(prec=20, Emin=decimal.MIN_EMIN, Emax=decimal.MAX_EMAX)
+LARGEST_DECIMAL_LOG = 1e17  #: `DECIMALS` holds any weight whose log is within this size.
 
 
 class Formula(FactorGraph):
@@ -30,9 +35,12 @@ class Formula(FactorGraph):
     _log_weights: Floats  #: One for each literal.
     _starts: Integers
     _literals: Integers  #: No clause has a variable twice.
+    _multiplier: Decimal  #: A positive factor of every solution's weight, kept exactly. Its log is `offset`.
 
     @classmethod
-    def _of(cls, log_weights: Floats, sizes: Integers, literals: Integers) -> Self:
+    def _of(
+        cls, log_weights: Floats, sizes: Integers, literals: Integers, multiplier: Decimal = Decimal(1)
+    ) -> Self:
         """Repeated literals and clauses that always hold are dropped."""
         count, span = len(log_weights) // 2, max(len(log_weights), 2)
         owners, literals = np.divmod(np.unique(owners_of(starts_of(sizes)) * span + literals), span)
@@ -42,7 +50,8 @@ class Formula(FactorGraph):
         model = object.__new__(cls)
         model._store(
             cardinalities=frozen(np.full(count, 2)),
-            offset=0.0,
+            offset=float(DECIMALS.ln(DECIMALS.plus(multiplier))),
+            _multiplier=multiplier,
             _log_weights=frozen(log_weights),
             _starts=frozen(starts_of(np.bincount(owners, minlength=len(sizes))[is_needed])),
             _literals=frozen(literals[is_needed[owners]]),
@@ -64,11 +73,14 @@ class Formula(FactorGraph):
         values = np.zeros(starts[-1])
         values[: 2 * count], values[starts[:-1] + failing] = self._log_weights, -np.inf
         scope_starts, scopes = self._scopes()
-        return Tables.build(self.cardinalities, np.diff(scope_starts), scopes, values)
+        return Tables.build(self.cardinalities, np.diff(scope_starts), scopes, values, self.offset)
 
     @property
     def _is_unweighted(self) -> bool:
-        return not self._log_weights.any()
+        """Whether Z is a whole number of solutions."""
+        whole = self._multiplier.to_integral_value()
+        has_every_digit = whole.same_quantum(1)  # as 1.5e+30 has not
+        return not self._log_weights.any() and whole == self._multiplier and has_every_digit
 
     def _scopes(self) -> tuple[Integers, Integers]:
         count = len(self.cardinalities)
@@ -94,18 +106,25 @@ class Formula(FactorGraph):
             np.pad(self._log_weights, (0, 2 * gates)),
             np.concatenate([sizes[short], list(map(len, added))]),
             np.concatenate([self._literals[positions_of(self._starts, short)], [*itertools.chain(*added)]]),
+            self._multiplier,
         )
         return gated._with(evidence=frozen(np.concatenate([self.evidence, np.full(gates, FREE)])))
 
     def _scores(self, rows: Integers) -> Floats:
         holds = rows[:, self._literals // 2] == self._literals % 2
         before = np.pad(np.cumsum(holds, axis=1), ((0, 0), (1, 0)))[:, self._starts]
-        scores = self._log_weights[2 * np.arange(rows.shape[1]) + rows].sum(axis=1)
+        scores = self._log_weights[2 * np.arange(rows.shape[1]) + rows].sum(axis=1) + self.offset
         return np.where(np.diff(before, axis=1).all(axis=1), scores, -np.inf)
 
     def scaled(self, beta: float) -> Self:
-        log_weights = weighted(float(as_weights("beta", beta, 0)), self._log_weights)
-        model = self._of(log_weights, np.diff(self._starts), self._literals)
+        factor, multiplier = float(as_weights("beta", beta, 0)), self._multiplier
+        if factor != 1:
+            if abs(factor * self.offset) > LARGEST_DECIMAL_LOG:
+                raise InputError(f"beta = {factor:g} takes the formula's multiplier out of range")
+            multiplier = DECIMALS.exp(Decimal(factor * self.offset))
+        model = self._of(
+            weighted(factor, self._log_weights), np.diff(self._starts), self._literals, multiplier
+        )
         return model._with(labels=self.labels, _state_names=self._state_names, evidence=self.evidence)
 
     def __repr__(self) -> str:

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from .._arrays import Floats, Integers, frozen, sums_by
 from ..errors import InputError
 from .base import BaseModel
-from .checks import as_edges, as_weights, check_cardinalities
+from .checks import as_array, as_edges, as_weights, check_counts
 from .tables import Tables
 
 
@@ -51,7 +51,6 @@ class IsingModel(BaseModel):
         state_names: Iterable[Iterable[Hashable]] | None = None,
     ) -> None:
         self._fill(*_checked("fields", fields, edges, "couplings", couplings), _constant(offset))
-        check_cardinalities(self.cardinalities)
         self._name(labels, state_names)
 
     def _fill(self, fields: Floats, edges: Integers, couplings: Floats, offset: float) -> None:
@@ -167,6 +166,8 @@ def _constant(offset: float) -> float:
 def _checked(
     unary_name: str, unary: ArrayLike, edges: ArrayLike, pair_name: str, pair: ArrayLike
 ) -> tuple[Floats, Integers, Floats]:
+    unary = as_array(unary_name, unary)
+    check_counts(unary.size, 2 * unary.size)
     linear, weights = as_weights(unary_name, unary), as_weights(pair_name, pair)
     pairs = as_edges(edges, len(linear), f"{unary_name} or in offset, whichever it means")
     if len(pairs) != len(weights):

@@ -1,6 +1,5 @@
 """Pairwise models with many states, whose edges share a table."""
 
-import warnings
 from collections.abc import Hashable, Iterable
 from functools import cached_property
 from typing import Self
@@ -9,9 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._arrays import Floats, Integers, frozen
-from ..errors import InputError, InputWarning
+from ..errors import InputError
 from .base import BaseModel
-from .checks import as_edges, as_floats, as_weights, check_cardinalities, check_log_weights
+from .checks import as_array, as_edges, as_floats, as_log_weights, as_weights, check_counts, check_log_weights
 from .pairs import Pairs, weighted
 from .tables import MAX_LOG_WEIGHT, Tables
 
@@ -53,23 +52,16 @@ class PairwiseModel(BaseModel):
         labels: Iterable[Hashable] | None = None,
         state_names: Iterable[Iterable[Hashable]] | None = None,
     ) -> None:
-        alone, stack = as_floats("unaries", unaries), as_floats("table", table)
-        (count, size), ends = _shape_of(alone), as_edges(edges, len(alone), "unaries")
+        alone, stack = as_array("unaries", unaries), as_array("table", table)
+        size, ends = _state_count(alone), as_edges(edges, len(alone), "unaries")
         if stack.shape not in ((size, size), (len(ends), size, size)):
             raise InputError(
                 f"table has shape {stack.shape}; for {size} states and {len(ends)} edges it must have "
                 f"{(size, size)} or {(len(ends), size, size)}"
             )
-        check_cardinalities(np.full(count, size))
+        alone, stack = as_log_weights("unaries", alone), as_log_weights("table", stack)
         check_log_weights("unaries", alone)
         check_log_weights("table", stack)
-        if isinstance(unaries, np.ndarray) and unaries.dtype.kind == "u":
-            warnings.warn(
-                f"unaries are {unaries.dtype}, in which a minus sign wraps round; "
-                "convert costs to float before negating them",
-                InputWarning,
-                stacklevel=2,
-            )
         kinds = np.arange(len(ends)) if stack.ndim == 3 else np.zeros(len(ends), np.int64)
         stack = stack.reshape(-1, size, size)
         self._fill(within_limits(Pairs(alone, ends, stack, kinds, _edge_weights(weights, len(ends)), 0.0)))
@@ -105,8 +97,8 @@ class PairwiseModel(BaseModel):
             >>> cz.PairwiseModel.potts([[0, 0, 0]] * 4, cz.lattice((2, 2)), 0.5).log_weight([2, 2, 2, 2])
             2.0
         """
-        alone = _uncopied(unaries)
-        return cls(alone, edges, np.eye(_shape_of(alone)[1]), weights, labels=labels, state_names=state_names)
+        alone = as_array("unaries", unaries)
+        return cls(alone, edges, np.eye(_state_count(alone)), weights, labels=labels, state_names=state_names)
 
     @classmethod
     def truncated(
@@ -133,7 +125,7 @@ class PairwiseModel(BaseModel):
             -2.0
         """
         alone, limit, exponent = (
-            _uncopied(unaries),
+            as_array("unaries", unaries),
             as_floats("cap", cap),
             as_floats("power", power),
         )
@@ -141,7 +133,7 @@ class PairwiseModel(BaseModel):
             raise InputError(f"cap must be a number of at least 0, not {cap!r}")
         if exponent.ndim or not 0 < exponent < np.inf:
             raise InputError(f"power must be a positive number, not {power!r}")
-        states = np.arange(_shape_of(alone)[1])
+        states = np.arange(_state_count(alone))
         with np.errstate(over="ignore"):
             table = 0.0 - np.minimum(np.abs(states[:, None] - states) ** exponent, limit)
         return cls(alone, edges, table, weights, labels=labels, state_names=state_names)
@@ -188,21 +180,19 @@ class PairwiseModel(BaseModel):
         return f"PairwiseModel({count:,} variables, {size:,} states, {len(self.edges):,} edges)"
 
 
-def _uncopied(unaries: ArrayLike) -> Floats:
-    return unaries if isinstance(unaries, np.ndarray) else as_floats("unaries", unaries)
-
-
-def _shape_of(unaries: Floats) -> tuple[int, int]:
+def _state_count(unaries: Floats) -> int:
+    """The states of each variable, once the shape is known to be within the limits."""
     if unaries.ndim != 2 or not unaries.shape[1]:
         hint = "; for an image, pass unaries.reshape(-1, unaries.shape[-1])" if unaries.ndim > 2 else ""
         raise InputError(f"unaries must have shape (variables, states), not {unaries.shape}{hint}")
     if unaries.shape[1] > MAX_SHARED_STATES:
         raise InputError(f"unaries has {unaries.shape[1]:,} states; the limit is {MAX_SHARED_STATES:,}")
-    return len(unaries), unaries.shape[1]
+    check_counts(len(unaries), unaries.size)
+    return int(unaries.shape[1])
 
 
 def _edge_weights(weights: ArrayLike | None, count: int) -> Floats:
-    given = as_floats("weights", 1.0 if weights is None else weights)
+    given = as_log_weights("weights", 1.0 if weights is None else weights)
     if given.ndim == 0:
         return np.full(count, as_weights("weights", given, 0))
     if len(checked := as_weights("weights", given)) != count:

@@ -144,7 +144,7 @@ def most_probable(
         >>> best.assignment.tolist(), best.score, best.exact
         ([1, 1, 0], 2.5, True)
     """
-    check_model(model)
+    check_model(model, is_summed=over is not None)
     check_executor(executor)
     budget = Budget.start(
         time_limit=time_limit, memory=memory, max_width=max_width, threads=threads, seed=seed
@@ -157,7 +157,7 @@ def most_probable(
 
         if executor is not None or start is not None or count_optima:
             raise InputError("over cannot be used with executor, start or count_optima")
-        return marginal_map(model, over, query.gap, budget, callback)
+        return marginal_map(model._with(_floor=-math.inf), over, query.gap, budget, callback)
     hints, told, due = _hints(model, start), None, 0.0
 
     def listen(lower: float, upper: float, make_answer: Callable[[], Answer]) -> None:
@@ -171,11 +171,12 @@ def most_probable(
                 interrupt()
 
     with catching_interrupts():
-        answer = infer(model, query, budget, listen, hints)
-        log_count = -math.inf if count_optima and answer.impossible else None
+        answer = infer(model._with(_floor=-math.inf), query, budget, listen, hints)
+        log_count = None
         if count_optima and answer.exact and not answer.impossible:
             log_count = log_count_of_optima(normalise(with_gates(model)).model, budget)
-        return replace(_named(model, answer, budget), log_optima=log_count)
+        best = _named(model, answer, budget)
+        return replace(best, log_optima=-math.inf if count_optima and best.impossible else log_count)
 
 
 def _hints(model: Model, start: BestAssignment | ArrayLike | None) -> Hints:
@@ -196,6 +197,10 @@ def _hints(model: Model, start: BestAssignment | ArrayLike | None) -> Hints:
 
 
 def _named(model: Model, answer: Answer, budget: Budget) -> BestAssignment:
+    if model._floor > -math.inf and answer.lower <= model._floor:
+        is_settled = answer.exact or answer.upper <= model._floor
+        unsettled = replace(answer, lower=-math.inf, assignment=None)
+        answer = replace(Answer.exactly(-math.inf), method=answer.method) if is_settled else unsettled
     return BestAssignment(
         assignment=None if answer.assignment is None else frozen(answer.assignment.copy()),
         score=answer.lower,

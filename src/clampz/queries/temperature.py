@@ -20,6 +20,7 @@ from ..core.risk import Share, check_risk
 from ..errors import InputError, check_callback
 from ..models import Model
 from ..models.checks import as_weights
+from ..models.floor import refuse_floor
 from ..planning.solver import setup_quote
 from ..result import Result
 from ..sampling.thermodynamics import Magnet, Moments, sampled_moments
@@ -68,7 +69,8 @@ def sweep(
         >>> curve.specific_heat.round(3).tolist(), curve.magnetisation.round(3).tolist()
         ([0.0, 0.42], [0.5, 0.881])
     """
-    check_model(model)
+    check_model(model, is_summed=False)
+    refuse_floor(model, "sweep")
     check_callback(callback)
     given, gap, risk = as_weights("betas", betas), amount("gap", gap), check_risk(risk)
     if not 1 <= len(given) <= MAX_BETAS:

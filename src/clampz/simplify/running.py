@@ -10,6 +10,7 @@ from ..core.answer import Answer
 from ..core.budget import Budget, catching_interrupts
 from ..errors import InputError
 from ..models import IsingModel, Model
+from ..models.floor import check_summable
 from ..models.formula import Formula
 from ..result import PerState, Result
 from .conflicts import despite_conflicts
@@ -17,11 +18,13 @@ from .gates import whole_count, with_gates, without_gates
 from .reduction import Reduction, simplify
 
 
-def check_model(model: object) -> None:
+def check_model(model: object, *, is_summed: bool = True) -> None:
     if not isinstance(model, Model):
         raise InputError(
             f"expected an IsingModel, a FactorGraph or a PairwiseModel, not {type(model).__name__}"
         )
+    if is_summed:
+        check_summable(model)
 
 
 def run_method(

@@ -1,24 +1,29 @@
 """A batch's log Z as a PyTorch function. Its backward pass scales the gradients that elimination gave."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cache
 from typing import Any
 
 from ..._extras import require
+from ...errors import InputError
+from ...models.checks import as_log_weights
 from .batches import Batch
 
 
 def differentiable_log_z(batch: Callable[..., Batch], weights: Mapping[str, Any]) -> Any:
     """`batch` is `Compiled.batch`. Autograd tracks only plain arguments, so a list is spread out."""
     torch = require("torch", "torch")
+    listed = {name: list(value) if _is_container(torch, value) else value for name, value in weights.items()}
     places: list[tuple[str, int | None]] = []
     tensors = []
-    for name, value in weights.items():
-        is_list = name == "factors" and isinstance(value, list | tuple)
+    for name, value in listed.items():
+        is_list = name == "factors" and isinstance(value, Iterable)
         for index, each in enumerate(value) if is_list else [(None, value)]:
             places.append((name, index))
-            tensors.append(each if torch.is_tensor(each) else torch.tensor(each, dtype=torch.float64))
-    floating = [each for each in _leaves(weights) if torch.is_tensor(each) and each.is_floating_point()]
+            tensors.append(_as_tensor(torch, name, each))
+    floating = [
+        each for each in _leaves(list(listed.values())) if torch.is_tensor(each) and each.is_floating_point()
+    ]
     like = floating[0] if floating else torch.zeros((), dtype=torch.float64)
     is_tracked = torch.is_grad_enabled() and any(each.requires_grad for each in tensors)
 
@@ -40,10 +45,30 @@ def differentiable_log_z(batch: Callable[..., Batch], weights: Mapping[str, Any]
     return _function().apply(run, *tensors)
 
 
-def _leaves(weights: Mapping[str, Any]) -> list[Any]:
-    return [
-        each for value in weights.values() for each in (value if isinstance(value, list | tuple) else [value])
-    ]
+def _is_container(torch: Any, value: Any) -> bool:
+    """Whether it holds items but is no array, as a `ParameterList` does."""
+    return isinstance(value, Iterable) and not (torch.is_tensor(value) or hasattr(value, "__array__"))
+
+
+def _leaves(value: Any) -> Iterator[Any]:
+    """The items of nested lists."""
+    if isinstance(value, list | tuple):
+        for item in value:
+            yield from _leaves(item)
+    else:
+        yield value
+
+
+def _as_tensor(torch: Any, name: str, value: Any) -> Any:
+    """Lists that hold tensors are stacked, since converting them would cut them off from their gradients."""
+    if torch.is_tensor(value) and value.is_floating_point():
+        return value
+    if not isinstance(value, list | tuple) or not any(map(torch.is_tensor, _leaves(value))):
+        return torch.from_numpy(as_log_weights(name, value.cpu() if torch.is_tensor(value) else value))
+    parts = [_as_tensor(torch, name, item).cpu().double() for item in value]
+    if len({part.shape for part in parts}) > 1:
+        raise InputError(f"the items of {name} must all have one shape")
+    return torch.stack(parts)
 
 
 @cache

@@ -16,7 +16,7 @@ from ...elimination.batched import BatchedPlan
 from ...errors import InputError
 from ...models import IsingModel, Model, PairwiseModel
 from ...models.base import FREE
-from ...models.checks import as_floats
+from ...models.checks import as_log_weights
 from ...models.tables import MAX_LOG_WEIGHT
 
 _SPINS, _PRODUCTS = np.array([-1.0, 1.0]), np.array([1.0, -1.0, -1.0, 1.0])
@@ -134,7 +134,9 @@ def _batch_size(arrays: list[Floats]) -> int:
 def _checked(name: str, values: Any, shape: tuple[int, ...], may_forbid: bool) -> Floats:
     """With a first axis for the batch."""
     array = (
-        values if isinstance(values, np.ndarray) and values.dtype == np.float64 else as_floats(name, values)
+        values
+        if isinstance(values, np.ndarray) and values.dtype == np.float64
+        else as_log_weights(name, values)
     )
     if array.shape == shape:
         array = array[None]

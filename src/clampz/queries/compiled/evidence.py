@@ -1,6 +1,7 @@
 """What a query names: its targets, and its evidence as states, sets of states and likelihoods."""
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Set
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -54,12 +55,25 @@ class Names:
         is_one = isinstance(value, str | bytes) or not isinstance(value, Iterable)
         if is_one or (isinstance(value, tuple | frozenset) and value in self.state_names[variable]):
             return [self._state(variable, value)]
+        label = self.model.labels[variable]
         if isinstance(value, Mapping):
-            label = self.model.labels[variable]
             raise InputError(
                 f"the evidence on {label!r} must be a state or a list; weights go in likelihoods"
             )
-        return [self._state(variable, name) for name in value]
+        names = value.tolist() if hasattr(value, "tolist") else list(value)
+        if not isinstance(names, list):  # an array with no axes
+            return [self._state(variable, names)]
+        is_vector = all(isinstance(name, Real) and 0 <= float(name) <= 1 for name in names)
+        if (
+            is_vector
+            and len(names) == len(self.state_names[variable]) > 1
+            and not isinstance(value, Set | range)
+        ):
+            raise InputError(
+                f"the evidence {names} on {label!r} looks like a weight for each state, which goes in "
+                "likelihoods; to list the states that are left, give them as a set"
+            )
+        return [self._state(variable, name) for name in names]
 
     def _state(self, variable: int, name: Hashable) -> int:
         try:

@@ -16,6 +16,7 @@ from ...core.engine import Query
 from ...core.risk import check_risk
 from ...errors import InputError, LimitError
 from ...models import FactorGraph, Model
+from ...models.floor import refuse_floor
 from ...planning.policy import SOLVE
 from ...result import Result
 from ...simplify.running import check_model, to_result
@@ -58,7 +59,8 @@ def compile(model: Model, **limits: Unpack[Limits]) -> "Compiled":
         >>> round(network.solve({"a": 1}, targets=["c"]).marginal("c")[1], 2)
         0.79
     """
-    check_model(model)
+    check_model(model, is_summed=False)
+    refuse_floor(model, "compile")
     return Compiled(model, limits)
 
 
@@ -90,7 +92,8 @@ class Compiled:
         are as in `clampz.solve`.
 
         Args:
-            evidence: By label, a state or a list of the states that are left.
+            evidence: By label, a state, or a set or list of the states that are left. A list that looks like
+                a weight for each state, as `[0, 1]` does for two, is refused.
             likelihoods: By label, a factor for each state, as a list or by state name.
             targets: Labels; by default every variable. `[]` asks for log Z alone.
 

@@ -3,7 +3,8 @@
 A .wcsp file is a name and four numbers (variables, largest domain, functions, upper bound), the domain
 sizes, and each function as its arity, scope, default cost, number of tuples and those tuples with
 their costs. A negative arity offers the table for reuse, and a negative number of tuples reuses one.
-A .cfn file is JSON in which quotes, commas, colons and the kind of bracket carry no meaning.
+A .cfn file is JSON in which quotes, commas, colons and the kind of bracket carry no meaning. Values that
+have no names can be called v0, v1 and so on.
 """
 
 import math
@@ -13,22 +14,27 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays import Floats, Integers
-from .._text import quoted
-from ..errors import InputError
-from ..models import FactorGraph
-from ..models.checks import as_floats, as_integers, check_cardinalities, variable_range
-from ..models.tables import MAX_ENTRIES, MAX_SCOPE, MAX_VARIABLES
-from .source import Progress
-from .tokens import Tokens, is_number, without_comments
+from ..._arrays import Floats, Integers
+from ..._text import quoted
+from ...errors import InputError
+from ...models import FactorGraph
+from ...models.checks import as_floats, as_integers, check_cardinalities, variable_range
+from ...models.tables import MAX_ENTRIES, MAX_SCOPE, MAX_VARIABLES
+from ..source import Progress
+from ..tokens import Tokens, is_number, without_comments
 
-MAX_COSTS = 100_000_000  #: In all the tables, since a default cost can imply any number.
+#: The tables may hold this many costs in all. A default fills a table, so a small file can imply many.
+MAX_COSTS = 100_000_000
+#: A sum of costs may be off by this share of their size. It is never taken to be off by a whole unit.
+_ROUNDING = 1e-12
+#: A table over every variable is quick to build and to sum if it has at most 2 to this power of entries.
+_LARGEST_TOTAL_BITS = 18
 _KEYWORD = re.compile(r"\s-1\s+([A-Za-z<>=]\S*)")
 _BRACKET = re.compile(r"([][{}])")
 _Nested = list[Any]  #: Words, and lists like this one.
 
 
-class _Network:
+class _CostTables:
     """Tables of costs as they are read."""
 
     def __init__(self, sizes: Integers) -> None:
@@ -57,15 +63,31 @@ class _Network:
         self.costs.append(costs)
 
     def model(self, bound: float, **names: Any) -> FactorGraph:
-        """A cost forbids if it reaches the bound whatever the negative costs of other tables take off."""
-        credits = [min(0.0, float(costs.min())) for costs in self.costs]
-        total = math.fsum(credits)
-        tables = {
-            id(costs): np.where(costs >= bound - (total - credit), -np.inf, 0.0 - costs)
-            for costs, credit in zip(self.costs, credits, strict=True)
-        }
-        factors = ((scope, tables[id(costs)]) for scope, costs in zip(self.scopes, self.costs, strict=True))
-        return FactorGraph(self.sizes, factors, **names)
+        """An assignment whose total cost reaches the bound is forbidden.
+
+        Single costs mostly say so already. Otherwise a small model gets one more table, and a large one
+        a floor.
+        """
+        least = [float(costs.min()) for costs in self.costs]
+        # Decimal costs that add up to the bound must reach it, whichever way floats round their sum.
+        bound -= min(_ROUNDING * max(abs(bound), *map(abs, least), 1), 0.5)
+        room = max(bound - math.fsum(least), 0) if math.inf not in least else 0
+        tables: dict[int, Floats] = {}  # by identity, so that a shared table stays shared
+        for costs, lowest in zip(self.costs, least, strict=True):
+            if id(costs) not in tables:
+                tables[id(costs)] = np.where(costs >= lowest + room, -np.inf, 0.0 - costs)
+        factors = [(scope, tables[id(costs)]) for scope, costs in zip(self.scopes, self.costs, strict=True)]
+        worst = {key: table.min(initial=np.inf, where=table > -np.inf) for key, table in tables.items()}
+        if math.fsum(worst[id(costs)] for costs in self.costs) > -bound:
+            return FactorGraph(self.sizes, factors, **names)
+        used = sorted({variable for scope in self.scopes for variable in scope if self.sizes[variable] > 1})
+        if np.log2(self.sizes[used]).sum() > _LARGEST_TOTAL_BITS:
+            return FactorGraph(self.sizes, factors, **names)._with(_floor=-bound)
+        states = dict(zip(used, np.indices(self.sizes[used].tolist(), sparse=True), strict=True))
+        totals = np.zeros(self.sizes[used])
+        for scope, table in factors:
+            totals += table[tuple(states.get(variable, 0) for variable in scope)]
+        return FactorGraph(self.sizes, [*factors, (used, np.where(totals > -bound, 0.0, -np.inf))], **names)
 
 
 def _sparse(shape: tuple[int, ...], default: float, states: Integers, listed: Floats) -> Floats:
@@ -92,7 +114,7 @@ def parse_wcsp(text: str, progress: Progress) -> FactorGraph:
     functions = tokens.count(2, "the number of cost functions", MAX_ENTRIES)
     if len(tokens) < 4 + count:
         raise InputError(f"the file ends before the last of its {count:,} domain sizes")
-    network = _Network(np.abs(tokens.integers(np.arange(4, 4 + count), "a domain size")))
+    network = _CostTables(np.abs(tokens.integers(np.arange(4, 4 + count), "a domain size")))
     at, shared = 4 + count, list[Floats]()
     for function in range(functions):
         try:
@@ -104,7 +126,7 @@ def parse_wcsp(text: str, progress: Progress) -> FactorGraph:
     return network.model(float(tokens.values[3]))
 
 
-def _wcsp_function(values: Floats, at: int, network: _Network, shared: list[Floats]) -> int:
+def _wcsp_function(values: Floats, at: int, network: _CostTables, shared: list[Floats]) -> int:
     """Add the function that starts at this token, and return the token after it."""
 
     def take(count: int) -> Floats:
@@ -136,7 +158,7 @@ def parse_cfn(text: str) -> FactorGraph:
         raise InputError('expected a problem with a bound such as "<10.0", then variables, then functions')
     sign = 1.0 if parts[0][-1][0] == "<" else -1.0
     labels, domains = _variables(parts[1])
-    network = _Network(as_integers("the domain sizes", np.array(list(map(len, domains)), np.int64)))
+    network = _CostTables(as_integers("the domain sizes", np.array(list(map(len, domains)), np.int64)))
     index = {label: at for at, label in enumerate(labels)}
     functions, tables = _named(parts[2]), dict[Hashable, Floats]()
     # A function may borrow the table of a later one, so those that list their own come first.
@@ -159,7 +181,7 @@ def parse_cfn(text: str) -> FactorGraph:
 
 
 def _nested(text: str) -> _Nested:
-    plain = re.sub(r"(?m)^[ \t]*#.*", "", text).translate(str.maketrans('",:', "   "))
+    plain = re.sub(r"(?m)^[ \t]*#.*|//.*", "", text).translate(str.maketrans('",:', "   "))
     open_lists: list[_Nested] = [[]]
     for piece in _BRACKET.split(plain):
         if piece in ("[", "{"):
@@ -169,7 +191,7 @@ def _nested(text: str) -> _Nested:
             open_lists[-1] += piece.split()
         elif open_lists.pop() is not None and not open_lists:
             raise InputError("it closes a bracket that is not open")
-    if len(open_lists) > 1:
+    if len(open_lists) > 2:  # toulbar2 never looks for the last one, and its own examples lack it
         raise InputError("the file ends before its brackets close")
     return open_lists[0]
 
@@ -232,7 +254,7 @@ def _cfn_costs(
             raise InputError(f"its tuples must each have {len(shape)} values and a cost")
         states = np.empty((len(words) // width, len(shape)), np.int64)
         for axis, domain in enumerate(domains):
-            index = {name: at for at, name in enumerate(domain)}
+            index = {f"v{name}" if isinstance(name, int) else name: at for at, name in enumerate(domain)}
             states[:, axis] = [_position(word, index, "value") for word in words[axis::width]]
         return _sparse(shape, costs_of(fields[:1]).item(), states, costs_of(words[width - 1 :: width]))
     (costs,) = fields

@@ -1,0 +1,1 @@
+"""The files of Bayesian networks and of cost function networks."""

@@ -90,14 +90,20 @@ def test_a_small_model_is_summed_within_its_bound(read):
 
 def test_a_large_model_is_summed_only_where_its_bound_cannot_show(read, tmp_path):
     tight = read(ring(41, 10))
-    for query in (cz.solve, cz.exact, cz.bethe, cz.compile, lambda model: cz.sample(model, 1)):
+    for query in (cz.solve, cz.exact, cz.bethe, lambda model: cz.sample(model, 1)):
         with pytest.raises(cz.InputError, match="bound on the total cost"):
             query(tight)
     loose, beta = read(ring(41, 28)).scaled(3), 3
     agree, differ = np.exp(-0.7 * beta), np.exp(-0.1 * beta)
     assert cz.solve(loose).log_z == pytest.approx(np.log((agree + differ) ** 41 + (agree - differ) ** 41))
-    with pytest.raises(cz.InputError, match="bound on the total cost"):
-        cz.solve(loose.clamp(dict.fromkeys(range(40), 0)))
+    for query in (
+        lambda model: cz.solve(model.clamp(dict.fromkeys(range(40), 0))),
+        lambda model: cz.sweep(model, [0, 1]),
+        lambda model: cz.log_likelihood(model, [[0] * 40]),
+        cz.compile,
+    ):
+        with pytest.raises(cz.InputError, match="bound on the total cost"):
+            query(loose)
     for name in ("a.npz", "a.uai", "a.LG", "a.fg"):
         cz.write(tight, tmp_path / name)
         assert cz.read(tmp_path / name).log_weight([[0] * 41, [0, 1] * 20 + [0]]) == pytest.approx(

@@ -33,7 +33,7 @@ class Alignment(NamedTuple):
     lines: list[int]  #: Where each sequence starts.
 
 
-class _Record(NamedTuple):
+class _NamedSequence(NamedTuple):
     line: int
     name: str
     pieces: list[str]
@@ -46,7 +46,7 @@ def detect(text: str, suffix: str, known_labels: Collection[str]) -> Alignment |
     elif heading := _INTERLEAVED.match(text):
         records = _interleaved_records("\n" * heading[0].count("\n") + text[heading.end() :])
     elif _is_bare(text, suffix, known_labels):
-        records = [_Record(number, line, [line]) for number, line in _lines(text, "#")]
+        records = [_NamedSequence(number, line, [line]) for number, line in _lines(text, "#")]
     else:
         return None
     if not records:
@@ -73,20 +73,20 @@ def _residues(number: int, text: str) -> str:
     return "".join(text.split())
 
 
-def _fasta_records(text: str) -> list[_Record]:
-    records, is_sequence = list[_Record](), False
+def _fasta_records(text: str) -> list[_NamedSequence]:
+    records, is_sequence = list[_NamedSequence](), False
     for number, line in _lines(text, ";#"):
         if line.startswith(">"):
             if is_sequence := not re.match(_ANNOTATION, line[1:]):
-                records.append(_Record(number, line[1:].strip(), []))
+                records.append(_NamedSequence(number, line[1:].strip(), []))
         elif is_sequence:
             records[-1].pieces.append(_residues(number, line))
     return records
 
 
-def _interleaved_records(text: str) -> list[_Record]:
+def _interleaved_records(text: str) -> list[_NamedSequence]:
     """Each line has a name and a piece of its sequence. Clustal adds counts and lines of marks."""
-    records, has_ended = dict[str, _Record](), False
+    records, has_ended = dict[str, _NamedSequence](), False
     for number, line in _lines(text, "#*:."):
         if has_ended:
             raise InputError(f"line {number}: a second alignment starts; give one at a time")
@@ -95,7 +95,7 @@ def _interleaved_records(text: str) -> list[_Record]:
             piece = _residues(
                 number, "".join(pieces).rstrip("0123456789").replace("~", GAP).replace("_", GAP)
             )
-            records.setdefault(name, _Record(number, name, [])).pieces.append(piece)
+            records.setdefault(name, _NamedSequence(number, name, [])).pieces.append(piece)
     return list(records.values())
 
 

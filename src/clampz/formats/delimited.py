@@ -15,8 +15,8 @@ if TYPE_CHECKING:
 
 Row = tuple[int, list[str]]  #: The number of a line, and its cells without padding.
 
-BLANKS = " "  #: As a separator: any run of spaces and tabs.
-SEPARATORS = ("\t", ";", "|", ",", BLANKS)  # a tie goes to the mark that is rarer inside a cell
+WHITESPACE = " "  #: As a separator: any run of spaces and tabs.
+SEPARATORS = ("\t", ";", "|", ",", WHITESPACE)  # a tie goes to the mark that is rarer inside a cell
 _COMMENT = re.compile(r"\s*(#|%|//)")
 _EMPTY = re.compile(r'[\s,;|"\x1a]*')
 _NUMBER = re.compile(r"[-+]?[\d.,]+([eE][-+]?\d+)?")
@@ -97,7 +97,7 @@ def cells_of(line: str, separator: str) -> list[str]:
 
 
 def _reader(lines: Sequence[str], separator: str) -> "Reader":
-    if separator == BLANKS:
+    if separator == WHITESPACE:
         tidy = (line.replace("\t", " ").replace("\xa0", " ").strip() + "\n" for line in lines)
     else:
         tidy = (line.rstrip(" ") + "\n" for line in lines)

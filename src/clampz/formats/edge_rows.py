@@ -14,7 +14,7 @@ import numpy as np
 from .._arrays import Floats
 from .._text import quoted
 from ..errors import InputError
-from .delimited import BLANKS, Row, Sheet, cells_of
+from .delimited import WHITESPACE, Row, Sheet, cells_of
 from .edge_weights import is_weight, parse_weights
 from .source import Progress
 
@@ -61,7 +61,7 @@ def find_rows(sheet: Sheet, progress: Progress) -> EdgeRows:
     labels = {*edges.sources, *edges.targets}
     _check_texts(opening, separator, labels)
     _check_comments(sheet, separator, labels)
-    if separator == BLANKS and edges.lines and '"' not in sheet.lines[opening.length]:
+    if separator == WHITESPACE and edges.lines and '"' not in sheet.lines[opening.length]:
         _check_not_a_title(edges)
     return edges
 
@@ -78,7 +78,7 @@ def _separator(sheet: Sheet) -> str:
     if not any(scores.values()):
         scores = sheet.scores(len)
     separator = max(scores, key=scores.__getitem__)
-    if separator == "," and scores[BLANKS] == scores[","] and re.match(r"\s*\d+\s+\d", sheet.lines[-1]):
+    if separator == "," and scores[WHITESPACE] == scores[","] and re.match(r"\s*\d+\s+\d", sheet.lines[-1]):
         raise InputError(
             f"line {sheet.numbers[-1]} can be split at its blanks or at its commas; use tabs or semicolons"
         )
@@ -101,7 +101,7 @@ def _opening(rows: list[Row], separator: str) -> _Opening:
             return _Opening(at, sizes, texts, header, _columns(header, cells))
         is_edge = len(cells) > max(columns) and is_weight(cells[columns[2]]) and cells[:4] != _PANDAS_HEADER
         is_edge = is_edge and all(cells[column] for column in columns)
-        if is_edge and (header or sizes or separator != BLANKS or not _is_title(cells, rows[at + 1 :])):
+        if is_edge and (header or sizes or separator != WHITESPACE or not _is_title(cells, rows[at + 1 :])):
             return _Opening(at, sizes, texts, header, columns)
         if found := _sizes(cells):
             if sizes and (sizes[1] is not None or found[1] is not None):
@@ -202,7 +202,7 @@ def _check_texts(opening: _Opening, separator: str, labels: set[str]) -> None:
         if len(cells) < 2 or is_header(cells) or row[1][:4] == _PANDAS_HEADER:
             continue
         has_its_shape = len(cells) <= max(opening.columns) + 1 or _fit(cells) == 2
-        is_spoilt = separator != BLANKS and len(cells) == 3 and _BAD_WEIGHT.fullmatch(cells[2])
+        is_spoilt = separator != WHITESPACE and len(cells) == 3 and _BAD_WEIGHT.fullmatch(cells[2])
         is_numbered = all(map(_WHOLE.fullmatch, cells[:2]))
         if not labels or is_spoilt or is_numbered or (has_its_shape and labels.intersection(cells[:2])):
             raise _incomplete(row)
@@ -224,7 +224,7 @@ def _check_comments(sheet: Sheet, separator: str, labels: set[str]) -> None:
         if _fit(cells) < 2:
             continue
         bare = cells[0].lstrip("#%/")
-        names_nothing = separator == BLANKS and cells[1] not in labels and cells[1][0] not in "#%/"
+        names_nothing = separator == WHITESPACE and cells[1] not in labels and cells[1][0] not in "#%/"
         is_prose = not bare or bare[0].isspace() or names_nothing
         if cells[0] in labels or not (is_prose or bare in labels or bare.isdigit()):
             raise InputError(

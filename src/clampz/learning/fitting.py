@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence, Sized
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -19,30 +19,30 @@ from ..errors import InputError, LimitError, check_callback
 from ..formats.data_table import DataTable
 from ..models import IsingModel, Model, PairwiseModel
 from ..result import Result
-from . import objectives, pseudo
-from .categorical import estimates, full
-from .categorical.blocks import Blocks
+from .categorical.family import TableFamily
 from .categorical.report import CategoricalFit
 from .categorical.states import is_categorical, many_state_rows, may_mean_none
 from .descent import Descent, OutOfBudgetError
+from .estimation import ROUGH_TOLERANCE, Family, choose_edges, fit_pseudo
 from .inputs import blank_columns, cautions, first_few, graph_of
 from .missing_codes import without_far_codes
 from .objectives import Solver
 from .report import Fit
-from .spin_rows import Completion, Graph, as_spins
+from .spin_family import SpinFamily
+from .spin_rows import SpinGraph, as_spins
 from .tables import MISSING, as_table, two_state_rows
 from .uncertainty import Uncertainty
 
+_Family = TypeVar("_Family", bound=Family)
 ESTIMATORS = ("auto", "likelihood", "pseudo-likelihood")
-_START_TOLERANCE = 1e-3
-_TOLERANCE = 1e-6
-_TABLES_TOLERANCE = 1e-4  # by pseudo-likelihood: the weight of one row in 10,000
-_WEAK_PRIOR = 0.1  # a precision that only keeps parameters finite
-_PRIOR_PER_INPUT = 0.05  # so that the prior spread of a variable's total pull does not grow with the model
-_AFFORDABLE_OPERATIONS = 4e7  # for one gradient, of the hundred or so that a fit takes
-_AFFORDABLE_ON_TABLES = 2e6  # which have more parameters, and take more and dearer steps
-_AFFORDABLE_ROWS = 20  # with too many blanks to enumerate, so that each needs a solver
-_SECONDS_PER_STEP = 1.0  # for a method that would otherwise use a time limit of its own
+#: The likelihood is fitted until its slope is this small, unless the user says otherwise.
+_LIKELIHOOD_TOLERANCE = 1e-6
+#: A prior of this precision only keeps the parameters finite.
+_WEAK_PRIOR = 0.1
+#: A table's prior has this precision for each input of a variable, so that the inputs' sum stays in bounds.
+_PRIOR_PER_INPUT = 0.05
+#: A method that has a time limit of its own gets this many seconds for each gradient.
+_SECONDS_PER_STEP = 1.0
 
 
 class FitWarning(UserWarning):
@@ -116,12 +116,19 @@ def fit(
     solver = None if method in (None, exact) else _solver(method, budget)
     estimator = "likelihood" if method is not None else estimator
     task = _Task(
-        table, unfitted.labels, edges, encoding, estimator, solver, l1 is not None, strength, descent
+        table,
+        unfitted.labels,
+        edges,
+        encoding,
+        estimator,
+        solver,
+        l1 is not None,
+        strength,
+        tolerance,
+        descent,
     )
     with catching_interrupts(), threadpool_limits(1):  # BLAS threads would spin against ours
-        fitted = (
-            _fit_tables(task, l2, tolerance) if is_categorical(table) else _fit_spins(task, l2, tolerance)
-        )
+        fitted = _fit_tables(task, l2) if is_categorical(table) else _fit_spins(task, l2)
     fitted = replace(fitted, warnings=(*far_codes, *fitted.warnings))
     for note in fitted.warnings:
         warnings.warn(note, FitWarning, stacklevel=2)
@@ -130,7 +137,7 @@ def fit(
 
 @dataclass
 class _Task:
-    """What is asked for, whatever the kind of model."""
+    """What is asked for, and the steps of fitting, whatever the family of models."""
 
     table: DataTable
     labels: Sequence[Hashable]
@@ -140,35 +147,53 @@ class _Task:
     solver: Solver | None
     chooses_edges: bool
     strength: float | None
+    tolerance: float | None
     descent: Descent
+    operations: float = (
+        math.inf
+    )  #: What an exact gradient costs; infinite if it is not wanted or does not fit.
+    method: str = ""  #: The method that gave the likelihood's gradient, if any did.
 
     @property
     def untimed(self) -> Budget:
         """For one exact gradient, since the time limit is checked between them."""
         return replace(self.descent.budget, deadline=math.inf)
 
-    def graph(self, states: int) -> tuple[Graph, Integers]:
+    def graph(self, states: int) -> tuple[SpinGraph, Integers]:
         return graph_of(
             self.edges, self.labels, self.table.row_count, states, self.descent.budget, self.encoding
         )
 
-    def exact_operations(self, outline: Model) -> float:
-        """Of one gradient; infinite where it is not wanted or does not fit."""
-        if self.solver is not None or self.estimator == "pseudo-likelihood":
-            return math.inf
-        cost = exact_cost(outline, self.descent.budget)
-        return cost.operations if cost.memory <= self.descent.budget.memory else math.inf
+    def estimate(self, family: _Family) -> tuple[_Family, Floats]:
+        """The family on the edges that are kept, and its fitted theta."""
+        if self.chooses_edges:
+            kept, self.strength = choose_edges(family, self.descent, self.strength)
+            family = family.restricted(kept)
+        if self.solver is None and self.estimator != "pseudo-likelihood":
+            cost = exact_cost(family.outline(), self.descent.budget)
+            self.operations = cost.operations if cost.memory <= self.descent.budget.memory else math.inf
+        is_full = self.estimator == "likelihood" or family.affords_likelihood(self.operations)
+        if self.tolerance is None:
+            self.tolerance = _LIKELIHOOD_TOLERANCE if is_full else family.pseudo_tolerance
+        theta = fit_pseudo(family, self.descent, ROUGH_TOLERANCE if is_full else self.tolerance)[0]
+        if is_full:
+            with _advising():
+                likelihood = family.likelihood(self.solver, self.untimed)
+                theta = self.descent.minimise(likelihood, family, theta, self.tolerance)
+                self.method = likelihood.method
+        return family, theta
 
-    def outcome(
-        self, method: str, l2: float, rows: int, tolerance: float, notes: list[str]
-    ) -> dict[str, Any]:
+    def outcome(self, l2: float, rows: int, notes: list[str]) -> dict[str, Any]:
         descent = self.descent
-        stop_reason = "iterations" if descent.is_spent else "stalled"
-        if descent.residual <= tolerance or descent.budget.expired:
-            stop_reason = "converged" if descent.residual <= tolerance else descent.budget.stop_reason
+        if descent.residual <= (self.tolerance or 0.0):
+            stop_reason = "converged"
+        elif descent.budget.expired:
+            stop_reason = descent.budget.stop_reason
+        else:
+            stop_reason = "iterations" if descent.is_spent else "stalled"
         return {
-            "estimator": "likelihood" if method else "pseudo-likelihood",
-            "method": method,
+            "estimator": "likelihood" if self.method else "pseudo-likelihood",
+            "method": self.method,
             "l2": float(l2),
             "l1": self.strength,
             "rows": rows,
@@ -180,82 +205,57 @@ class _Task:
         }
 
 
-def _fit_spins(task: _Task, l2: float | None, tolerance: float | None) -> Fit:
-    l2, tolerance = _WEAK_PRIOR if l2 is None else l2, _TOLERANCE if tolerance is None else tolerance
-    descent, count, (graph, pairs) = task.descent, len(task.labels), task.graph(2)
+def _fit_spins(task: _Task, l2: float | None) -> Fit:
+    l2, count, (graph, pairs) = _WEAK_PRIOR if l2 is None else l2, len(task.labels), task.graph(2)
     rows, names = two_state_rows(task.table)
     spins = as_spins(_with_values(rows))
-    means = spins.sum(axis=0) / np.maximum(np.abs(spins).sum(axis=0), 1)
-    coordinates, distinct = pseudo.Standardised(graph, means, l2 / len(spins)), pseudo.distinct_rows(spins)
-    if task.chooses_edges:
-        kept, task.strength = pseudo.choose_edges(coordinates, spins, descent, task.strength)
-        coordinates = coordinates.restricted(kept)
-    graph, method = coordinates.graph, ""
-    operations = task.exact_operations(IsingModel(np.zeros(count), graph.edges, np.ones(len(graph.edges))))
-    is_full = task.estimator == "likelihood" or (
-        operations <= _AFFORDABLE_OPERATIONS and len(Completion(graph, distinct[0]).left) <= _AFFORDABLE_ROWS
-    )
-    theta = pseudo.fit_pseudo(coordinates, spins, descent, _START_TOLERANCE if is_full else tolerance)[0]
-    if is_full:
-        with _advising():
-            likelihood = objectives.FullLikelihood(graph, *distinct, task.solver, task.untimed)
-            theta, method = descent.minimise(likelihood, coordinates, theta, tolerance), likelihood.method
-    pairs, places = _in_given_order(graph, pairs)
+    family, theta = task.estimate(SpinFamily(graph, spins, l2))
+    pairs, places = _in_given_order(family.graph, pairs)
     model = IsingModel(theta[:count], pairs, theta[count:][places], state_names=names)
-    notes = cautions(graph, spins, task.labels) + [
+    notes = cautions(family.graph, spins, task.labels) + [
         f"'none' in column {quoted(str(label))} is taken for a blank; rename it if it is an answer"
         for label, column in zip(task.labels, task.table.columns, strict=True)
         if may_mean_none(column)
     ]
-    work = operations + spins.size * (not spins.all()) * count if method and task.solver is None else None
+    is_exact = task.method and task.solver is None
+    work = task.operations + spins.size * (not spins.all()) * count if is_exact else None
     return Fit(
         model=model._with(labels=task.labels),
-        _uncertainty=Uncertainty(graph, theta, *distinct, len(spins), l2, work, task.untimed),
+        _uncertainty=Uncertainty(
+            family.graph, theta, family.distinct, family.shares, len(spins), l2, work, task.untimed
+        ),
         _places=places,
-        **task.outcome(method, l2, len(spins), tolerance, notes),
+        **task.outcome(l2, len(spins), notes),
     )
 
 
-def _fit_tables(task: _Task, l2: float | None, tolerance: float | None) -> CategoricalFit:
+def _fit_tables(task: _Task, l2: float | None) -> CategoricalFit:
     rows, names, slips = many_state_rows(task.table, task.labels)
-    descent, rows, sizes = task.descent, _with_values(rows), np.array(list(map(len, names)))
+    rows, sizes = _with_values(rows), np.array(list(map(len, names)))
     graph, pairs = task.graph(sizes.max())
     if l2 is None:
         l2 = max(_WEAK_PRIOR, _PRIOR_PER_INPUT * (sizes[graph.edges] - 1).sum() / len(sizes))
-    blocks, method = Blocks(sizes, graph.edges, rows, (min(l2, _WEAK_PRIOR), l2)), ""
-    if task.chooses_edges:
-        kept, task.strength = estimates.choose_edges(blocks, rows, descent, task.strength)
-        blocks = blocks.restricted(kept)
-    outline = PairwiseModel.potts(np.where(blocks.exists, 0, -np.inf), blocks.edges, 1)
-    sums = 1 + len(np.unique(rows[(rows == MISSING).any(axis=1)], axis=0))
-    is_full = task.estimator == "likelihood" or sums * task.exact_operations(outline) <= _AFFORDABLE_ON_TABLES
-    if tolerance is None:
-        tolerance = _TOLERANCE if is_full else _TABLES_TOLERANCE
-    theta = estimates.fit_pseudo(blocks, rows, descent, _START_TOLERANCE if is_full else tolerance)[0]
-    if is_full:
-        with _advising():
-            likelihood = full.FullLikelihood(blocks, rows, task.solver, task.untimed)
-            theta, method = descent.minimise(likelihood, blocks, theta, tolerance), likelihood.method
-    pairs, places = _in_given_order(Graph(len(sizes), blocks.edges), pairs)
-    notes = first_few(slips) + blank_columns((rows == MISSING).all(axis=0), task.labels)
+    family, theta = task.estimate(TableFamily(sizes, graph.edges, rows, (min(l2, _WEAK_PRIOR), l2)))
+    pairs, places = _in_given_order(SpinGraph(len(sizes), family.edges), pairs)
+    notes = first_few(slips) + blank_columns(family.is_blank.all(axis=0), task.labels)
     return CategoricalFit(
-        model=_pairwise_model(blocks, theta, pairs, places, names)._with(labels=task.labels),
-        strengths=frozen(blocks.strengths(blocks.split(theta)[1])[places]),
-        **task.outcome(method, l2, len(rows), tolerance, notes),
+        model=_pairwise_model(family, theta, pairs, places, names)._with(labels=task.labels),
+        strengths=frozen(family.strengths(family.split(theta)[1])[places]),
+        **task.outcome(l2, len(rows), notes),
     )
 
 
 def _pairwise_model(
-    blocks: Blocks, theta: Floats, pairs: Integers, places: Integers, names: list[list[Hashable]]
+    family: TableFamily, theta: Floats, pairs: Integers, places: Integers, names: list[list[Hashable]]
 ) -> PairwiseModel:
-    unaries, tables = blocks.split(theta)
+    unaries, tables = family.split(theta)
     is_reversed = (pairs[:, 0] > pairs[:, 1])[:, None, None]
-    spare = [f"unused {number}" for number in range(1, 2 * blocks.size)]
+    spare = [f"unused {number}" for number in range(1, 2 * family.size)]
     return PairwiseModel(
-        np.where(blocks.exists, unaries, -np.inf),
+        np.where(family.exists, unaries, -np.inf),
         pairs,
         np.where(is_reversed, tables[places].swapaxes(1, 2), tables[places]),
-        state_names=[list(dict.fromkeys([*own, *spare]))[: blocks.size] for own in names],
+        state_names=[list(dict.fromkeys([*own, *spare]))[: family.size] for own in names],
     )
 
 
@@ -266,7 +266,7 @@ def _with_values(rows: Integers) -> Integers:
     return kept
 
 
-def _in_given_order(graph: Graph, pairs: Integers) -> tuple[Integers, Integers]:
+def _in_given_order(graph: SpinGraph, pairs: Integers) -> tuple[Integers, Integers]:
     """The pairs that are edges of the graph, and their places in it."""
     places = graph.find(*np.sort(pairs, axis=1).T)
     return pairs[places < len(graph.edges)], places[places < len(graph.edges)]

@@ -25,7 +25,7 @@ from ..simplify.reduction import Reduction, simplify
 from ..simplify.rounding import score_allowances
 from ..simplify.running import check_model, empty_answer
 from ..simplify.trivial_bounds import trivial_bounds
-from .spin_rows import Completion, Graph, as_spins, chunks
+from .spin_rows import Completion, SpinGraph, as_spins, chunks
 from .table_rows import summed_log_weights
 from .tables import MISSING, as_table, model_rows
 
@@ -169,7 +169,7 @@ def _closed_forms(model: Model, rows: Integers) -> Floats:
         if not is_whole.all() and model._pairs.entries <= _MOST_EXPANDED:
             scores[~is_whole] = summed_log_weights(model, rows[~is_whole])
         return scores
-    graph, totals = Graph(len(model.fields), model.edges), np.empty(len(rows))
+    graph, totals = SpinGraph(len(model.fields), model.edges), np.empty(len(rows))
     for part in chunks(*rows.shape):
         completion = Completion(graph, as_spins(rows[part]))
         totals[part] = model.offset + completion.sums(model.fields, model.couplings).log_weights

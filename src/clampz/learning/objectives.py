@@ -19,7 +19,7 @@ from ..models import IsingModel, Model
 from ..queries.compiled.batches import Batches
 from ..result import Result
 from .descent import Objective
-from .spin_rows import Completion, Graph, chunks
+from .spin_rows import Completion, SpinGraph, chunks
 
 _LARGEST_EXPONENT = 80.0  # that single precision holds
 
@@ -27,7 +27,7 @@ _LARGEST_EXPONENT = 80.0  # that single precision holds
 Solver = Callable[[Model, Result | None], Result]
 
 
-def pseudo_likelihood(graph: Graph, spins: Floats, shares: Floats, is_rough: bool) -> Objective:
+def pseudo_likelihood(graph: SpinGraph, spins: Floats, shares: Floats, is_rough: bool) -> Objective:
     """For complete rows, each standing for its share of the data. If rough, in single precision."""
     kind = np.float32 if is_rough else np.float64
     parts: list[tuple[Any, Any]] = [
@@ -57,11 +57,11 @@ def pseudo_likelihood(graph: Graph, spins: Floats, shares: Floats, is_rough: boo
     return objective
 
 
-class FullLikelihood:
+class SpinLikelihood:
     """An `Objective` for rows that may lack spins. It is exact unless a `solver` is given."""
 
     def __init__(
-        self, graph: Graph, spins: Floats, shares: Floats, solver: Solver | None, budget: Budget
+        self, graph: SpinGraph, spins: Floats, shares: Floats, solver: Solver | None, budget: Budget
     ) -> None:
         is_complete = spins.all(axis=1)
         self._graph, self._solver, self._budget, self._shares = graph, solver, budget, shares[~is_complete]

@@ -20,7 +20,7 @@ _CELLS_AT_ONCE = 1 << 21
 _DENSE_SHARE = 0.02  # of all pairs; from here on dense products are faster
 
 
-class Graph:
+class SpinGraph:
     """Distinct edges (i, j) with i < j, in ascending order."""
 
     def __init__(self, count: int, edges: Integers) -> None:
@@ -71,7 +71,7 @@ def log_two_cosh(fields: Floats) -> Floats:
     return sizes + np.log1p(np.exp(-2 * sizes))
 
 
-class _Group(NamedTuple):
+class _EntangledRows(NamedTuple):
     """Rows with equally many entangled spins: those spins, and the edge of each pair of them."""
 
     rows: Integers
@@ -89,7 +89,7 @@ class Sums(NamedTuple):
 
 
 class Completion:
-    def __init__(self, graph: Graph, spins: Floats, shares: Floats | None = None) -> None:
+    def __init__(self, graph: SpinGraph, spins: Floats, shares: Floats | None = None) -> None:
         self.graph, self.spins = graph, spins
         self._shares = np.ones(len(spins)) if shares is None else shares
         missing = spins == 0
@@ -106,7 +106,7 @@ class Completion:
             for part in chunks(len(rows), 2**size):
                 chosen = np.nonzero(self.entangled[rows[part]])[1].reshape(-1, size)
                 self._groups.append(
-                    _Group(rows[part], chosen, graph.find(chosen[:, first], chosen[:, second]))
+                    _EntangledRows(rows[part], chosen, graph.find(chosen[:, first], chosen[:, second]))
                 )
 
     def sums(self, fields: Floats, couplings: Floats) -> Sums:

@@ -15,8 +15,8 @@ from .._arrays import Floats
 from .._text import counted
 from ..core.budget import Budget
 from ..errors import LimitError
-from .objectives import FullLikelihood
-from .spin_rows import Graph, chunks
+from .objectives import SpinLikelihood
+from .spin_rows import SpinGraph, chunks
 
 MAX_PARAMETERS = 6000  #: A few square matrices of this size take a gigabyte.
 _QUICK_OPERATIONS = 2e9  # of elimination, or ten times as many of a matrix product
@@ -26,7 +26,7 @@ _SWEEPS = 5
 
 @dataclass(frozen=True, eq=False)
 class Uncertainty:
-    graph: Graph
+    graph: SpinGraph
     theta: Floats
     spins: Floats  #: The distinct rows.
     shares: Floats
@@ -50,7 +50,7 @@ class Uncertainty:
             )
         if self.operations is None:
             return self._sandwich()
-        objective = FullLikelihood(self.graph, self.spins, self.shares, None, self.budget)
+        objective = SpinLikelihood(self.graph, self.spins, self.shares, None, self.budget)
         slopes = objective(self.theta)[1]
         hessian = np.array([objective(self.theta + step)[1] - slopes for step in _STEP * np.eye(len(slopes))])
         return self._inverse((hessian + hessian.T) / (2 * _STEP)) / self.rows

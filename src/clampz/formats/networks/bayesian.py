@@ -16,7 +16,7 @@ from ..tokens import is_number
 ROW_ROUNDING = 0.02
 
 
-class Network:
+class NamedNetwork:
     """A network as it is read. Every variable is declared before the first table is added."""
 
     def __init__(self) -> None:

@@ -17,8 +17,8 @@ from ..._text import quoted
 from ...errors import InputError
 from ...models import FactorGraph
 from ..source import MAX_UNLISTED
-from .bayesian import Network, check_size, not_a_chance_node, probabilities
-from .blocks import Block, BlockText
+from .bayesian import NamedNetwork, check_size, not_a_chance_node, probabilities
+from .blocks import BlockText, Declaration
 
 _COMMENT = r"/\*(?s:.*?)(?:\*/|\Z)|(?<!:)//.*"  # a property may hold an address, such as https://...
 _TYPE = re.compile(r"(?:^|;)\s*+type\s++(\w++)\s*+(?:\[\s*+(\d{1,18})\s*+\])?\s*+(?:\{([^}]*)\})?", re.I)
@@ -26,7 +26,7 @@ _KEYWORD = re.compile(r"(table|default|property)\b(.*)", re.I | re.S)
 
 
 def parse(text: str) -> FactorGraph:
-    source, network = BlockText(text, _COMMENT, '[^"]'), Network()
+    source, network = BlockText(text, _COMMENT, '[^"]'), NamedNetwork()
     unlisted = 0
     for block in sorted(source.blocks(), key=lambda block: block.keyword == "probability"):
         with source.locating(block.start):
@@ -52,7 +52,7 @@ def _names(source: BlockText, text: str, fit: Callable[[list[str]], bool]) -> li
     return words if fit(words) or "," not in text else names
 
 
-def _declare(source: BlockText, block: Block, network: Network) -> None:
+def _declare(source: BlockText, block: Declaration, network: NamedNetwork) -> None:
     name, declared = source.name(block.header), _TYPE.search(block.body)
     if declared and declared[1].lower() != "discrete":
         raise not_a_chance_node(name, declared[1])
@@ -65,7 +65,7 @@ def _declare(source: BlockText, block: Block, network: Network) -> None:
     network.declare(name, states)
 
 
-def _scope(source: BlockText, block: Block, network: Network) -> list[str]:
+def _scope(source: BlockText, block: Declaration, network: NamedNetwork) -> list[str]:
     """The child, and then its parents. The oldest files have no bar between them."""
     inside = block.header.removeprefix("(").removesuffix(")").replace("|", ",")
     if not (scope := _names(source, inside, lambda names: all(name in network.states for name in names))):
@@ -73,7 +73,7 @@ def _scope(source: BlockText, block: Block, network: Network) -> list[str]:
     return scope
 
 
-def _table(source: BlockText, body: str, child: str, parents: list[str], network: Network) -> Floats:
+def _table(source: BlockText, body: str, child: str, parents: list[str], network: NamedNetwork) -> Floats:
     *sizes, width = network.shape(child, parents)
     indices = [{state: at for at, state in enumerate(network.states[name])} for name in parents]
     rows, default = np.full((math.prod(sizes), width), np.nan), None

@@ -14,7 +14,7 @@ _BLOCK = re.compile(r"([A-Za-z]++)([^{};]*+)\{((?:[^{}]++|\{[^{}]*+\})*+)\}")
 _STAND_IN = re.compile(r"\0(\d+)\0")
 
 
-class Block(NamedTuple):
+class Declaration(NamedTuple):
     keyword: str  #: In lower case.
     header: str
     body: str
@@ -41,14 +41,14 @@ class BlockText:
         plain = " ".join(words.split())
         return _STAND_IN.sub(lambda found: self._quotations[int(found[1])], plain) if "\0" in plain else plain
 
-    def blocks(self, start: int = 0, end: int | None = None) -> Iterator[Block]:
+    def blocks(self, start: int = 0, end: int | None = None) -> Iterator[Declaration]:
         text = self.text[:end]
         while (gap := _GAP.match(text, start)) and (start := gap.end()) < len(text):
             if (found := _BLOCK.match(text, start)) is None:
                 with self.locating(start):
                     opening = quoted(self.name(text[start:].partition("\n")[0]))
                     raise InputError(f"expected a whole block in braces at {opening}")
-            yield Block(found[1].lower(), found[2].strip(), found[3], start)
+            yield Declaration(found[1].lower(), found[2].strip(), found[3], start)
             start = found.end()
 
     @contextmanager

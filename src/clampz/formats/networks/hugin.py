@@ -12,8 +12,8 @@ import re
 from ..._text import quoted
 from ...errors import InputError
 from ...models import FactorGraph
-from .bayesian import Network, not_a_chance_node, probabilities
-from .blocks import Block, BlockText
+from .bayesian import NamedNetwork, not_a_chance_node, probabilities
+from .blocks import BlockText, Declaration
 
 _CLASS = re.compile(r"\s*+class\s++\w++\s*+\{(?:\s*+\w++\s*+=[^;{}]*+;)*+")
 _OTHER_CLASS = re.compile(r"[{};]\s*+(?:class|instance)\s++\w")
@@ -21,7 +21,7 @@ _BRACKETS = str.maketrans("(),", "   ")
 
 
 def parse(text: str) -> FactorGraph:
-    source, network = BlockText(text, "%.*", r'[^"\\]|\\(?s:.)'), Network()
+    source, network = BlockText(text, "%.*", r'[^"\\]|\\(?s:.)'), NamedNetwork()
     if _OTHER_CLASS.search(source.text):
         raise InputError("it is an object-oriented network of several classes; save it from Hugin as one net")
     wrapper = _CLASS.match(source.text)
@@ -38,7 +38,7 @@ def parse(text: str) -> FactorGraph:
     return network.model()
 
 
-def _attributes(block: Block) -> dict[str, str]:
+def _attributes(block: Declaration) -> dict[str, str]:
     """Each value without its brackets, by the attribute's name."""
     statements = (statement.partition("=") for statement in block.body.split(";"))
     return {name.strip().lower(): value.translate(_BRACKETS) for name, _, value in statements}
@@ -60,7 +60,7 @@ def _states(source: BlockText, attributes: dict[str, str]) -> list[str]:
     return [label or value for label, value in itertools.zip_longest(labels, values)]
 
 
-def _add_table(source: BlockText, block: Block, network: Network) -> None:
+def _add_table(source: BlockText, block: Declaration, network: NamedNetwork) -> None:
     before, _, after = block.header.translate(_BRACKETS).partition("|")
     if len(before.split()) != 1:
         raise InputError("a potential must name one variable, and then any parents after a bar")

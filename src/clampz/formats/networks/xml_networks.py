@@ -9,7 +9,7 @@ import numpy as np
 from ...errors import InputError, InputWarning
 from ...models import FactorGraph
 from ..source import ENCODING_ADVICE
-from .bayesian import Network, not_a_chance_node, probabilities
+from .bayesian import NamedNetwork, not_a_chance_node, probabilities
 
 #: Up to this version, aGrUM is known to write XDSL tables with the first parent fastest.
 _LAST_AGRUM_CHECKED = (3, 3, 1)
@@ -18,7 +18,7 @@ _OLD_TAGS = {"probability": "definition", "value": "outcome"}
 
 
 def parse_xmlbif(content: bytes | str) -> FactorGraph:
-    root, network = _root(content), Network()
+    root, network = _root(content), NamedNetwork()
     for variable in root.iter("variable"):
         name, kind = variable.findtext("name", ""), variable.get("TYPE", variable.get("type", ""))
         if kind.lower() in ("decision", "utility"):
@@ -31,7 +31,7 @@ def parse_xmlbif(content: bytes | str) -> FactorGraph:
 
 
 def parse_xdsl(content: bytes | str) -> FactorGraph:
-    root, network = _root(content), Network()
+    root, network = _root(content), NamedNetwork()
     if root.find("dynamic") is not None:
         raise InputError("it is a dynamic network; unroll it first")
     nodes, step = root.findall("nodes/*"), -1 if _is_by_agrum(root) else 1

@@ -10,16 +10,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from ..._arrays import Flags, Floats, Integers, starts_of
+from ..._arrays import Floats, Integers, starts_of
 from ...core.budget import Budget
-from .blocks import Blocks
+from .coordinates import TableCoordinates
 
 _STATES_AT_ONCE = 256  # their tables then stay in the cache
 _CELLS_AT_ONCE = 1 << 19
-_SWEEPS = 3
 
 
-class _Group(NamedTuple):
+class _Neighbourhood(NamedTuple):
     """Some variables, their neighbours, and where their edges go in a (neighbour, variable) grid."""
 
     variables: slice
@@ -32,21 +31,21 @@ class _Group(NamedTuple):
 class PseudoLikelihood:
     """An `Objective` for complete rows. Single precision is twice as fast, and good to a slope of 1e-5."""
 
-    def __init__(self, blocks: Blocks, rows: Integers, budget: Budget, is_rough: bool) -> None:
-        self._blocks, self._budget, self._total = blocks, budget, len(rows)
+    def __init__(self, coordinates: TableCoordinates, rows: Integers, budget: Budget, is_rough: bool) -> None:
+        self._coordinates, self._budget, self._total = coordinates, budget, len(rows)
         self._type = np.float32 if is_rough else np.float64
-        self._commonest = blocks.frequencies.argmax(axis=1)
-        width = max(1, min(_STATES_AT_ONCE // blocks.size, -(-blocks.count // budget.threads)))
-        step = max(1, _CELLS_AT_ONCE // (width * blocks.size))
+        self._commonest = coordinates.frequencies.argmax(axis=1)
+        width = max(1, min(_STATES_AT_ONCE // coordinates.size, -(-coordinates.count // budget.threads)))
+        step = max(1, _CELLS_AT_ONCE // (width * coordinates.size))
         self._rows = [np.ascontiguousarray(rows[first : first + step]) for first in range(0, len(rows), step)]
         shared: dict[bytes, list[Any]] = {}
         self._groups = [
-            self._group(slice(first, min(first + width, blocks.count)), shared)
-            for first in range(0, blocks.count, width)
+            self._group(slice(first, min(first + width, coordinates.count)), shared)
+            for first in range(0, coordinates.count, width)
         ]
 
-    def _group(self, variables: slice, shared: dict[bytes, list[Any]]) -> _Group:
-        ends, count = self._blocks.edges.T, self._blocks.count
+    def _group(self, variables: slice, shared: dict[bytes, list[Any]]) -> _Neighbourhood:
+        ends, count = self._coordinates.edges.T, self._coordinates.count
         as_second, as_first = (
             np.flatnonzero((end >= variables.start) & (end < variables.stop)) for end in ends[::-1]
         )
@@ -59,19 +58,19 @@ class PseudoLikelihood:
         )
         if (key := neighbours.tobytes()) not in shared:
             shared[key] = [self._indicators(rows, neighbours) for rows in self._rows]
-        return _Group(variables, neighbours, (as_second, as_first), places, shared[key])
+        return _Neighbourhood(variables, neighbours, (as_second, as_first), places, shared[key])
 
     def _indicators(self, rows: Integers, neighbours: Integers) -> Any:
-        states, size = rows[:, neighbours], self._blocks.size
+        states, size = rows[:, neighbours], self._coordinates.size
         is_listed = states != self._commonest[neighbours]
         columns = (states + size * np.arange(len(neighbours)))[is_listed].astype(np.int32)
         arrays = np.ones(len(columns), self._type), columns, starts_of(is_listed.sum(axis=1)).astype(np.int32)
         return csr_array(arrays, shape=(len(rows), size * len(neighbours)))
 
     def __call__(self, theta: Floats) -> tuple[float, Floats]:
-        unaries, tables = self._blocks.split(theta)
-        unaries, slopes = np.where(self._blocks.exists, unaries, -np.inf), np.zeros(len(theta))
-        by_unaries, by_tables = self._blocks.split(slopes)
+        unaries, tables = self._coordinates.split(theta)
+        unaries, slopes = np.where(self._coordinates.exists, unaries, -np.inf), np.zeros(len(theta))
+        by_unaries, by_tables = self._coordinates.split(slopes)
         outcomes = self._budget.map(lambda group: self._conditionals(group, unaries, tables), self._groups)
         for group, (_, by_own, by_grid) in zip(self._groups, outcomes, strict=True):
             by_unaries[group.variables] = by_own.T
@@ -80,9 +79,9 @@ class PseudoLikelihood:
             by_tables[group.edges[1]] += by_grid[later_others, :, :, later_owns].swapaxes(1, 2)
         return sum(value for value, _, _ in outcomes) / self._total, slopes / self._total
 
-    def _conditionals(self, group: _Group, unaries: Floats, tables: Floats) -> tuple[float, Any, Any]:
+    def _conditionals(self, group: _Neighbourhood, unaries: Floats, tables: Floats) -> tuple[float, Any, Any]:
         """Sums over the rows. The grid's axes are neighbour, its state, the variable's state, variable."""
-        own, size = unaries[group.variables].T, self._blocks.size
+        own, size = unaries[group.variables].T, self._coordinates.size
         grid = np.zeros((len(group.neighbours), size, *own.shape), self._type)
         (others, owns), (later_others, later_owns) = group.places
         grid[others, :, :, owns] = tables[group.edges[0]]
@@ -106,16 +105,3 @@ class PseudoLikelihood:
         by_grid = by_changes.reshape(grid.shape)
         by_grid[commonest] = by_own - by_grid.sum(axis=1)
         return value, by_own, by_grid
-
-
-def redraw(
-    blocks: Blocks, theta: Floats, rows: Integers, missing: Flags, generator: np.random.Generator
-) -> None:
-    """Draw the missing states again, by a few Gibbs sweeps given the rest of their rows."""
-    (unaries, tables), (first, second) = blocks.split(theta), blocks.edges.T
-    for column in np.tile(np.flatnonzero(missing.any(axis=0)), _SWEEPS):
-        blank, before, after = map(np.flatnonzero, (missing[:, column], second == column, first == column))
-        scores = unaries[column] + generator.gumbel(size=(len(blank), blocks.size))
-        scores += tables[before, rows[blank[:, None], first[before]]].sum(axis=1)
-        scores += tables[after, :, rows[blank[:, None], second[after]]].sum(axis=1)
-        rows[blank, column] = scores[:, : blocks.sizes[column]].argmax(axis=1)

@@ -12,35 +12,39 @@ from ...models import FactorGraph, Tables
 from ..objectives import Solver, marginals_of
 from ..spin_rows import chunks
 from ..tables import MISSING
-from .blocks import Blocks
+from .coordinates import TableCoordinates
 
 
-class FullLikelihood:
+class TableLikelihood:
     """An `Objective`. It is exact unless a `solver` is given."""
 
-    def __init__(self, blocks: Blocks, rows: Integers, solver: Solver | None, budget: Budget) -> None:
-        self._blocks, self._solver, self._budget = blocks, solver, budget
-        (first, second), exists = blocks.edges.T, blocks.exists
+    def __init__(
+        self, coordinates: TableCoordinates, rows: Integers, solver: Solver | None, budget: Budget
+    ) -> None:
+        self._coordinates, self._solver, self._budget = coordinates, solver, budget
+        (first, second), exists = coordinates.edges.T, coordinates.exists
         self._is_entry: Flags = np.append(exists, exists[first, :, None] & exists[second, None, :])
         is_complete = (rows != MISSING).all(axis=1)
         self._partial, counts = np.unique(rows[~is_complete], axis=0, return_counts=True)
         self._shares, self._complete = counts / len(rows), self._counts(rows[is_complete]) / len(rows)
         self._plan = None
         if solver is None:
-            self._plan = BatchedPlan(blocks.sizes, np.full(len(first), 2), blocks.edges.ravel(), budget)
+            self._plan = BatchedPlan(
+                coordinates.sizes, np.full(len(first), 2), coordinates.edges.ravel(), budget
+            )
         self.method = ""  #: Its name, once it has run.
 
     def _counts(self, rows: Integers) -> Floats:
-        size, columns = self._blocks.size, np.ascontiguousarray(rows.T)
+        size, columns = self._coordinates.size, np.ascontiguousarray(rows.T)
         alone = [np.bincount(column, minlength=size) for column in columns]
         pairs = [
-            np.bincount(size * columns[i] + columns[j], minlength=size**2) for i, j in self._blocks.edges
+            np.bincount(size * columns[i] + columns[j], minlength=size**2) for i, j in self._coordinates.edges
         ]
         counts: Floats = np.concatenate(alone + pairs).astype(np.float64)
         return counts
 
     def __call__(self, theta: Floats) -> tuple[float, Floats]:
-        logs, (owners, states) = theta[self._is_entry], np.nonzero(self._blocks.exists)
+        logs, (owners, states) = theta[self._is_entry], np.nonzero(self._coordinates.exists)
         log_z, marginals = self._sums(logs[None])
         value, expected = log_z[0] - self._complete @ theta, marginals[0].copy()
         for part in chunks(len(self._partial), len(logs)):
@@ -59,11 +63,11 @@ class FullLikelihood:
             self.method = "exact"
             return self._plan.run(logs, False, True, True, self._budget)
         assert self._solver is not None
-        blocks = self._blocks
-        arities = np.repeat([1, 2], [blocks.count, len(blocks.edges)])
-        scopes = np.append(np.arange(blocks.count), blocks.edges)
+        coordinates = self._coordinates
+        arities = np.repeat([1, 2], [coordinates.count, len(coordinates.edges)])
+        scopes = np.append(np.arange(coordinates.count), coordinates.edges)
         models = (
-            FactorGraph._trusted(Tables.build(blocks.sizes, arities, scopes, row.copy())) for row in logs
+            FactorGraph._trusted(Tables.build(coordinates.sizes, arities, scopes, row.copy())) for row in logs
         )
         results = [self._solver(model, None) for model in models]
         self.method = results[0].method or "unnamed"

@@ -5,13 +5,16 @@ leaves the rest at 0. A table's row means can move into a unary without changing
 in the zero-sum gauge, where every unary, row and column adds up to 0.
 """
 
+import copy
+from typing import Self
+
 import numpy as np
 
 from ..._arrays import Flags, Floats, Integers
 from ..tables import MISSING
 
 
-class Blocks:
+class TableCoordinates:
     """With state frequencies p, a point holds g and J of sum g x + sum (x - p)' J (x - p) over indicators x.
 
     Each is scaled by the root of its curvature at independence, so rare and common states are equally easy.
@@ -19,21 +22,25 @@ class Blocks:
 
     def __init__(self, sizes: Integers, edges: Integers, rows: Integers, l2: tuple[float, float]) -> None:
         """`l2` is the prior's precision for the unaries and for the tables."""
-        self.sizes, self.edges, self._rows, self._l2 = sizes, edges, rows, l2
+        self.sizes, self._precisions = sizes, np.array(l2) / len(rows)
         self.count, self.size = len(sizes), int(sizes.max())
         self.exists: Flags = np.arange(self.size) < sizes[:, None]
         seen = [np.bincount(column[column != MISSING], minlength=self.size) for column in rows.T]
         self._uniform: Floats = self.exists / sizes[:, None]
         smoothed = np.array(seen) + self._uniform
         self.frequencies: Floats = smoothed / smoothed.sum(axis=1, keepdims=True)
-        first, second = self.frequencies[edges.T]
-        #: For each parameter, per row of data.
-        self.precisions = np.repeat(l2, [self.exists.size, len(edges) * self.size**2]) / len(rows)
+        self._set_edges(edges)
+
+    def _set_edges(self, edges: Integers) -> None:
+        self.edges, (first, second) = edges, self.frequencies[edges.T]
+        self.precisions = np.repeat(self._precisions, [self.exists.size, len(edges) * self.size**2])
         curvatures = self.join(self.frequencies, 2 * first[:, :, None] * second[:, None, :]) + self.precisions
         self._scales = np.sqrt(np.where(curvatures > 0, curvatures, 1.0))
 
-    def restricted(self, kept: Flags) -> "Blocks":
-        return Blocks(self.sizes, self.edges[kept], self._rows, self._l2)
+    def restricted(self, kept: Flags) -> Self:
+        smaller = copy.copy(self)
+        smaller._set_edges(self.edges[kept])
+        return smaller
 
     @property
     def freedoms(self) -> Integers:

@@ -3,7 +3,7 @@
 import pytest
 
 import clampz as cz
-from clampz.formats.data_table import read_table
+from clampz.formats.data.data_table import read_table
 
 SEQUENCES = ["MKE-W", "MDRLW", "LSSVF"]
 FASTA = ">a\nMKE-W\n>b\nMDRLW\n>c\nLSSVF\n"

@@ -229,7 +229,7 @@ def test_compiled_path_of_large_files_reads_the_same(saved, monkeypatch):
     words = [format(number, style) for number in numbers for style in ("", ".3f", "+.25E", "g")]
     words += [".5", "5.", "007", "-inf", "1e-300", "0"]
     monkeypatch.setattr(tokens, "_COMPILE_FROM", 0)
-    monkeypatch.setattr(tokens, "_CHUNK", 100)
+    monkeypatch.setattr(tokens, "_CHUNK_CHARACTERS", 100)
     model = cz.read(saved("a.LG", f"MARKOV 1 {len(words)} 1 1 0 {len(words)} " + " / ".join(words)))
     np.testing.assert_allclose(model.factors[0][1], list(map(float, words)), rtol=1e-15)
     assert log_z(cz.read(saved("a.fg", FG))) == pytest.approx(math.log(7))

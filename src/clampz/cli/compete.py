@@ -13,8 +13,11 @@ from ..formats.atomic import check_writable
 from .options import Amount, ModelSource
 
 _TASKS = ("PR", "MAR", "MPE", "MAP", "MMAP")
+#: A run takes this many seconds if no limit is given, by flag or environment.
 _DEFAULT_SECONDS = 20.0
-_TABLE_SHARE = 0.6  # of a limit on the whole process
+#: Tables get this share of what a limit on the process leaves, and the model and its copies get the rest.
+_TABLE_SHARE = 0.6
+#: Python and the libraries take this many bytes before any model is read.
 _PROGRAM_BYTES = 400e6
 
 
@@ -52,7 +55,7 @@ def compete(
     from .competing import keep_improving
 
     limits: dict[str, Any] = {"memory": parse_memory(memory or _table_memory()), "threads": threads}
-    margin = min(1.0, 0.3 + 0.05 * seconds)  # for Python to start and stop
+    margin = min(1.0, 0.3 + 0.05 * seconds)  # Python needs some time to start and stop
     model = source.read()
     if task == "MMAP":
         limits["over"] = read_query(query, model)

@@ -22,7 +22,9 @@ from ..result import PerState, Result
 from ..simplify.shared_bounds import independent_bounds
 from .terminal import ABANDONED_THREAD, progress_bar
 
-_SOLVER_SHARE = 0.95  # of the time left; its last answer must arrive before the deadline
+#: The solver gets this share of the time left, since its last answer must arrive before the deadline.
+_SOLVER_SHARE = 0.95
+#: The result file is brought up to date this often, in seconds.
 _POLL_SECONDS = 0.1
 
 

@@ -9,7 +9,8 @@ import atexit
 import subprocess
 import sys
 
-_FEW_VARIABLES = 100  # so small a model is nearly always solved exactly
+#: A model with no more variables than this is nearly always solved exactly, which needs few kernels.
+_FEW_VARIABLES = 100
 
 
 def compile_ahead_if_cold(variables: int, threads: int | None) -> None:

@@ -17,6 +17,7 @@ from ..result import plain_name
 from ..simplify.gates import with_gates
 from ..simplify.reduction import simplify
 
+#: The description names this many variables to clamp, which fit on one line.
 _CANDIDATES = 5
 
 
@@ -28,7 +29,8 @@ def describe(model: Model, budget: Budget) -> dict[str, Any]:
         return facts
     simple, components = reduction.model, _component_sizes(reduction.model)
     scores = rank(simple, "mpower", budget) if components.max(initial=0) > 1 else np.zeros(0)
-    scores = np.where(reduction.variables[: len(scores)] < len(model.cardinalities), scores, 0)  # no gates
+    # The gates of a formula are not the user's variables.
+    scores = np.where(reduction.variables[: len(scores)] < len(model.cardinalities), scores, 0)
     best = np.argsort(-scores, kind="stable")[:_CANDIDATES]
     candidates = reduction.variables[best[scores[best] > 0]].tolist()
     cost = exact_cost(simple, budget)

@@ -10,7 +10,10 @@ from .._text import printable
 from .options import limit_options
 from .terminal import announce_compiling, progress_bar, warn
 
-_FULL_MODELS, _QUICK_MODELS = 100, 2
+#: Each point of a figure averages this many random models by default.
+_FULL_MODELS = 100
+#: With --quick it averages this many, which is enough to see that everything runs.
+_QUICK_MODELS = 2
 
 
 @click.command(epilog="Example: clampz experiment --quick --output study")

@@ -14,7 +14,7 @@ from .queries import check_output
 from .terminal import INTERRUPTED, announce_compiling, progress_bar, warn
 
 if TYPE_CHECKING:
-    from ..formats.data_table import DataTable
+    from ..formats.data.data_table import DataTable
 
 _METHODS = {"exact": "exact", "bethe": "bethe", "trw": "trw", "mean-field": "mean_field", "solve": "solve"}
 
@@ -69,7 +69,7 @@ def fit(
       clampz fit samples.csv --edges grid.csv --output grid.uai
       clampz fit family.fasta --output family.npz
     """
-    from ..formats.data_table import read_table
+    from ..formats.data.data_table import read_table
     from ..formats.files import format_to_write
     from ..learning.fitting import FitWarning
 

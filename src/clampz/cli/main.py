@@ -19,7 +19,12 @@ from ..errors import Error, LimitError
 from ..formats.atomic import remove_drafts
 from .terminal import ABANDONED_THREAD, INTERRUPTED, warn
 
-_BAD_INPUT, _OVER_LIMIT, _BROKEN_PIPE = 2, 3, 141
+#: The program exits with this status for bad input, as Click does for bad usage.
+_BAD_INPUT = 2
+#: It exits with this one when the work does not fit the limits.
+_OVER_LIMIT = 3
+#: It exits with this one when its reader has gone, as a shell reports SIGPIPE.
+_BROKEN_PIPE = 141
 #: For each command: its module, its name there, and its line in the help.
 _COMMANDS = {
     "solve": ("solve", "solve", "Compute log Z, its guaranteed bounds and the marginals."),

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from ..queries.sampling import Samples
     from ..queries.sweep_result import Sweep
 
+#: Samples are turned into text this many cells at a time, which bounds the memory.
 _CELLS_AT_ONCE = 1 << 20
 
 

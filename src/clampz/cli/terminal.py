@@ -13,8 +13,10 @@ from .._text import printable
 if TYPE_CHECKING:
     from ..result import Result
 
-INTERRUPTED = 130  #: The exit status after Ctrl-C.
-ABANDONED_THREAD = "clampz-abandoned"  #: The name of a thread that the program does not wait for.
+#: The program exits with this status after Ctrl-C, as shells expect.
+INTERRUPTED = 130
+#: The program does not wait for a thread of this name.
+ABANDONED_THREAD = "clampz-abandoned"
 
 
 def warn(message: str) -> None:

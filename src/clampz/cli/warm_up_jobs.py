@@ -30,7 +30,8 @@ from ..simplify.reduction import simplify
 from ..simplify.trivial_bounds import TrivialBounds
 from ..variational.dense.block_mean_field import block_mean_field
 
-_TICK = 1e-3  # seconds for each reading of the clock
+#: The clock of a warm-up job advances by this many seconds each time it is read.
+_TICK = 1e-3
 #: For a job that would go on tightening its bounds. With one thread it ends at the same place on any machine.
 _BRIEFLY: dict[str, Any] = {"time_limit": 0.5, "threads": 1}
 JOBS: list[Callable[[], None]] = []

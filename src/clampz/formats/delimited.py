@@ -15,11 +15,14 @@ if TYPE_CHECKING:
 
 Row = tuple[int, list[str]]  #: The number of a line, and its cells without padding.
 
-WHITESPACE = " "  #: As a separator: any run of spaces and tabs.
-SEPARATORS = ("\t", ";", "|", ",", WHITESPACE)  # a tie goes to the mark that is rarer inside a cell
+#: As a separator, this stands for any run of spaces and tabs.
+WHITESPACE = " "
+#: A tie between separators goes to the earlier one, which is rarer inside a cell.
+SEPARATORS = ("\t", ";", "|", ",", WHITESPACE)
 _COMMENT = re.compile(r"\s*(#|%|//)")
 _EMPTY = re.compile(r'[\s,;|"\x1a]*')
 _NUMBER = re.compile(r"[-+]?[\d.,]+([eE][-+]?\d+)?")
+#: This many lines from each end of a file decide its separator.
 _SAMPLED_LINES = 50
 
 

@@ -6,8 +6,8 @@ import re
 from .._text import quoted
 from ..errors import InputError
 from ..models import Model
+from .couplings.edge_weights import is_weight, plain_number
 from .delimited import Row, Sheet, cells_of, composed, places_of
-from .edge_weights import is_weight, plain_number
 from .tokens import without_comments, without_dimacs_comments
 
 _INTEGER = re.compile(r"[-+]?[0-9]{1,18}")

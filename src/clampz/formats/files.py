@@ -6,31 +6,21 @@ from typing import NamedTuple, TextIO
 
 from ..errors import InputError
 from ..models import Model
-from . import (
-    dimacs,
-    edges,
-    libdai,
-    matlab,
-    matrix_market,
-    notes,
-    npz,
-    qubo,
-    signatures,
-    square_tables,
-    uai,
-)
 from . import evidence as evidence_files
+from . import notes, npz, signatures
 from .atomic import writing_bytes, writing_text
+from .couplings import edges, matlab, matrix_market, qubo, square_tables
+from .couplings.coding import Coding, as_ising, to_model
 from .delimited import Sheet
+from .factors import dimacs, libdai, uai
 from .names import FORMATS, NETWORK_FORMATS, WRITABLE_FORMATS
 from .networks import bif, costs, hugin, xml_networks
-from .pairwise import Coding, as_ising, to_model
 from .source import FilePath, Progress, decoded, naming, no_progress, read_bytes, read_text, suffixes
 
 # Other programs end names in .net too, so there the content decides.
 _BY_SUFFIX = {f".{name}": name for name in FORMATS if name != "net"}
 _BY_SUFFIX |= {".csv": "edges", ".tsv": "edges", ".mm": "mtx", ".bifxml": "xmlbif", ".oobn": "net"}
-#: The formats that leave nothing for the user to say.
+#: These formats say what their numbers mean, so the user need not.
 _MEANINGS = {
     "uai": "tables of weights, the last variable fastest, not renormalised",
     "lg": "tables of natural logs, the last variable fastest",

@@ -22,7 +22,8 @@ from ..models.formula import Formula
 from ..models.pairs import MAX_EXPANSION
 from ..models.pairwise import within_limits
 from ..models.tables import MAX_SCOPE
-from . import dimacs, notes
+from . import notes
+from .factors import dimacs
 from .source import check_expansion
 
 #: Version 2 added pairwise models and formulas, and version 3 directions, floors and multipliers.

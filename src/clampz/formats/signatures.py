@@ -3,12 +3,14 @@
 import re
 
 from ..errors import InputError
-from . import dimacs, qubo
+from .couplings import qubo
+from .factors import dimacs
 from .source import decoded
 
+#: These two patterns match whatever may stand before a file's first word, or before an XML file's root.
 _COMMENTS = r"(?:\s|(?:#|%|//|c\b).*+|/\*(?s:.*?)\*/)*+"
 _XML = r"(?:\s|<\?(?s:.*?)\?>|<!--(?s:.*?)-->|<!DOCTYPE[^\[>]*+(?:\[[^\]]*+\]\s*)?>)*+"
-#: Formats that we read, by what they open with.
+#: The formats that we read open with these patterns.
 _OWN = {
     "mtx": r"\s*%%MatrixMarket",
     "uai": rf"{_COMMENTS}(?:MARKOV|BAYES)(?:\s+\d+(?:\s|$)|\s*+$|[ \t]*+(?:#.*)?\n)",
@@ -16,7 +18,7 @@ _OWN = {
     "net": rf"{_COMMENTS}(?:net|(?:class|(?:discrete\s+)?node)\s+\w+)\s*\{{",
     "cfn": rf'{_COMMENTS}\{{\s*"?problem\b',
 }
-#: Formats that we do not read. A number after a keyword tells it from a label in an edge list.
+#: Those that we do not read open with these. A number after a keyword tells it from a label in an edge list.
 _FOREIGN = {
     "a DIMACS file": rf"{_COMMENTS}p\s+(?:\w*[cdk]nf|edges?|col|sp|max|min|asn|tw|w?mc|clq)\s+\d+\s+\d",
     "a DIMACS file that lacks its line `p cnf`": (

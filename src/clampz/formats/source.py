@@ -19,11 +19,13 @@ FilePath = str | os.PathLike[str]
 Progress = Callable[[float], None]  #: Hears which share of the work is done, from 0 to 1.
 
 STANDARD_STREAM = "-"
+#: A file is held in memory whole, so it may have at most this many bytes.
 MAX_FILE_BYTES = 4_000_000_000
-#: A compressed file may expand to the larger of this many bytes and `MAX_EXPANSION` times its size.
+#: Any compressed file may expand to this many bytes.
 FREE_EXPANSION_BYTES = 100_000_000
-MAX_EXPANSION = 20
-#: How many variables or zero entries a file may imply without listing them.
+#: Beyond that size, a file that expands more than this many times may be built to exhaust the memory.
+_MAX_COMPRESSION_RATIO = 20
+#: A file may imply this many variables or entries without listing them, so a tiny one cannot fill the memory.
 MAX_UNLISTED = 10_000_000
 COMPRESSORS: dict[str, Any] = {".gz": gzip, ".xz": lzma, ".bz2": bz2}
 ENCODING_ADVICE = "name its encoding with --encoding (encoding= in Python), such as cp1252 or utf-16"
@@ -71,7 +73,7 @@ def naming(path: FilePath, stream: str = "standard input") -> Iterator[None]:
 
 
 def check_expansion(expanded: int, stored: int) -> None:
-    limit = min(MAX_FILE_BYTES, max(FREE_EXPANSION_BYTES, MAX_EXPANSION * stored))
+    limit = min(MAX_FILE_BYTES, max(FREE_EXPANSION_BYTES, _MAX_COMPRESSION_RATIO * stored))
     if expanded > limit:
         raise InputError(
             f"it expands past the limit of {limit // 10**6:,} MB for a compressed file of its size; "

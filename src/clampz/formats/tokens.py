@@ -16,8 +16,10 @@ from ..errors import InputError
 from .source import Progress, no_progress
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
-_COMPILE_FROM = 10_000_000  # characters; below this, loading a kernel takes longer than it saves
-_CHUNK = 1 << 22
+#: A text of at least this many characters is parsed by a kernel, which then saves more than it takes to load.
+_COMPILE_FROM = 10_000_000
+#: A text is parsed this many characters at a time, which bounds the memory and paces the progress bar.
+_CHUNK_CHARACTERS = 1 << 22
 _BLANK = re.compile(r"\s")
 _TOKEN = re.compile(r"\S+")
 _BEYOND_FLOATS = re.compile(r"[eE][-+]?\d{3}|0{300}|\d{308}")
@@ -46,7 +48,7 @@ class Tokens:
     def _chunks(self) -> Iterator[tuple[int, str]]:
         begin = self._skip
         while begin < len(self._text):
-            blank = _BLANK.search(self._text, begin + _CHUNK)
+            blank = _BLANK.search(self._text, begin + _CHUNK_CHARACTERS)
             end = blank.end() if blank else len(self._text)
             yield begin, self._text[begin:end]
             begin = end

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..errors import InputError, expect
-from ..formats.pairwise import Coding, matrix_entries, rbm_model, to_model
+from ..formats.couplings.coding import Coding, matrix_entries, rbm_model, to_model
 from ..models import IsingModel
 from ..models.checks import as_array, as_log_weights, as_weights
 from ..models.tables import MAX_VARIABLES

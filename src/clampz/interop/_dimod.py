@@ -6,7 +6,7 @@ import numpy as np
 
 from .._extras import require
 from ..errors import InputError
-from ..formats.pairwise import as_ising
+from ..formats.couplings.coding import as_ising
 from ..models import IsingModel, Model
 
 

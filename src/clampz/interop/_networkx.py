@@ -8,8 +8,8 @@ import numpy as np
 from .._extras import require
 from ..errors import InputError, expect
 from ..formats import notes
-from ..formats.edge_weights import is_weight
-from ..formats.pairwise import Coding, Entries, as_ising, to_model
+from ..formats.couplings.coding import Coding, Entries, as_ising, to_model
+from ..formats.couplings.edge_weights import is_weight
 from ..models import IsingModel, Model
 from ..models.checks import as_weights
 

@@ -16,9 +16,14 @@ from ..core.budget import Budget
 
 #: A mean over the rows, and its gradient in theta.
 Objective = Callable[[Floats], tuple[float, Floats]]
-_HISTORY, _LONG_HISTORY = 8, 20  # steps that the optimiser remembers; each is a pass over the parameters
+#: The optimiser remembers this many steps, each of which costs a pass over the parameters.
+_HISTORY = 8
+#: It remembers this many where the parameters are few, and such a pass costs nothing.
+_LONG_HISTORY = 20
+#: Parameters are few below this count.
 _FEW_PARAMETERS = 5000
-_CURVATURE = 2.0  # of a pseudo-likelihood at independence, where each edge is in two conditionals
+#: A pseudo-likelihood has this curvature at independence, since each edge is in two conditionals.
+_CURVATURE = 2.0
 
 
 class OutOfBudgetError(Exception):
@@ -103,7 +108,7 @@ class Descent:
                 _search(penalised, point, floors, tolerance / (2 if l1 else 10), steps, step_done)
         except OutOfBudgetError:
             pass
-        except KeyboardInterrupt:  # as exact inference reports the first Ctrl-C
+        except KeyboardInterrupt:  # exact inference reports the first Ctrl-C in this way
             if not self.budget.interrupted:
                 raise
         return best

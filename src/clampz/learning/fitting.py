@@ -16,7 +16,7 @@ from .._text import quoted
 from ..core.budget import DEFAULT_MEMORY, Budget, amount, catching_interrupts, whole
 from ..elimination.methods import exact, exact_cost
 from ..errors import InputError, LimitError, check_callback
-from ..formats.data_table import DataTable
+from ..formats.data.data_table import DataTable
 from ..models import IsingModel, Model, PairwiseModel
 from ..result import Result
 from .categorical.family import TableFamily

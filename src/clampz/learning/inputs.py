@@ -11,12 +11,16 @@ from .._arrays import Flags, Floats, Integers
 from .._text import counted, quoted
 from ..core.budget import Budget, format_bytes
 from ..errors import InputError, LimitError
-from ..formats.data_table import read_pairs
+from ..formats.data.data_table import read_pairs
 from .spin_rows import SpinGraph
 
-_BYTES_PER_ENTRY = 250  # of a table; mostly the optimiser's history
+#: A fit takes this many bytes for each entry of a table, mostly for the optimiser's history.
+_BYTES_PER_ENTRY = 250
+#: It takes this many for each cell of the data, which is held in several codings.
 _BYTES_PER_CELL = 40
+#: With fewer rows than this for each parameter of a variable, its couplings are mostly noise.
 _ROWS_PER_NEIGHBOUR = 5
+#: A warning names this many columns or pairs, and counts the rest.
 _NAMED_AT_MOST = 5
 
 

@@ -6,8 +6,8 @@ from typing import Any
 
 from .._text import quoted
 from ..errors import expect
-from ..formats.cells import meaning
-from ..formats.data_table import Column, DataTable
+from ..formats.data.cells import meaning
+from ..formats.data.data_table import Column, DataTable
 from .polarity import USUAL_PAIRS
 
 #: Codebooks give a missing answer a number that is negative, or one like 9, 77, 98, 999 or 9997.

@@ -21,7 +21,8 @@ from ..result import Result
 from .descent import Objective
 from .spin_rows import Completion, SpinGraph, chunks
 
-_LARGEST_EXPONENT = 80.0  # that single precision holds
+#: Single precision holds the exponential of any number up to this size.
+_LARGEST_EXPONENT = 80.0
 
 #: Solves a model with marginals, given the last result on the same graph.
 Solver = Callable[[Model, Result | None], Result]

@@ -19,6 +19,7 @@ from ..queries.reporting import run_line
 from ..result import plain_name
 from .uncertainty import Uncertainty
 
+#: A printed fit lists this many variables and edges, which fills a screen.
 SHOWN_ROWS = 20
 
 
@@ -83,7 +84,7 @@ class Fit(BaseFit):
 
     model: IsingModel
     _uncertainty: Uncertainty
-    _places: Integers  # of the model's edges among the fitted ones
+    _places: Integers  # where each of the model's edges is among the fitted ones
 
     @property
     def coding(self) -> Floats:

@@ -15,9 +15,12 @@ from scipy.special import logsumexp
 from .._arrays import Floats, Integers, sums_by
 from ..models import IsingModel
 
+#: Up to this many blanks with blank neighbours are enumerated. For more, a solver is faster.
 MOST_ENUMERATED = 12
+#: Rows are worked on in slices of this many cells, which bounds the memory.
 _CELLS_AT_ONCE = 1 << 21
-_DENSE_SHARE = 0.02  # of all pairs; from here on dense products are faster
+#: Once this share of all pairs are edges, dense products are faster than sparse ones.
+_DENSE_SHARE = 0.02
 
 
 class SpinGraph:

@@ -14,7 +14,8 @@ from ..models import Model
 from .spin_rows import chunks
 from .tables import MISSING
 
-_MOST_LOOKUPS = 100_000  # for one row; a solver is faster beyond
+#: A row's blanks are enumerated if that takes at most this many lookups. Beyond it, a solver is faster.
+_MOST_LOOKUPS = 100_000
 
 
 def summed_log_weights(model: Model, rows: Integers) -> Floats:

@@ -10,14 +10,15 @@ import numpy as np
 from .._arrays import Integers
 from .._text import counted, quoted
 from ..errors import InputError
-from ..formats.cells import BLANKS, meaning
-from ..formats.data_table import MAX_CELLS, Column, DataTable, read_table
+from ..formats.data.cells import BLANKS, meaning
+from ..formats.data.data_table import MAX_CELLS, Column, DataTable, read_table
 from ..formats.delimited import composed
 from ..models import Model
 from ..queries.sampling import Samples
 from .missing_codes import without_codes
 from .polarity import USUAL_PAIRS, is_negation, negative_first
 
+#: A blank cell has this state.
 MISSING = -1
 
 

@@ -18,10 +18,14 @@ from ..errors import LimitError
 from .objectives import SpinLikelihood
 from .spin_rows import SpinGraph, chunks
 
-MAX_PARAMETERS = 6000  #: A few square matrices of this size take a gigabyte.
-_QUICK_OPERATIONS = 2e9  # of elimination, or ten times as many of a matrix product
-_STEP = 1e-6  # of a difference of gradients
-_SWEEPS = 5
+#: Standard errors are given for this many parameters, whose few square matrices take a gigabyte.
+MAX_PARAMETERS = 6000
+#: They are quick within this many operations of elimination, or ten times as many of a matrix product.
+_QUICK_OPERATIONS = 2e9
+#: The Hessian is a difference of gradients over a step of this length.
+_DIFFERENCE_STEP = 1e-6
+#: The means of blank spins are updated this many times, each given the others.
+_MEAN_FIELD_SWEEPS = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,8 +56,10 @@ class Uncertainty:
             return self._sandwich()
         objective = SpinLikelihood(self.graph, self.spins, self.shares, None, self.budget)
         slopes = objective(self.theta)[1]
-        hessian = np.array([objective(self.theta + step)[1] - slopes for step in _STEP * np.eye(len(slopes))])
-        return self._inverse((hessian + hessian.T) / (2 * _STEP)) / self.rows
+        hessian = np.array(
+            [objective(self.theta + step)[1] - slopes for step in _DIFFERENCE_STEP * np.eye(len(slopes))]
+        )
+        return self._inverse((hessian + hessian.T) / (2 * _DIFFERENCE_STEP)) / self.rows
 
     def _inverse(self, hessian: Floats) -> Floats:
         """A direction that the data leaves flat gets a huge variance, not an undefined one."""
@@ -65,7 +71,7 @@ class Uncertainty:
         graph, spins, size, (first, second) = self.graph, self.spins, len(self.theta), self.graph.edges.T
         matrix, fields = graph.matrix(self.theta[graph.count :]), self.theta[: graph.count]
         means = np.tanh(spins @ matrix + fields)
-        for _ in range(_SWEEPS * (not spins.all())):
+        for _ in range(_MEAN_FIELD_SWEEPS * (not spins.all())):
             spins = np.where(self.spins == 0, means, self.spins)
             means = np.tanh(spins @ matrix + fields)
         seen = np.abs(self.spins) * self.shares[:, None]

@@ -20,7 +20,8 @@ from ..source import MAX_UNLISTED
 from .bayesian import NamedNetwork, check_size, not_a_chance_node, probabilities
 from .blocks import BlockText, Declaration
 
-_COMMENT = r"/\*(?s:.*?)(?:\*/|\Z)|(?<!:)//.*"  # a property may hold an address, such as https://...
+#: Two slashes after a colon start no comment, since a property may hold a web address.
+_COMMENT = r"/\*(?s:.*?)(?:\*/|\Z)|(?<!:)//.*"
 _TYPE = re.compile(r"(?:^|;)\s*+type\s++(\w++)\s*+(?:\[\s*+(\d{1,18})\s*+\])?\s*+(?:\{([^}]*)\})?", re.I)
 _KEYWORD = re.compile(r"(table|default|property)\b(.*)", re.I | re.S)
 

@@ -14,8 +14,10 @@ from ..._arrays import Floats, Integers, starts_of
 from ...core.budget import Budget
 from .coordinates import TableCoordinates
 
-_STATES_AT_ONCE = 256  # their tables then stay in the cache
-_CELLS_AT_ONCE = 1 << 19
+#: Variables are taken in groups with this many states in all, whose tables then stay in the cache.
+_STATES_AT_ONCE = 256
+#: Rows are taken in slices whose conditional log-weights number this many, which bounds the memory.
+_SCORES_AT_ONCE = 1 << 19
 
 
 class _Neighbourhood(NamedTuple):
@@ -36,7 +38,7 @@ class PseudoLikelihood:
         self._type = np.float32 if is_rough else np.float64
         self._commonest = coordinates.frequencies.argmax(axis=1)
         width = max(1, min(_STATES_AT_ONCE // coordinates.size, -(-coordinates.count // budget.threads)))
-        step = max(1, _CELLS_AT_ONCE // (width * coordinates.size))
+        step = max(1, _SCORES_AT_ONCE // (width * coordinates.size))
         self._rows = [np.ascontiguousarray(rows[first : first + step]) for first in range(0, len(rows), step)]
         shared: dict[bytes, list[Any]] = {}
         self._groups = [

@@ -31,7 +31,7 @@ class TableFamily(TableCoordinates):
     """A blank cell of its rows holds state 0 until it is drawn."""
 
     noise = 0.0
-    pseudo_tolerance = 1e-4  # the weight of one row in 10,000
+    pseudo_tolerance = 1e-4  # a slope this small is the weight of one row in 10,000
     refit_tolerance = ROUGH_TOLERANCE / 3
 
     def __init__(self, sizes: Integers, edges: Integers, rows: Integers, l2: tuple[float, float]) -> None:

@@ -10,13 +10,17 @@ import numpy as np
 from ..._arrays import Integers
 from ..._text import counted, quoted
 from ...errors import InputError
-from ...formats.cells import meaning
-from ...formats.data_table import Column, DataTable
+from ...formats.data.cells import meaning
+from ...formats.data.data_table import Column, DataTable
 from ..polarity import USUAL_PAIRS, negative_first
 from ..tables import MISSING, shown
 
-MAX_VALUES = 50  #: Of a column. More are ids or measurements, and each edge's table would dwarf the data.
-_RARE_SHARE, _ROWS_FOR_RARITY = 0.01, 10
+#: A column with more values than this is an id or a measurement, and its tables would dwarf the data.
+MAX_VALUES = 50
+#: A value is rare if no column has it in more than this share of its rows.
+_RARE_SHARE = 0.01
+#: A column needs this many answers before any of them is called rare.
+_ROWS_FOR_RARITY = 10
 
 
 class _Values(NamedTuple):

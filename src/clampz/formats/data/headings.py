@@ -4,11 +4,14 @@ import itertools
 from collections import Counter
 from collections.abc import Collection, Hashable
 
+from ..delimited import Row
 from .cells import BLANKS, meaning
-from .delimited import Row
 
 _USUAL_VALUES = frozenset({0, 1, -1, 2, "yes", "no", "y", "n", "true", "false"}) | BLANKS
-_OPENING_ROWS, _SAMPLED_ROWS = 20, 200
+#: Titles and headers are sought among this many opening rows.
+_OPENING_ROWS = 20
+#: This many rows show which values recur, and so are data.
+_SAMPLED_ROWS = 200
 _Values = list[Hashable]
 
 

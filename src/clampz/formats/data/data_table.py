@@ -9,14 +9,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .._text import cell_text, counted, quoted
-from ..errors import InputError
+from ..._text import cell_text, counted, quoted
+from ...errors import InputError
+from ..delimited import SEPARATORS, Row, Sheet, cells_of, composed
+from ..source import FilePath, naming, read_text, suffixes
 from . import alignments
 from .cells import BLANKS, meaning
-from .delimited import SEPARATORS, Row, Sheet, cells_of, composed
 from .headings import find_header
-from .source import FilePath, naming, read_text, suffixes
 
+#: A table may have this many cells, far more than a survey or a protein family has.
 MAX_CELLS = 100_000_000
 # A spreadsheet's #N/A or #DIV/0! opens a row of data, not a comment.
 _ERROR_CELL = re.compile(r"^#(N/A|[A-Z/0]+[!?])(?=[,;|\t]|$)", re.MULTILINE)
@@ -144,7 +145,7 @@ def _table(header: Row | None, rows: list[Row]) -> DataTable:
         used = [at for at, column in enumerate(columns) if column.values != [""]]
         return DataTable(None, columns[used[0] : used[-1] + 1], len(rows), lines)
     for at, column in enumerate(columns):
-        is_index = at == 0 and len(column.values) == len(rows)  # as pandas and R write one
+        is_index = at == 0 and len(column.values) == len(rows)  # pandas and R give it no label
         if not names[at] and column.values != [""] and not is_index:
             raise InputError(f"line {header[0]}: column {at + 1} has no label")
     kept = [at for at, name in enumerate(names) if name]

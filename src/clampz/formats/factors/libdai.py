@@ -9,15 +9,15 @@ from typing import TextIO
 
 import numpy as np
 
-from .._arrays import Flags, Floats, Integers, owners_of, starts_of
-from ..errors import InputError
-from ..models import FactorGraph, Model, Tables
-from ..models.checks import check_cardinalities, check_scopes
-from ..models.tables import MAX_ENTRIES, MAX_SCOPE
-from . import notes
+from ..._arrays import Flags, Floats, Integers, owners_of, starts_of
+from ...errors import InputError
+from ...models import FactorGraph, Model, Tables
+from ...models.checks import check_cardinalities, check_scopes
+from ...models.tables import MAX_ENTRIES, MAX_SCOPE
+from .. import notes
+from ..source import MAX_UNLISTED, Progress
+from ..tokens import Tokens, without_comments
 from .plain_tables import plain_tables, weights_of
-from .source import MAX_UNLISTED, Progress
-from .tokens import Tokens, without_comments
 
 
 def parse(text: str, progress: Progress) -> FactorGraph:

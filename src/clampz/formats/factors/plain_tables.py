@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from .._arrays import Floats, Integers, owners_of, starts_of
-from ..errors import InputError
-from ..models import Model, Tables
-from ..models.base import FREE
+from ..._arrays import Floats, Integers, owners_of, starts_of
+from ...errors import InputError
+from ...models import Model, Tables
+from ...models.base import FREE
 
 #: A weight whose log is within this size is an ordinary float.
 LARGEST_FLOAT_LOG = 700.0

@@ -10,16 +10,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._arrays import Floats, Integers, sums_by
-from ..errors import InputError, expect
-from ..models import IsingModel, Model
-from ..models.base import FREE
-from ..models.checks import as_weights
-from .names import STATES, WEIGHTS
+from ..._arrays import Floats, Integers, sums_by
+from ...errors import InputError, expect
+from ...models import IsingModel, Model
+from ...models.base import FREE
+from ...models.checks import as_weights
+from ..names import STATES, WEIGHTS
 
-_ASYMMETRY = 1e-5  # of an entry plus a typical one; what single precision leaves in a symmetric matrix
-_NOISE = 1e-12  # of the largest entry; what cancellation leaves where there should be 0
-_LARGEST_ENTRY = 1e4  # spins mix a table's entries, so a larger one would erase the others
+#: Mirrored entries may differ by this share of an entry plus a typical one, as single precision leaves them.
+_ASYMMETRY = 1e-5
+#: They may also differ by this share of the largest entry, which cancellation leaves where 0 was meant.
+_NOISE = 1e-12
+#: Turning a table into spins adds its entries together, so one larger than this would erase the others.
+_LARGEST_ENTRY = 1e4
 
 
 class Coding(NamedTuple):

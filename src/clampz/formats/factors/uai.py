@@ -10,18 +10,18 @@ from typing import TextIO
 
 import numpy as np
 
-from .._arrays import Floats, Integers, frozen, owners_of, starts_of
-from .._text import quoted
-from ..errors import InputError
-from ..models import FactorGraph, Model, Tables
-from ..models.checks import as_floats, check_cardinalities, check_entries, check_scopes, variable_range
-from ..models.directions import last_variables
-from ..models.tables import MAX_ENTRIES, MAX_SCOPE, MAX_VARIABLES
-from . import notes
-from .edges import plain_decimal
+from ..._arrays import Floats, Integers, frozen, owners_of, starts_of
+from ..._text import quoted
+from ...errors import InputError
+from ...models import FactorGraph, Model, Tables
+from ...models.checks import as_floats, check_cardinalities, check_entries, check_scopes, variable_range
+from ...models.directions import last_variables
+from ...models.tables import MAX_ENTRIES, MAX_SCOPE, MAX_VARIABLES
+from .. import notes
+from ..couplings.edges import plain_decimal
+from ..source import Progress
+from ..tokens import Tokens, without_comments, without_dimacs_comments
 from .plain_tables import plain_tables, weights_of
-from .source import Progress
-from .tokens import Tokens, without_comments, without_dimacs_comments
 from .uai_writers import field_as_meant, network_as_meant
 
 #: A weight that lies this many nats below another adds nothing to it in double precision.

@@ -11,11 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import InputError
-from ..models import IsingModel
-from ..models.checks import as_weights
-from .pairwise import rbm_model
-from .source import check_expansion
+from ...errors import InputError
+from ...models import IsingModel
+from ...models.checks import as_weights
+from ..source import check_expansion
+from .coding import rbm_model
 
 _NAMES = ("vishid", "visbiases", "hidbiases")
 

@@ -14,25 +14,27 @@ from typing import TextIO
 
 import numpy as np
 
-from .._arrays import Floats, Integers, owners_of, positions_of, starts_of
-from .._text import quoted
-from ..errors import InputError
-from ..models import Model, Tables
-from ..models.base import FREE
-from ..models.floor import refuse_floor
-from ..models.formula import DECIMALS, LARGEST_DECIMAL_LOG, Formula
-from . import notes
+from ..._arrays import Floats, Integers, owners_of, positions_of, starts_of
+from ..._text import quoted
+from ...errors import InputError
+from ...models import Model, Tables
+from ...models.base import FREE
+from ...models.floor import refuse_floor
+from ...models.formula import DECIMALS, LARGEST_DECIMAL_LOG, Formula
+from .. import notes
+from ..source import MAX_UNLISTED, Progress
+from ..tokens import Tokens
 from .plain_tables import LARGEST_FLOAT_LOG
-from .source import MAX_UNLISTED, Progress
-from .tokens import Tokens
 
 MEANING = "clauses, so Z is the number of solutions, each weighted by the product of its literals' weights"
 _FLAGS = re.MULTILINE | re.IGNORECASE
 PROGRAM_LINE = re.compile(r"^[ \t]*p[ \t]+[pw]*cnf\b(.*)", _FLAGS)
 _NOT_CLAUSES = re.compile(r"^[ \t]*p[ \t].*|(?<!\S)c.*|#.*", _FLAGS)
-_END = re.compile(r"^[ \t]*+%\s*+0?\s*+\Z", _FLAGS)  # SATLIB's files end so
+#: SATLIB's files end with a per cent sign and a 0.
+_END = re.compile(r"^[ \t]*+%\s*+0?\s*+\Z", _FLAGS)
 _COMMENT = r"^[ \t]*+c[ \t]++"
-_LINE_END = r"(?:\s++(?:0(?!\S)|c\b|#|//).*|\s*+)"  # a remark may follow a closing 0 or a comment's mark
+#: After a weight, a remark may follow a closing 0 or a comment's mark.
+_LINE_END = r"(?:\s++(?:0(?!\S)|c\b|#|//).*|\s*+)"
 _WEIGHT = re.compile(rf"{_COMMENT}p[ \t]++weight\b(.*)", _FLAGS)
 _ALL_WEIGHTS = re.compile(rf"{_COMMENT}weights:?((?:[ \t]++[-+]?[.\d]\S*+)++)", _FLAGS)
 _MULTIPLIER = re.compile(rf"{_COMMENT}must[ \t]++multiply[ \t]++by(.*)", _FLAGS)

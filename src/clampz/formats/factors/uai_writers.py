@@ -12,10 +12,10 @@ import warnings
 
 import numpy as np
 
-from .._arrays import Floats, Integers, frozen, owners_of, starts_of
-from ..errors import InputError, InputWarning
-from ..models import Tables
-from .networks.bayesian import ROW_ROUNDING
+from ..._arrays import Floats, Integers, frozen, owners_of, starts_of
+from ...errors import InputError, InputWarning
+from ...models import Tables
+from ..networks.bayesian import ROW_ROUNDING
 
 _COMMENTED_SCOPE = re.compile(r"^[ \t]*+\d++(?:[ \t]++\d++)++([ \t]*+)#", re.MULTILINE)
 _AGRUM_TABLE = re.compile(r"^\d++ *+\n  [\d.]", re.MULTILINE)

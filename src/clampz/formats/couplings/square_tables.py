@@ -10,16 +10,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._arrays import Floats
-from ..errors import InputError, InputWarning
-from .delimited import Row, Sheet, cells_of
+from ..._arrays import Floats
+from ...errors import InputError, InputWarning
+from ..delimited import Row, Sheet, cells_of
+from .coding import Entries, matrix_entries
 from .edge_rows import is_header
 from .edge_weights import is_weight, parse_weights, plain_number
-from .pairwise import Entries, matrix_entries
 
-_SURE_FROM = 4  # columns; three are as many as an edge list has
+#: A square of at least this many columns is a matrix, since an edge list has only three.
+_LEAST_MATRIX_COLUMNS = 4
+#: At most this many rows of titles may stand above a matrix.
 _MOST_TITLES = 50
-_NOTHING = ("", "-", "na", "nan")  # what people put on a diagonal
+#: People put these on a diagonal to mean 0.
+_EMPTY_MARKS = ("", "-", "na", "nan")
 _SETTLE = "give --format matrix or --format edges (format= in Python)"
 
 
@@ -54,9 +57,8 @@ def detect(sheet: Sheet) -> Entries | None:
     if not sheet.lines:
         return None
     separator = _separator(sheet)
-    most_rows = _MOST_TITLES + max(
-        len(sheet.lines[0]), len(sheet.lines[-1])
-    )  # since a cell takes a character
+    # Each cell takes a character, so a table with more rows cannot be square.
+    most_rows = _MOST_TITLES + max(len(sheet.lines[0]), len(sheet.lines[-1]))
     try:
         rows = list(itertools.islice(sheet.rows(separator), most_rows + 1))
     except InputError:
@@ -66,16 +68,17 @@ def detect(sheet: Sheet) -> Entries | None:
         _check_not_a_block([list(filter(None, cells)) for _, cells in rows[: 2 * _MOST_TITLES]], lacks_header)
         return None
     values, size = square.values, len(square.values)
-    is_unnamed_frame = square.above == ["0", "1", "2"]  # as pandas writes three edges too
+    # pandas writes a list of three edges in this shape too.
+    is_unnamed_frame = square.above == ["0", "1", "2"]
     if square.is_labelled_twice and size > 1 and not is_unnamed_frame:
         return square.entries()
     try:
         entries = square.entries()
     except InputError as error:
-        if lacks_header and size >= _SURE_FROM and not _may_be_edges(square):
+        if lacks_header and size >= _LEAST_MATRIX_COLUMNS and not _may_be_edges(square):
             raise InputError(f"{error}; if it is an edge list, give --format edges") from None
         return None
-    if size >= _SURE_FROM:
+    if size >= _LEAST_MATRIX_COLUMNS:
         return entries
     if lacks_header and size == 3 and (square.beside is None or is_unnamed_frame):
         if not (values.diagonal().any() and (values[:, :2] % 1 == 0).all()):
@@ -109,7 +112,7 @@ def _find(rows: list[Row], separator: str) -> _Square | None:
         above = _labels_above(before, skip, size)
         beside = [cells[0] for cells in body] if skip else None
         cells = [
-            "0" if not cell or (column == row and cell.lower() in _NOTHING) else cell
+            "0" if not cell or (column == row and cell.lower() in _EMPTY_MARKS) else cell
             for row, listed in enumerate(body)
             for column, cell in enumerate(listed[skip:width])
         ]
@@ -150,15 +153,19 @@ def _may_be_edges(square: _Square) -> bool:
 def _check_not_a_block(rows: list[list[str]], lacks_header: bool) -> None:
     """A matrix that is ragged, or has a cell, row or column too many, is no edge list either."""
     wide = [
-        cells for cells in rows if len(cells) >= _SURE_FROM and sum(map(is_weight, cells)) >= len(cells) - 2
+        cells
+        for cells in rows
+        if len(cells) >= _LEAST_MATRIX_COLUMNS and sum(map(is_weight, cells)) >= len(cells) - 2
     ]
     if len(wide) < 2:
         return
     ends = [float(plain_number(cell)) for cells in wide for cell in cells[:2] if is_weight(cell)]
     widths = [len(cells) for cells in rows[1:] if any(map(is_weight, cells[-1:]))]
-    is_triangle = len(widths) >= _SURE_FROM and set(np.diff(widths).tolist()) in ({1}, {-1})
+    is_triangle = len(widths) >= _LEAST_MATRIX_COLUMNS and set(np.diff(widths).tolist()) in ({1}, {-1})
     above = {cell for cell in rows[max(0, rows.index(wide[0]) - 1)] if not is_weight(cell)}
-    repeats_labels = len(above & {cell for cells in wide for cell in (cells[0], cells[-1])}) >= _SURE_FROM - 1
+    repeats_labels = (
+        len(above & {cell for cells in wide for cell in (cells[0], cells[-1])}) >= _LEAST_MATRIX_COLUMNS - 1
+    )
     if repeats_labels or (lacks_header and (is_triangle or sum(end % 1 > 0 for end in ends) > 1)):
         raise InputError(
             "it looks like a matrix, but is not square, or has a cell that is not a number; "

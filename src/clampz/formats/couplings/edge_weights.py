@@ -5,11 +5,11 @@ import re
 
 import numpy as np
 
-from .._arrays import Floats
-from .._text import quoted
-from ..errors import InputError
-from ..models.tables import MAX_LOG_WEIGHT
-from .tokens import is_number
+from ..._arrays import Floats
+from ..._text import quoted
+from ...errors import InputError
+from ...models.tables import MAX_LOG_WEIGHT
+from ..tokens import is_number
 
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 

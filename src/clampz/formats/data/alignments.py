@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .._text import quoted
-from ..errors import InputError
+from ..._text import quoted
+from ...errors import InputError
 
 GAP = "-"
 _PROTEIN, _DNA, _RNA = "ACDEFGHIKLMNPQRSTVWY", "ACGT", "ACGU"

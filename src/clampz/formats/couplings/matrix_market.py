@@ -8,15 +8,15 @@ from typing import TextIO
 
 import numpy as np
 
-from .._arrays import Floats, Integers
-from .._text import shortened
-from ..errors import InputError
-from ..models import IsingModel
-from ..models.tables import MAX_ENTRIES, MAX_LOG_WEIGHT, MAX_VARIABLES
-from . import notes
-from .pairwise import Entries, matrix_entries
-from .source import MAX_UNLISTED, Progress
-from .tokens import Tokens
+from ..._arrays import Floats, Integers
+from ..._text import shortened
+from ...errors import InputError
+from ...models import IsingModel
+from ...models.tables import MAX_ENTRIES, MAX_LOG_WEIGHT, MAX_VARIABLES
+from .. import notes
+from ..source import MAX_UNLISTED, Progress
+from ..tokens import Tokens
+from .coding import Entries, matrix_entries
 
 _BANNER = re.compile(
     r"\s*%%MatrixMarket\s+matrix\s+(coordinate|array)\s+(real|double|(?:unsigned-)?integer|pattern)"

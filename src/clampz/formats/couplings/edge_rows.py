@@ -11,24 +11,29 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._arrays import Floats
-from .._text import quoted
-from ..errors import InputError
-from .delimited import WHITESPACE, Row, Sheet, cells_of
+from ..._arrays import Floats
+from ..._text import quoted
+from ...errors import InputError
+from ..delimited import WHITESPACE, Row, Sheet, cells_of
+from ..source import Progress
 from .edge_weights import is_weight, parse_weights
-from .source import Progress
 
 _INDEX_NAMES = {"", "index", "unnamed: 0"}
 _SOURCE_NAMES = {"source", "from", "src", "i", "u", "node1"}
 _TARGET_NAMES = {"target", "to", "dst", "j", "v", "node2"}
-_WEIGHT_NAMES = {"weight", "weights", "w", "coupling"}  # these are followed to any column
+#: A column under one of these names holds the weights, wherever it stands.
+_WEIGHT_NAMES = {"weight", "weights", "w", "coupling"}
 _THIRD_NAMES = _WEIGHT_NAMES | {"j", "value", "score", "energy", "bias", "rating", "sign", "strength"}
-_PANDAS_HEADER = ["", "0", "1", "2"]  # an index, and columns with no names
+#: pandas writes this header over an index and three columns with no names.
+_PANDAS_HEADER = ["", "0", "1", "2"]
 _SIZES = re.compile(r"([0-9]{1,30})(?:\s+([0-9]{1,30}))?\s*(#.*)?")
 _WHOLE = re.compile(r"[-+]?\d+")
 _BAD_WEIGHT = re.compile(r"[-+(]?\.?\d.*|#.*|n/?a|null|none|[-?]", re.IGNORECASE)
-_SURE_ROW_NAMES = 3  # rows; fewer may start at 1, 2 by chance
+#: It takes this many rows to show a column of row numbers, since fewer may start 1, 2 by chance.
+_SURE_ROW_NAMES = 3
+#: Titles, counts and a header are sought among this many opening rows.
 _MOST_OPENING_ROWS = 50
+#: Progress is reported once in this many rows, so that reporting costs nothing.
 _ROWS_PER_REPORT = 100_000
 
 
@@ -168,7 +173,7 @@ def _collect(rows: Iterable[Row], opening: _Opening, separator: str, report: Pro
     source, target, weight = opening.columns
     last, widths, spilt = max(opening.columns), {len(header)}, None
     for line, cells in rows:
-        if cells == header:  # as where two files were joined
+        if cells == header:  # the header recurs where two files were joined
             continue
         if len(cells) <= last or not (cells[source] and cells[target] and cells[weight]):
             raise _incomplete((line, cells))

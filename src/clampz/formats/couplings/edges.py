@@ -13,15 +13,15 @@ from typing import TextIO
 
 import numpy as np
 
-from .._arrays import Floats
-from .._text import cell_text, quoted
-from ..errors import InputError, InputWarning
-from ..models import IsingModel
-from . import notes
-from .delimited import Sheet, composed
+from ..._arrays import Floats
+from ..._text import cell_text, quoted
+from ...errors import InputError, InputWarning
+from ...models import IsingModel
+from .. import notes
+from ..delimited import Sheet, composed
+from ..source import MAX_UNLISTED, Progress
+from .coding import Coding, Entries
 from .edge_rows import EdgeRows, find_rows
-from .pairwise import Coding, Entries
-from .source import MAX_UNLISTED, Progress
 
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,14}")
 _TRAILING_MARKS = re.compile(r"(?<=[^\W_])[\W_]+$")

@@ -6,7 +6,7 @@ from collections.abc import Hashable
 
 import numpy as np
 
-from .delimited import composed
+from ..delimited import composed
 
 #: The marks of a missing value, as `meaning` spells them.
 BLANKS = frozenset(

@@ -8,15 +8,16 @@ from typing import TextIO
 
 import numpy as np
 
-from .._arrays import sums_by
-from ..errors import InputError
-from ..models import IsingModel
-from ..models.tables import MAX_ENTRIES
-from . import edges, notes
-from .delimited import Sheet
-from .pairwise import Coding, Entries, over_bits
-from .source import Progress
-from .tokens import without_dimacs_comments
+from ..._arrays import sums_by
+from ...errors import InputError
+from ...models import IsingModel
+from ...models.tables import MAX_ENTRIES
+from .. import notes
+from ..delimited import Sheet
+from ..source import Progress
+from ..tokens import without_dimacs_comments
+from . import edges
+from .coding import Coding, Entries, over_bits
 
 CODING = Coding("energy", "binary")
 PROGRAM_LINE = re.compile(r"^[ \t]*p[ \t]+qubo\b(.*)", re.MULTILINE | re.IGNORECASE)

@@ -1,0 +1,1 @@
+"""Ising models as lists or matrices of couplings."""

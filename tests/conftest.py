@@ -11,6 +11,12 @@ def ctrl_c_is_heard():
     signal.signal(signal.SIGINT, previous)
 
 
+@pytest.fixture(autouse=True)
+def ctrl_c_is_the_first(monkeypatch):
+    """A press soon after that of the test before would count as a second one."""
+    monkeypatch.setattr("clampz.core.budget._last_interrupted", -float("inf"))
+
+
 @pytest.fixture
 def clock(monkeypatch):
     """A clock that moves by `clock.tick` seconds each time it is read, so that limits cost no waiting.

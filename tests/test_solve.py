@@ -1,6 +1,7 @@
 import math
 import signal
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from clampz.clamping.engines import BestFirstClamping
 from clampz.core.engine import Row
 from clampz.elimination.bounded.engines import BoundedTrial
 from clampz.elimination.exact.engines import Elimination, Enumeration
+from clampz.errors import InterruptWarning
 from clampz.planning.policy import SOLVE
 from clampz.simplify.trivial_bounds import TrivialBounds
 
@@ -196,10 +198,29 @@ def test_ctrl_c_returns_the_best_so_far(press):
             pressed.append(True)
             press()
 
-    result = cz.solve(model, max_width=6, time_limit=200, callback=callback)
+    with pytest.warns(InterruptWarning, match="Ctrl-C"):
+        result = cz.solve(model, max_width=6, time_limit=200, callback=callback)
     assert result.stop_reason == "interrupted"
     assert result.gap < 20
     assert_brackets(result, cz.exact(model).log_z)
+
+
+@pytest.mark.filterwarnings("ignore::clampz.errors.IncompleteWarning")
+@pytest.mark.parametrize(
+    "second", [cz.solve, cz.most_probable, partial(cz.sweep, betas=[1, 2], time_limit=0.1)]
+)
+def test_a_second_ctrl_c_soon_after_stops_a_loop_of_calls(second, monkeypatch, clock):
+    def run(call, window):
+        monkeypatch.setattr("clampz.core.budget._SECOND_PRESS", window)
+        pending = [signal.SIGINT]
+        return call(
+            glass((16, 16), 2), max_width=2, callback=lambda _: pending and signal.raise_signal(pending.pop())
+        )
+
+    assert run(cz.solve, 60).stop_reason == run(second, 0).stop_reason == "interrupted"
+    with pytest.raises(KeyboardInterrupt):
+        run(second, 60)
+    assert cz.solve(glass((3, 3), 2)).exact
 
 
 def test_curie_weiss_keeps_both_modes(clock):

@@ -13,6 +13,14 @@ class InputWarning(UserWarning):
     """A file or an array was taken as it stands, but looks like a slip."""
 
 
+class IncompleteWarning(UserWarning):
+    """Part of an answer was not computed within the limits. The message counts what is missing."""
+
+
+class InterruptWarning(IncompleteWarning):
+    """Ctrl-C ended a call, which returned its best answer so far."""
+
+
 class LimitError(Error):
     """The work asked for does not fit the limits. The message gives the need and the limit."""
 

@@ -10,12 +10,13 @@ import os
 import signal
 import sys
 import threading
+import warnings
 from collections.abc import Sequence
 from typing import NoReturn
 
 import click
 
-from ..errors import Error, LimitError
+from ..errors import Error, InterruptWarning, LimitError
 from ..formats.atomic import remove_drafts
 from .terminal import ABANDONED_THREAD, INTERRUPTED, warn
 
@@ -69,7 +70,10 @@ def _clampz() -> None:
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status. A command sets one by returning it."""
     try:
-        status = _clampz.main(argv, prog_name="clampz", standalone_mode=False)
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: warn(f"warning: {message}")
+            warnings.simplefilter("ignore", InterruptWarning)  # the exit status says it
+            status = _clampz.main(argv, prog_name="clampz", standalone_mode=False)
         sys.stdout.flush()
     except click.exceptions.NoArgsIsHelpError as error:
         error.show()

@@ -6,6 +6,8 @@ import os
 import re
 import signal
 import threading
+import time
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -13,7 +15,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 from typing import TypeVar
 
-from ..errors import InputError
+from ..errors import InputError, InterruptWarning
 from .jit import clock
 
 DEFAULT_MEMORY = "2GB"
@@ -21,7 +23,9 @@ MAX_THREADS = 1024
 _UNITS = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4}
 _Item = TypeVar("_Item")
 _Outcome = TypeVar("_Outcome")
+_SECOND_PRESS = 3.0  # A Ctrl-C within so many seconds of an interrupted call is meant for the whole program.
 _interrupt = threading.Event()
+_last_interrupted = -math.inf  # when the last such call returned, by the wall clock
 
 
 @dataclass(frozen=True)
@@ -129,24 +133,42 @@ def _cores() -> int:
 def catching_interrupts() -> Iterator[None]:
     """Let the first Ctrl-C expire every budget, so that the best answer so far is returned.
 
-    A second one raises KeyboardInterrupt. A handler that the program set itself is left alone.
+    A second one raises KeyboardInterrupt, in this call or in one that follows soon, so that a loop of calls
+    can be stopped. A handler that the program set itself is left alone.
     """
+    global _last_interrupted
     on_main_thread = threading.current_thread() is threading.main_thread()
     if not on_main_thread or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
         yield
         return
+    is_second = False
 
     def handle(*_: object) -> None:
-        if _interrupt.is_set():
-            raise KeyboardInterrupt
+        nonlocal is_second
+        is_second = _interrupt.is_set() or time.monotonic() - _last_interrupted < _SECOND_PRESS
         _interrupt.set()
+        if is_second:
+            raise KeyboardInterrupt
 
     signal.signal(signal.SIGINT, handle)
     try:
         yield
     finally:
         signal.signal(signal.SIGINT, signal.default_int_handler)
+        was_pressed = _interrupt.is_set()
         _interrupt.clear()
+        _last_interrupted = -math.inf if was_pressed else _last_interrupted
+    if is_second:  # something caught it on its way out
+        raise KeyboardInterrupt
+    if was_pressed:
+        _last_interrupted = time.monotonic()
+        # Python shows one text only once, so this one has the time in it.
+        warnings.warn(
+            f"Ctrl-C at {time.strftime('%H:%M:%S')} ended one call, which returned its best answer so far; "
+            f"a second within {_SECOND_PRESS:g} s stops the program",
+            InterruptWarning,
+            stacklevel=4,
+        )
 
 
 def interrupt() -> None:

@@ -117,7 +117,7 @@ def likelihoods(options):
     row(f"digits, 64x{hidden}", result.log_z, result.lower, result.upper, reference, f"{result.seconds:.2f}")
     generator = np.random.default_rng(0)
     model = cz.interop.from_rbm(generator.normal(0, 0.05, (500, 784)), np.zeros(784), np.zeros(500))
-    scored = cz.log_likelihood(model, generator.integers(2, size=(rows, 784)), normaliser=cz.Result(0.0))
+    scored = cz.log_likelihood(model, generator.integers(2, size=(rows, 784)), normaliser=cz.Result(1e6))
     print(f"\n{rows:,} rows on a 784x500 RBM take {scored.seconds:.2f} s beyond Z.")
 
 

@@ -282,3 +282,14 @@ def test_parts_are_solved_one_by_one():
     best = cz.most_probable(whole, max_width=1)
     assert best.exact
     assert best.score == pytest.approx(sum(enumerate_model(part).scores.max() for part in parts))
+
+
+@pytest.mark.parametrize("size", [2, 3])
+def test_a_huge_penalty_in_every_table_hides_no_ordinary_weight(size):
+    for seed in range(8):
+        tables = np.random.default_rng(seed).normal(size=(7, size, size))
+        tables[:, 0, 0] = -1e30
+        model = cz.FactorGraph([size] * 6, zip(cz.lattice((2, 3)), tables, strict=True))
+        best = cz.most_probable(model, count_optima=True)
+        assert (best.exact, best.optima) == (True, 1)
+        assert best.score == pytest.approx(enumerate_model(model).scores.max(), abs=1e-12)

@@ -4,6 +4,7 @@ import doctest
 import json
 import math
 import pickle
+import re
 import runpy
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -16,6 +17,7 @@ from scipy.special import logsumexp
 
 import clampz as cz
 from clampz.cli.main import main
+from clampz.errors import IncompleteWarning
 
 MODELS = [random_factor_graph, random_network, lambda seed: random_ising(seed, count=1 + seed % 7)]
 
@@ -252,3 +254,25 @@ def test_the_examples_of_the_methods_run(weather):
     failed, attempted = doctest.testmod(sys.modules[type(weather).__module__])
     assert attempted > 6
     assert not failed
+
+
+@pytest.mark.parametrize("seconds", [0, 0.1, 0.3])
+def test_a_joint_that_is_cut_short_sums_to_one_and_says_so(seconds, clock):
+    unaries = np.random.default_rng(0).normal(size=(36, 3))
+    colouring = cz.PairwiseModel(unaries, cz.lattice((6, 6)), np.where(np.eye(3), -np.inf, 0))
+    with pytest.warns(IncompleteWarning, match="of the joint's 729 cells"):
+        joint = cz.compile(colouring, max_width=2, time_limit=seconds, threads=1).joint(range(6))
+    assert joint.table.sum() == pytest.approx(1)
+    for table in joint.table, cz.compile(colouring).joint(range(6)).table:
+        assert ((joint.bounds[..., 0] <= table + 1e-12) & (table <= joint.bounds[..., 1] + 1e-12)).all()
+
+
+def test_a_posterior_from_rounded_tables_says_how_right_it_is():
+    rounded = np.log(np.round(np.random.default_rng(0).dirichlet([1] * 9, (60, 9)), 7))
+    chain = cz.FactorGraph([9] * 61, [((at, at + 1), table) for at, table in enumerate(rounded)])
+    result = cz.compile(chain).solve({0: 1}, targets=[1])
+    stated = re.search(r"right to within (\S+); the marginals are right to within (\S+)\)", str(result))
+    truth = cz.exact(chain.clamp({0: 1}))
+    assert not result.exact
+    assert abs(result.log_z - truth.log_z) <= float(stated[1]) < 1e-4
+    assert np.abs(result.marginals[0] - truth.marginals[1]).max() <= float(stated[2]) < 1e-4

@@ -7,6 +7,7 @@ from oracles import enumerate_model, random_factor_graph, random_ising
 from scipy.special import logsumexp
 
 import clampz as cz
+from clampz.errors import IncompleteWarning
 
 WEATHER = cz.FactorGraph(
     [3, 2],
@@ -16,6 +17,7 @@ WEATHER = cz.FactorGraph(
 )
 
 
+@pytest.mark.filterwarnings("ignore::clampz.errors.IncompleteWarning")
 @pytest.mark.parametrize(
     "limits", [{}, {"time_limit": 0, "max_width": 1}, {"time_limit": 0.05, "max_width": 1}]
 )
@@ -34,13 +36,26 @@ def test_every_row_is_bracketed(family, by_solver, limits, monkeypatch):
         agrees = ((data[:, None] == truth.states) | np.isnan(data[:, None])).all(axis=2)
         true = logsumexp(np.where(agrees, truth.scores - truth.log_z, -np.inf), axis=1)
         result, slack = cz.log_likelihood(model, data, **limits), 1e-9 * max(1, abs(truth.log_z))
-        for values in (true, result.rows):
+        for values in (true, np.where(np.isnan(result.rows), true, result.rows)):
             assert (result.row_bounds[:, 0] <= values + slack).all(), seed
             assert (result.row_bounds[:, 1] >= values - slack).all(), seed
         assert result.lower - slack <= true.mean() <= result.upper + slack
         assert result.exact or limits
         if result.exact:
             np.testing.assert_allclose(result.rows, true, atol=slack)
+
+
+def test_rows_that_there_is_no_time_for_are_missing_and_counted(monkeypatch):
+    monkeypatch.setattr("clampz.learning.table_rows._MOST_LOOKUPS", 0)
+    data = [[0, 1, 0], [0, np.nan, np.nan], [1, np.nan, np.nan]]
+    model = cz.FactorGraph([3] * 3, [((0, 1), np.eye(3)), ((1, 2), np.eye(3))])
+    with pytest.warns(IncompleteWarning, match="2 of 3 rows"):
+        result = cz.log_likelihood(model, data, time_limit=0)
+    truth = -np.log([3 * (np.e + 2) ** 2, 3, 3])
+    np.testing.assert_allclose(result.rows, [truth[0], np.nan, np.nan])
+    assert np.isnan(result.mean)
+    assert -np.inf < result.lower < truth.mean() < result.upper
+    assert "only 1 of 3 rows" in str(result)
 
 
 def test_hidden_units_are_summed_in_closed_form_and_a_known_normaliser_is_used():

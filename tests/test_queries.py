@@ -167,7 +167,8 @@ def test_map_answers_the_cases(case, tmp_path, capsys):
     assert (result["exact"], result["upper"]) == (True, result["score"])
 
 
-def test_ctrl_c_gives_the_best_so_far():
+@pytest.mark.filterwarnings("ignore::clampz.errors.IncompleteWarning")
+def test_ctrl_c_gives_the_best_so_far(monkeypatch):
     def interrupt(_):
         if not seen:
             seen.append(signal.raise_signal(signal.SIGINT))
@@ -177,6 +178,7 @@ def test_ctrl_c_gives_the_best_so_far():
     best = cz.most_probable(model, time_limit=None, callback=interrupt)
     assert (best.stop_reason, best.score) == ("interrupted", pytest.approx(model.log_weight(best.assignment)))
     seen.clear()
+    monkeypatch.setattr("clampz.core.budget._SECOND_PRESS", 0)
     assert cz.sweep(model, [0, 1, 2], time_limit=None, callback=interrupt).stop_reason == "interrupted"
 
 
@@ -196,6 +198,7 @@ def assert_inside(values, bounds):
     assert (bounds[:, 1] >= values - slack(values)).all(), (values, bounds)
 
 
+@pytest.mark.filterwarnings("ignore::clampz.errors.IncompleteWarning")
 @pytest.mark.parametrize("limits", LIMITS, ids=str)
 @pytest.mark.parametrize("family", FAMILIES)
 def test_sweep_intervals_hold(family, limits):
@@ -211,7 +214,9 @@ def test_sweep_intervals_hold(family, limits):
             truth, (sweep.log_z, sweep.energy, sweep.entropy), intervals, strict=True
         ):
             assert_inside(true, bounds)
-            assert_inside(estimate, bounds)
+            is_known = ~np.isnan(estimate)
+            assert is_known.all() or limits
+            assert_inside(estimate[is_known], bounds[is_known])
 
 
 @pytest.mark.parametrize("width", [0, 1e-4, 3])
@@ -258,6 +263,25 @@ def test_sweep_writes_a_table_and_a_plot(triangle, tmp_path, capsys):
     rows = csv.DictReader((tmp_path / "t.csv").read_text().splitlines())
     assert [float(row["energy_high"]) for row in rows] == pytest.approx(energy)
     assert "entropy" in (tmp_path / "p.svg").read_text()
+
+
+def test_a_sweep_with_no_time_leaves_cells_empty_and_counts_them(tmp_path, capsys):
+    edges = cz.lattice((6, 6, 6))
+    cz.write(cz.IsingModel(np.zeros(216), edges, np.ones(len(edges))), tmp_path / "cube.npz")
+    files = [
+        str(tmp_path / "cube.npz"),
+        "--output",
+        str(tmp_path / "t.csv"),
+        "--plot",
+        str(tmp_path / "p.svg"),
+    ]
+    assert main(["sweep", *files, "--betas", "0,0.2,0.3", "--time", "0", "--json"]) == 0
+    output = capsys.readouterr()
+    assert json.loads(output.out)["energy"] == [0, None, None]
+    assert "clampz: warning: some values were not computed" in output.err
+    rows = csv.DictReader((tmp_path / "t.csv").read_text().splitlines())
+    assert [row["specific_heat"] for row in rows] == ["0.0", "", ""]
+    assert "energy (2 missing)" in (tmp_path / "p.svg").read_text()
 
 
 @pytest.mark.parametrize(

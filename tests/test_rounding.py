@@ -62,6 +62,21 @@ def test_a_cancellation_that_cannot_be_avoided_widens_the_bounds(method):
     assert result.lower < math.log(2) < result.upper < result.lower + 1e-6
 
 
+def test_entropy_that_the_rest_of_a_chain_takes_back_widens_the_bounds():
+    count, row = 30_000, np.array([-0.2, -0.1, 0.0])
+    gain = float(np.logaddexp.reduce(row))
+    halves = [
+        np.tile([np.roll(each, turn) for turn in range(3)], (count, 1)) for each in (row, row - 2 * gain)
+    ]
+    scopes = np.repeat(np.arange(2 * count + 1), 2)[1:-1]
+    model = cz.FactorGraph._from_flat(
+        np.full(2 * count + 1, 3), np.full(2 * count, 2), scopes, np.ravel(halves)
+    )
+    result = cz.solve(model, marginals=False)
+    assert result.lower < math.log(3) - 1e-10 < math.log(3) + 1e-10 < result.upper < result.lower + 1e-5
+    assert "(right to within" in str(result)
+
+
 def triangle(huge=1e18):
     """Six ground states, each of which breaks one huge coupling; and a lone spin."""
     return cz.IsingModel([0.5, 0, 0, 0.5], [(0, 1), (1, 2), (0, 2)], [-huge] * 3)

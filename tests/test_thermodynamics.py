@@ -7,9 +7,11 @@ import numpy as np
 import pytest
 from oracles import enumerate_model, random_factor_graph, random_ising
 from scipy.special import logsumexp, softmax
+from scipy.stats import binom
 
 import clampz as cz
 from clampz.core.engine import Row
+from clampz.errors import IncompleteWarning, InterruptWarning
 from clampz.queries.convexity import shared_bounds
 from clampz.simplify.trivial_bounds import TrivialBounds
 
@@ -80,14 +82,47 @@ def test_annealing_measures_what_elimination_may_not(kind, monkeypatch):
     assert "at risk 0.001" in str(curve)
 
 
+def star(leaves, penalty):
+    """Two phases of equal weight: with the hub at 0 the leaves are free, and at 1 they are all 1."""
+    edges = [(0, leaf + 1) for leaf in range(leaves)]
+    return cz.PairwiseModel(np.zeros((leaves + 1, 2)), edges, [[0, 0], [-penalty, np.log(2)]])
+
+
+def test_the_specific_heat_at_a_sharp_transition_is_within_its_error():
+    curve, truth = (
+        cz.sweep(star(10_000, 40), [1.0], time_limit=None, memory="100MB"),
+        (10_000 * np.log(2)) ** 2 / 4,
+    )
+    assert (
+        abs(curve.specific_heat[0] - truth) <= max(curve.specific_heat_error[0], 1e-5 * truth) < 1e-3 * truth
+    )
+
+
+def test_exact_draws_find_the_phase_that_annealing_would_miss():
+    curve, ones = cz.sweep(star(100, 20), [1.0], time_limit=None), np.arange(101)
+    truth = (1 + binom.pmf(ones, 100, 0.5) @ np.abs(2 * ones / 101 - 1)) / 2
+    assert abs(curve.magnetisation[0] - truth) < 4 * curve.magnetisation_error[0] < 0.03
+
+
 @pytest.mark.usefixtures("no_enumeration")
-@pytest.mark.parametrize("seconds", [0, 0.15])
-def test_energy_never_rises_however_rough(seconds):
+@pytest.mark.parametrize("kind", MODELS)
+def test_exact_draws_measure_within_their_errors(kind, monkeypatch):
+    monkeypatch.setattr("clampz.queries.sweep_bounds._STEPS", ())
+    curve, truth = cz.sweep(MODELS[kind](), BETAS, time_limit=None), measured(MODELS[kind](), BETAS)
+    for name in NAMES[3:]:
+        error = getattr(curve, f"{name}_error")[BETAS != 0]
+        assert (np.abs(getattr(curve, name) - truth[name])[BETAS != 0] < 4.5 * error).all(), name
+        assert (error < 0.1).all(), name
+
+
+@pytest.mark.filterwarnings("ignore::clampz.errors.IncompleteWarning")
+@pytest.mark.parametrize("seconds", [0, 0.15, 1])
+def test_energy_falls_however_rough_and_is_never_a_copy(seconds, clock):
     edges = cz.lattice((5, 5, 5))
     model = cz.IsingModel(np.zeros(125), edges, np.random.default_rng(0).normal(size=len(edges)))
-    curve = cz.sweep(model, np.linspace(-1, 2, 40), time_limit=seconds, max_width=2)
-    assert (np.diff(curve.energy) <= 0).all()
-    assert (curve.specific_heat >= 0).all()
+    curve = cz.sweep(model, np.linspace(-0.5, 0.5, 41), time_limit=seconds, max_width=2, threads=1)
+    assert (np.diff(curve.energy[~np.isnan(curve.energy)]) < 0).all()
+    assert not (curve.specific_heat[curve.betas != 0] <= 0).any()
     assert (curve.energy_error[~curve.exact] > 0).all()
 
 
@@ -102,10 +137,13 @@ def test_after_ctrl_c_the_other_betas_get_free_bounds(kind):
             signal.raise_signal(signal.SIGINT)
 
     model, betas = MODELS[kind](), np.array([-2, -1, 0.5, 3])
-    curve, truth = cz.sweep(model, betas, callback=interrupt), measured(model, betas)
-    assert (curve.stop_reason, heard[1:], curve.magnetisation) == ("interrupted", ["trivial"] * 3, None)
+    with pytest.warns(InterruptWarning), pytest.warns(IncompleteWarning, match="energy at 3, .* of 4 betas"):
+        curve, truth = cz.sweep(model, betas, callback=interrupt), measured(model, betas)
+    assert (curve.stop_reason, heard[1:]) == ("interrupted", ["trivial"] * 3)
     assert ((curve.lower <= truth["log_z"] + 1e-9) & (truth["log_z"] <= curve.upper + 1e-9)).all()
-    assert not np.isnan([curve.energy, curve.entropy, curve.specific_heat]).any()
+    assert curve.to_dict()["energy"] == [pytest.approx(truth["energy"][0]), None, None, None]
+    assert np.isnan([curve.entropy[1:], curve.specific_heat[1:], curve.magnetisation[1:]]).all()
+    assert "missing [" in str(curve)
 
 
 @pytest.mark.parametrize("scale", [0.3, 1e12])

@@ -4,7 +4,7 @@ import itertools
 import math
 from collections.abc import Hashable, Sequence
 from dataclasses import KW_ONLY, dataclass
-from decimal import MAX_EMAX, MIN_EMIN, Context, Decimal
+from decimal import MAX_EMAX, MIN_EMIN, ROUND_UP, Context, Decimal
 from functools import cached_property
 from typing import Any
 
@@ -18,6 +18,7 @@ from .core.answer import Answer
 from .core.intervals import nested
 from .errors import InputError, expect
 
+NARROW = 1e-3  #: An interval of so few nats says more of a value than the method behind it does.
 _SHOWN_VARIABLES, _SHOWN_STATES = 20, 8
 _STOPS = {
     "gap": "the bounds are within the gap asked for",
@@ -116,7 +117,7 @@ class Result:
     #: Rows of (seconds, lower, estimate, upper) as the answer improved.
     history: tuple[tuple[float, float, float, float], ...] = ()
     _: KW_ONLY
-    #: What `log_z` rests on: "exact", "sampling", "propagation", or "bounds" if it only lies between them.
+    #: What `log_z` rests on: "exact", "sampling", "propagation", or "bounds" if on them alone.
     estimated_by: str = ""
     #: The three `likely_` fields all hold together except with this probability. At 0 they are the sure ones.
     risk: float = 0.0
@@ -312,9 +313,14 @@ def _count(result: Result) -> str:
 
 
 def _quality(result: Result) -> str:
-    if result.estimated_by == "exact":
-        has_guesses = not result.exact and result.per_state("marginals") is not None
-        return "exact; the marginals are estimates" if has_guesses else "exact"
+    if result.exact:
+        return "exact"
+    if result.gap <= NARROW:
+        quality = within(result.lower, result.log_z, result.upper)
+        if result.per_state("marginals") is None:
+            return quality
+        drift = math.inf if result._answer is None else result._answer.drift
+        return f"{quality}; the marginals are {within(0, 0, drift) if drift <= NARROW else 'estimates'}"
     if result.estimated_by != "bounds":
         return f"estimate by {result.estimated_by}"
     if result.log_z in (result.likely_lower, result.likely_upper):
@@ -337,6 +343,12 @@ def _first_marginals(result: Result) -> list[tuple[str, str]]:
     if (hidden := len(flat.cardinalities) - _SHOWN_VARIABLES) > 0:
         rows.append(("...", f"and {counted(hidden, 'more variable')}"))
     return rows
+
+
+def within(low: float, value: float, high: float) -> str:
+    """How close a value in a narrow interval is to the truth, rounded up."""
+    error = Context(prec=1, rounding=ROUND_UP).create_decimal(max(high - value, value - low))
+    return f"right to within {float(error):g}" if error else "exact"
 
 
 def outward(low: float, high: float) -> str:

@@ -101,7 +101,7 @@ class Tree:
 
     def _reduce(self, node: Node) -> Reduction:
         model = self.model.clamp(dict(node.path)) if node.path else self.model
-        return simplify(model, track_factors=self.factor_marginals)
+        return simplify(model, track_factors=self.factor_marginals).centred()
 
     def _splits(self, node: Node, reduction: Reduction) -> bool:
         if self.variables is not None:

@@ -193,7 +193,8 @@ def sweep(
 ) -> int:
     """Give log Z, energy, entropy, specific heat and magnetisation at each inverse temperature.
 
-    The first three have guaranteed intervals. All the temperatures share --time.
+    The first three have guaranteed intervals. All the temperatures share --time. A value that there was no
+    time for is missing: an empty cell in CSV, and null in JSON.
 
     \b
     Example:
@@ -221,7 +222,8 @@ def _save_sweep(result: "Sweep", output: str | None, plot: str | None) -> None:
         _write_text(output, _json(result) + "\n")
     elif output is not None:
         columns = result._columns()
-        _write_table(output, columns, zip(*columns.values(), strict=True))
+        cells = (["" if math.isnan(value) else value for value in column] for column in columns.values())
+        _write_table(output, columns, zip(*cells, strict=True))
     if plot is not None:
         from ..plots._canvas import file_figure, save_figure
         from ..plots.sweep import SIZE, plot_sweep

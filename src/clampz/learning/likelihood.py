@@ -2,11 +2,11 @@
 
 With L <= log Z <= U and l <= log Z(row) <= u, it lies in [l - U, min(u - L, 0)], and the mean over the
 rows lies between the means of these ends. Mostly l = u, since the sum has a closed form. The rounding
-is that of log Z.
+is that of log Z. A row with no estimate of log Z(row) or of log Z is missing, and keeps its interval.
 """
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -19,17 +19,19 @@ from ..errors import InputError, check_callback
 from ..models import FactorGraph, Model, PairwiseModel
 from ..models.floor import refuse_floor
 from ..queries.compiled.network import compile
+from ..queries.reporting import is_vague, warn_incomplete
 from ..queries.solve import solve
-from ..result import Result
+from ..result import NARROW, Result, within
+from ..simplify.conflicts import near_zero
 from ..simplify.reduction import Reduction, simplify
 from ..simplify.rounding import score_allowances
-from ..simplify.running import check_model, empty_answer
-from ..simplify.trivial_bounds import trivial_bounds
+from ..simplify.running import check_model
 from .spin_rows import Completion, SpinGraph, as_spins, chunks
 from .table_rows import summed_log_weights
 from .tables import MISSING, as_table, model_rows
 
 _MOST_EXPANDED = 10_000_000  # entries of shared tables, to sum over blanks without a solver
+_UNLIKELY = -1.0  # A row whose lower bound is below this is not called certain.
 _LEAST_SECONDS = 0.05  # for a row's solver; less would make every row's bounds loose
 
 
@@ -37,13 +39,13 @@ _LEAST_SECONDS = 0.05  # for a row's solver; less would make every row's bounds 
 class Likelihood:
     """Natural logs of probabilities, with guaranteed intervals. A forbidden row has -inf."""
 
-    mean: float  #: Over the rows.
+    mean: float  #: Over the rows; NaN if any of them is.
     lower: float
     upper: float
-    rows: Floats  #: The estimate for each row.
+    rows: Floats  #: The estimate for each row; NaN where the limits left none.
     row_bounds: Floats  #: A [low, high] for each row.
     exact: bool
-    stop_reason: str  #: exact, gap, time or interrupted.
+    stop_reason: str  #: exact, gap, converged, time or interrupted.
     normaliser: Result  #: log Z. Pass it back to score other data without solving again.
     seconds: float
     likely_lower: float  #: These bound the mean, except with probability `risk`.
@@ -54,14 +56,18 @@ class Likelihood:
         return f"Likelihood(mean={self.mean:.10g}, lower={self.lower:.10g}, upper={self.upper:.10g})"
 
     def __str__(self) -> str:
-        quality = "exact" if self.exact else "estimate"
+        known = self.rows[~np.isnan(self.rows)]
+        is_narrow = self.exact or self.upper - self.lower <= NARROW
+        quality = (
+            "exact" if self.exact else within(self.lower, self.mean, self.upper) if is_narrow else "estimate"
+        )
+        mean = f"{self.mean:.10g} ({quality}), the mean of {counted(len(self.rows), 'row')}"
+        if len(known) < len(self.rows):
+            mean = f"missing, since only {len(known):,} of {counted(len(self.rows), 'row')} were computed"
         likely = f"{self.likely_lower:.10g} <= mean <= {self.likely_upper:.10g} (at risk {self.risk:g})"
         return text_table(
             [
-                (
-                    "log-likelihood",
-                    f"{self.mean:.10g} ({quality}), the mean of {counted(len(self.rows), 'row')}",
-                ),
+                ("log-likelihood", mean),
                 ("bounds", f"{self.lower:.10g} <= mean <= {self.upper:.10g}"),
             ]
             + [("likely", likely)] * (self.risk > 0 and not self.exact)
@@ -101,7 +107,8 @@ def log_likelihood(
             risk is no higher.
 
     Returns:
-        The value for each row and their mean, each with a guaranteed interval.
+        The value for each row and their mean, each with a guaranteed interval. A row that there was no
+        time for is NaN, as the mean then is, and an `IncompleteWarning` counts such rows.
 
     Examples:
         >>> model = cz.IsingModel([0, 0], [(0, 1)], [1], labels="ab")
@@ -121,27 +128,54 @@ def log_likelihood(
     budget = Budget.start(time_limit=time_limit, **limits)
     limits |= {"gap": gap}
     with catching_interrupts():
-        reduction = simplify(model, keep_scores=True)
-        rows, is_allowed = _simple_rows(reduction, rows)
-        weights = np.tile(_closed_forms(reduction.model, rows)[:, None], 3)
-        weights[~is_allowed] = -np.inf
-        is_blank = is_allowed & (rows == MISSING).all(axis=1)
-        left = np.flatnonzero(np.isnan(weights[:, 0]) & ~is_blank)
-        if normaliser is None:
-            seconds = None if time_limit is None else budget.remaining / (2 if len(left) else 1)
-            normaliser = solve(
-                model, time_limit=seconds, callback=callback, risk=risk, marginals=False, **limits
-            )
-        if reduction.impossible or normaliser.upper == -np.inf:
-            raise InputError("no row has a probability: the model's evidence is impossible")
-        distinct, places = np.unique(rows[left], axis=0, return_inverse=True)
-        solved = np.array(list(_solved(reduction.model, distinct, budget, limits))).reshape(-1, 3)
-        weights[left] = solved[places.ravel()]
-        sizes = np.abs(weights[:, 1]) + abs(normaliser.log_z)
-        if np.isfinite(normaliser.log_z):  # a probability near 1 can be the ratio of two huge numbers
-            errors = score_allowances(reduction.model, sizes, weights[:, 1] - normaliser.log_z)
-            weights += np.outer(errors, [-1, 0, 1])
-        return _compared(weights, is_blank, normaliser, budget, gap, risk)
+        found, is_rounded = _scored(model, rows, normaliser, budget, limits, callback, risk)
+        if is_rounded and normaliser is None and (centred := near_zero(model, budget)[0]) is not model:
+            again = _scored(centred, rows, None, budget, limits, None, 0.0)[0]
+            if _widest(*again.row_bounds.T) < _widest(*found.row_bounds.T):
+                found = replace(again, normaliser=found.normaliser, risk=risk)
+    if missing := np.count_nonzero(np.isnan(found.rows)):
+        warn_incomplete(
+            f"{missing:,} of {counted(len(rows), 'row')} were not computed within the limits, "
+            "so they and the mean are NaN; their bounds hold"
+        )
+    return found
+
+
+def _scored(
+    model: Model,
+    rows: Integers,
+    given: Result | None,
+    budget: Budget,
+    limits: dict[str, Any],
+    callback: Callable[[Result], object] | None,
+    risk: float,
+) -> tuple[Likelihood, bool]:
+    """The answer, and whether it had to allow for rounding."""
+    reduction = simplify(model, keep_scores=True)
+    rows, is_allowed = _simple_rows(reduction, rows)
+    weights = np.tile(_closed_forms(reduction.model, rows)[:, None], 3)
+    weights[~is_allowed] = -np.inf
+    is_blank = is_allowed & (rows == MISSING).all(axis=1)
+    left = np.flatnonzero(np.isnan(weights[:, 0]) & ~is_blank)
+    seconds = budget.remaining / (2 if len(left) else 1)
+    normaliser = given or solve(
+        model, time_limit=seconds, callback=callback, risk=risk, marginals=False, **limits
+    )
+    if reduction.impossible or normaliser.upper == -np.inf:
+        raise InputError("no row has a probability: the model's evidence is impossible")
+    weights[left] = _solved(reduction.model, rows[left], budget, limits)
+    # A probability near 1 can be the ratio of two huge numbers.
+    with np.errstate(invalid="ignore"):
+        ends = np.array([normaliser.upper, normaliser.lower])
+        errors = score_allowances(
+            reduction.model,
+            np.abs(weights[:, ::2]) + np.abs(ends) + reduction.absorbed,
+            weights[:, ::2] - ends,
+        )
+    weights[:, ::2] += errors * [-1, 1]
+    if given is None and is_vague(normaliser):
+        weights[weights[:, 2] > -np.inf, 1] = np.nan
+    return _compared(weights, is_blank, normaliser, budget, limits["gap"], risk), bool(errors.any())
 
 
 def _simple_rows(reduction: Reduction, rows: Integers) -> tuple[Integers, Flags]:
@@ -177,24 +211,26 @@ def _closed_forms(model: Model, rows: Integers) -> Floats:
     return totals
 
 
-def _solved(
-    model: Model, rows: Integers, budget: Budget, limits: dict[str, Any]
-) -> Iterator[tuple[float, float, float]]:
-    """(lower, estimate, upper) of log Z(row). Once the time is spent, the bounds are loose."""
+def _solved(model: Model, rows: Integers, budget: Budget, limits: dict[str, Any]) -> Floats:
+    """Rows (lower, estimate, upper) of log Z(row), in the data's order while the time lasts.
+
+    One that is not reached weighs at least as much as any one way to fill its blanks.
+    """
+    logs = np.tile([-np.inf, np.nan, np.inf], (len(rows), 1))
     if not len(rows):
-        return
-    network, names = compile(model, **limits), model.state_names
-    for at, row in enumerate(rows):
-        if not budget.expired:
-            seconds = max(budget.remaining / (len(rows) - at), _LEAST_SECONDS)
-            known = zip(model.labels, names, row.tolist(), strict=True)
-            evidence = {label: states[state] for label, states, state in known if state != MISSING}
-            result = network.solve(evidence, targets=[], time_limit=None if seconds == np.inf else seconds)
-            yield result.lower, result.log_z, result.upper
-            continue
-        rest = simplify(model._with(evidence=frozen(row.copy())))
-        answer = trivial_bounds(rest.model, budget) if len(rest.variables) else empty_answer(rest.model)
-        yield (-np.inf,) * 3 if rest.impossible else (answer.lower, answer.log_z, answer.upper)
+        return logs
+    logs[:, 0] = model.log_weight(np.where(rows == MISSING, 0, rows))
+    _, firsts, places = np.unique(rows, axis=0, return_index=True, return_inverse=True)
+    network, names = compile(model, time_limit=budget.remaining, **limits), model.state_names
+    for done, at in enumerate(np.sort(firsts).tolist()):
+        if budget.expired:
+            break
+        known = zip(model.labels, names, rows[at].tolist(), strict=True)
+        evidence = {label: states[state] for label, states, state in known if state != MISSING}
+        seconds = max(budget.remaining / (len(firsts) - done), _LEAST_SECONDS)
+        result = network.solve(evidence, targets=[], time_limit=seconds)
+        logs[at] = result.lower, np.nan if is_vague(result) else result.log_z, result.upper
+    return logs[firsts[places.ravel()]]
 
 
 def _compared(
@@ -212,8 +248,10 @@ def _compared(
     low, middle, high = likely = divided(normaliser.upper, normaliser.log_z, normaliser.lower)
     if normaliser.risk <= risk:
         likely = divided(normaliser.likely_upper, normaliser.log_z, normaliser.likely_lower)
-    widest = float((high[high > low] - low[high > low]).max(initial=0.0))
-    estimates = middle.clip(low, high)
+    widest = _widest(low, high)
+    # Two estimates whose ratio passes 1 say nothing of a row, unless its bounds agree that it is likely.
+    estimates = np.where((middle == 0) & (low < _UNLIKELY), np.nan, middle.clip(low, high))
+    reason = "gap" if widest <= 2 * gap else budget.stop_reason if budget.expired else "converged"
     return Likelihood(
         mean=float(estimates.mean()),
         lower=float(low.mean()),
@@ -221,10 +259,14 @@ def _compared(
         rows=frozen(estimates),
         row_bounds=frozen(np.stack([low, high], axis=1)),
         exact=widest == 0,
-        stop_reason="exact" if widest == 0 else "gap" if widest <= 2 * gap else budget.stop_reason,
+        stop_reason="exact" if widest == 0 else reason,
         normaliser=normaliser,
         seconds=budget.elapsed,
         likely_lower=float(likely[0].mean()),
         likely_upper=float(likely[2].mean()),
         risk=risk,
     )
+
+
+def _widest(low: Floats, high: Floats) -> float:
+    return float((high[high > low] - low[high > low]).max(initial=0.0))

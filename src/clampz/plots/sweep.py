@@ -37,24 +37,32 @@ def plot_sweep(sweep: Sweep, *, figure: Any = None) -> Any:
         axes.plot(betas, values[order], "o-", label="estimate", **style)
         if not is_exact:
             bars(axes, bounds, color="tab:blue", alpha=0.45, linewidth=4, label="guaranteed")
-        axes.set(xlabel="inverse temperature β", title=f"{name}, exact" if is_exact else name)
+        axes.set(
+            xlabel="inverse temperature β", title=_noting_gaps(f"{name}, exact" if is_exact else name, values)
+        )
     if not is_exact:
         if sweep.risk:
             likely = np.c_[sweep.likely_lower, sweep.likely_upper]
             bars(top[0], likely, color="tab:orange", linewidth=7, label=f"at risk {sweep.risk:g}")
         top[0].legend(frameon=False)
     for axes, name in zip(bottom, _MEASURED, strict=True):
-        if getattr(sweep, name) is None:
-            say_instead(axes, f"No {name}")
+        title = name.replace("_", " ")
+        if getattr(sweep, name) is None or np.isnan(getattr(sweep, name)).all():
+            say_instead(axes, f"No {title}")
             continue
         values, errors = getattr(sweep, name)[order], getattr(sweep, f"{name}_error")[order]
-        is_rough, title = errors == np.inf, name.replace("_", " ")
-        axes.errorbar(betas, values, np.where(is_rough, 0.0, errors), fmt="o-", ecolor="tab:red", **style)
+        is_rough = (errors == np.inf) & ~np.isnan(values)
+        axes.errorbar(
+            betas, values, np.where(errors == np.inf, 0.0, errors), fmt="o-", ecolor="tab:red", **style
+        )
         if is_rough.any():
             hollow = style | {"markerfacecolor": "white", "markersize": 5, "zorder": 3}
             axes.plot(betas[is_rough], values[is_rough], "o", label="error unknown", **hollow)
             axes.legend(frameon=False)
-        axes.set(
-            xlabel="inverse temperature β", title=title + (" ± standard error" if errors.any() else ", exact")
-        )
+        title += " ± standard error" if errors.any() else ", exact"
+        axes.set(xlabel="inverse temperature β", title=_noting_gaps(title, values), xlim=top[0].get_xlim())
     return figure
+
+
+def _noting_gaps(title: str, values: Any) -> str:
+    return f"{title} ({missing:,} missing)" if (missing := np.isnan(values).sum()) else title

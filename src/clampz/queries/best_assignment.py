@@ -21,6 +21,7 @@ from ..optimisation.optima import log_count_of_optima
 from ..planning.best_policy import BEST
 from ..planning.solver import infer
 from ..result import plain_name
+from ..simplify.conflicts import near_zero
 from ..simplify.gates import with_gates
 from ..simplify.normalisation import normalise
 from ..simplify.problem import Hints
@@ -174,7 +175,8 @@ def most_probable(
         answer = infer(model._with(_floor=-math.inf), query, budget, listen, hints)
         log_count = None
         if count_optima and answer.exact and not answer.impossible:
-            log_count = log_count_of_optima(normalise(with_gates(model)).model, budget)
+            same = near_zero(with_gates(model), budget)[0]
+            log_count = log_count_of_optima(normalise(same).model, budget)
         best = _named(model, answer, budget)
         return replace(best, log_optima=-math.inf if count_optima and best.impossible else log_count)
 

@@ -18,7 +18,6 @@ from ..models import Model
 from ..models.base import FREE
 from ..simplify.conflicts import without_conflicts
 from ..simplify.reduction import simplify
-from ..simplify.rounding import marginal_drift
 from ..simplify.running import check_model
 from .reporting import run_line
 from .sampling import BYTES_PER_STATE, sample
@@ -123,7 +122,7 @@ def _all_rows(model: Model, most: int, budget: Budget) -> tuple[Integers, Floats
         listed = None if reduction.impossible else enumerated(reduction.model)
         if listed is None or not 0 < len(listed[0]) <= most:
             break
-        if not len(reduction.variables) or not marginal_drift(reduction.model, float(listed[1].max())):
+        if not reduction.drift(float(listed[1].max())):
             return reduction.lift_states(listed[0]), softmax(listed[1])
     return None
 

@@ -1,13 +1,33 @@
-"""What the results of queries share when they are printed or saved."""
+"""What the results of queries share when they are printed or saved, or have parts missing."""
 
+import inspect
 import math
+import warnings
 
+from ..core.answer import Answer
+from ..errors import IncompleteWarning
+from ..result import Result
+
+_VAGUE = 1.0  # A point that merely lies in an interval of more nats than this is no estimate.
 _STOPS = {
     "gap": "within the gap asked for",
     "iterations": "stopped at the limit on iterations",
     "time": "stopped at the time limit",
     "interrupted": "interrupted",
 }
+
+
+def is_vague(answer: Answer | Result) -> bool:
+    """Whether nothing has estimated log Z, and its bounds are too far apart to stand in."""
+    return answer.estimated_by == "bounds" and answer.gap > _VAGUE
+
+
+def warn_incomplete(message: str) -> None:
+    """The warning points to the line of the user's program that made the call."""
+    frame, level = inspect.currentframe(), 1
+    while frame is not None and frame.f_globals.get("__name__", "").startswith("clampz."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, IncompleteWarning, stacklevel=level)
 
 
 def finite(value: float) -> float | None:

@@ -125,7 +125,7 @@ def as_requested(answer: Answer, query: Query, model: Model) -> Answer:
         ranges = (
             np.tile([0.0, 1.0], (len(tables), 1)) if ranges is None else _with_rounding(ranges, answer.log_z)
         )
-        tables = tables if answer.exact else _within(tables, ranges, np.diff(model.tables.starts))
+        tables = tables if answer.exact else within_bounds(tables, ranges, np.diff(model.tables.starts))
         answer = replace(answer, factor_marginals=tables, factor_bounds=ranges)
     likely = None if bounds is None else answer.likely_marginal_bounds
     if likely is not None:  # a part or a branch may have given its sure bounds as the likely ones
@@ -136,7 +136,7 @@ def as_requested(answer: Answer, query: Query, model: Model) -> Answer:
     )
     if marginals is None or answer.exact or (tightest := answer.at_risk().marginal_bounds) is None:
         return answer
-    return replace(answer, marginals=_within(marginals, tightest, cardinalities))
+    return replace(answer, marginals=within_bounds(marginals, tightest, cardinalities))
 
 
 def _with_rounding(bounds: Floats, log_z: float) -> Floats:
@@ -146,7 +146,7 @@ def _with_rounding(bounds: Floats, log_z: float) -> Floats:
     return widened
 
 
-def _within(marginals: Floats, bounds: Floats, cardinalities: Integers) -> Floats:
+def within_bounds(marginals: Floats, bounds: Floats, cardinalities: Integers) -> Floats:
     """Clip each marginal to its interval, then use the room left to make them sum to 1 again."""
     clipped, firsts = np.clip(marginals, *bounds.T), starts_of(cardinalities)[:-1]
     missing = np.repeat(1 - np.add.reduceat(clipped, firsts), cardinalities)

@@ -7,30 +7,40 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._arrays import Flags, Floats
+from .._arrays import Flags, Floats, Integers
 from ..core.answer import Answer, tightened
 from ..core.budget import Budget
 from ..core.costs import GRACE, INSTANT
 from ..core.engine import Query, Row
 from ..core.risk import Share
+from ..elimination.bounded.engines import WeightedDraws
+from ..elimination.bounded.envelope_engines import PerfectDraws
 from ..errors import InputError
 from ..models import IsingModel, Model
 from ..models.base import FREE
-from ..planning.policy import SOLVE
+from ..planning.policy import SAMPLE, SOLVE
 from ..planning.solver import infer, setup_quote
+from ..result import NARROW
 from ..sampling.engines import Annealing
-from ..simplify.rounding import score_allowances
+from ..simplify.rounding import additions, score_allowances
 from ..simplify.shared import stays_shared
 from .convexity import shared_bounds, slope_and_entropy_bounds
 from .solve import as_requested
 
 #: One run of annealing serves all the betas, so none has its own.
 _POLICY = tuple(step for step in SOLVE if not (isinstance(step, Row) and step.engine is Annealing))
+_EXACT_DRAWS = tuple(
+    step
+    for step in SAMPLE
+    if isinstance(step, Row) and step.engine not in (Annealing, PerfectDraws, WeightedDraws)
+)
 _BOUNDING_SHARE = 0.35  # of the time, once answers are not exact; the rest is for that run
 _EXPANDING_SHARE = 0.05  # of each beta's time, for the tables whose marginals give the exact energy
 _MOST_FOR_A_BETA = 0.7  # of the time, so that a lone beta leaves some for that run too
-_STEP = 1e-3  # of beta, for a second difference; its error is then about a millionth
-_LARGEST_LOG_Z = 1e6  # beyond it, a second difference keeps too much rounding
+#: Differences of log Z take these steps, as shares of beta, until one is fine enough for a sharp transition.
+_STEPS = tuple(1e-3 / 5**finer for finer in range(8))
+_SETTLED = 1e-4  # A specific heat with so small a relative error needs no finer step.
+_ROUNDOFF = 2.0**-53  # Each addition rounds log Z by up to this share of it.
 IMPOSSIBLE = "there is nothing to sweep: the evidence is impossible at any temperature"
 
 
@@ -47,7 +57,7 @@ class SweepBounds:
     def __init__(self, model: Model, simple: Model | None, betas: Floats, gap: float, budget: Budget) -> None:
         self._model, self._betas, self._budget = model, betas, budget
         self._query, self._hints = Query(policy=_POLICY, gap=gap), None
-        self._log_states = float(np.log(model.cardinalities[model.evidence == FREE]).sum())
+        self.log_states = float(np.log(model.cardinalities[model.evidence == FREE]).sum())
         self._uniform = None if simple is None else _when_uniform(simple)
         extremes = np.array(_extreme_scores(model))
         self._extremes = extremes + score_allowances(model, np.abs(extremes), extremes) * [-1, 1]
@@ -92,7 +102,7 @@ class SweepBounds:
         """No score passes the extremes; and log Z is convex in beta, so it lies above its tangent at 0."""
         if beta == 0 and self._uniform is not None:
             return Point(Answer.exactly(self._uniform[0], method="exact"), self._uniform[1])
-        lower, upper = -math.inf, self._log_states + float((beta * self._extremes).max())
+        lower, upper = -math.inf, self.log_states + float((beta * self._extremes).max())
         if self._uniform is not None:
             log_z, mean = self._uniform
             error = float(score_allowances(self._model, np.abs([mean]), np.array([mean]))[0])
@@ -101,20 +111,45 @@ class SweepBounds:
         ending: dict[str, Any] = {"estimated_by": "bounds", "converged": False, "stop_reason": reason}
         return Point(Answer(log_z=log_z, lower=lower, upper=upper, method="trivial", **ending))
 
-    def specific_heat(self, beta: float, log_z: float, budget: Budget) -> float:
-        """beta^2 times the second derivative of an exact log Z, by differences; NaN if that fails."""
-        if beta == 0 or budget.expired or abs(log_z) > _LARGEST_LOG_Z:
-            return math.nan if beta else 0.0
-        query = replace(self._query, gap=0.0)
-        sides = [self._solve(beta * (1 + step), query, budget, budget.remaining) for step in (-_STEP, _STEP)]
-        if not all(side.exact for side in sides):
-            return math.nan
-        return max(0.0, sum(side.log_z - log_z for side in sides) / _STEP**2)
+    def specific_heat(self, beta: float, log_z: float, budget: Budget) -> tuple[float, float]:
+        """beta^2 times the second derivative of an exact log Z, and its error; NaN if that is not had.
+
+        A second difference errs in proportion to the square of its step. So the differences at one step and
+        at twice it show the error, and extrapolate to no step (Richardson). Near a sharp transition they
+        disagree, and the step shrinks until rounding is the larger error.
+        """
+        query, best = replace(self._query, gap=0.0), (math.nan, math.inf)
+        size = max(1.0, abs(log_z), abs(beta * self._model.offset))
+        for step in _STEPS:
+            rounding = _ROUNDOFF * additions(self._model) * size / step**2
+            if rounding >= best[1] or best[1] <= _SETTLED * best[0]:
+                break
+            rises = []
+            for times in (-1, 1, -2, 2):
+                if budget.expired:
+                    return best
+                if (side := self._solve(beta * (1 + times * step), query, budget, budget.remaining)).gap:
+                    return best
+                rises.append(side.log_z - log_z)
+            near, far = sum(rises[:2]) / step**2, sum(rises[2:]) / (2 * step) ** 2
+            if (error := abs(near - far) + rounding) < best[1] and abs(near - far) <= max(
+                near / 10, rounding
+            ):
+                best = max(near + (near - far) / 3, 0.0), error
+            if rounding > near:
+                break
+        return best
+
+    def draws(self, beta: float, count: int, budget: Budget) -> Integers | None:
+        """Exact, independent samples, if the budget allows."""
+        query = Query(policy=_EXACT_DRAWS, task="draw", count=count)
+        drawn = infer(self._model.scaled(beta), query, budget, None, self._hints).draws
+        return drawn.rows if drawn is not None and drawn.exact else None
 
     def tightened(self, points: list[Point]) -> list[Point]:
         """The same points, with what the bounds at other betas prove about each."""
         bounds = np.array([(each.lower, each.upper) for each, _ in points]).T
-        shared = zip(*shared_bounds(self._betas, bounds[0], bounds[1], self._log_states), strict=True)
+        shared = zip(*shared_bounds(self._betas, bounds[0], bounds[1], self.log_states), strict=True)
         return [
             point
             if point.answer.exact
@@ -126,7 +161,7 @@ class SweepBounds:
         """Rows [low, high] for the mean score and for the entropy, and whether each beta's are exact."""
         betas, slopes = self._betas, np.array([point.slope for point in points])
         log_z, lower, upper = np.array([(each.log_z, each.lower, each.upper) for each, _ in points]).T
-        slope_bounds, entropy_bounds = slope_and_entropy_bounds(betas, lower, upper, self._log_states)
+        slope_bounds, entropy_bounds = slope_and_entropy_bounds(betas, lower, upper, self.log_states)
         slope_bounds = slope_bounds.clip(*self._extremes)
         is_exact = np.array([point.answer.exact for point in points]) & ~np.isnan(slopes)
         errors = score_allowances(self._model, np.abs(slopes), slopes)
@@ -167,8 +202,10 @@ def _extreme_scores(model: Model) -> tuple[float, float]:
 
 
 def _mean_score(model: Model, answer: Answer) -> float:
-    """NaN where the answer has no marginals for the factors."""
-    if (shares := answer.factor_marginals) is None:
+    """NaN where the answer has no marginals for the factors, or only those that cost no sweep."""
+    if (shares := answer.factor_marginals) is None or (
+        answer.estimated_by == "bounds" and answer.gap > NARROW
+    ):
         return np.nan
     values = model.tables.values
     return model.offset + float(shares[values > -np.inf] @ values[values > -np.inf])

@@ -19,7 +19,8 @@ class Sweep:
     """One entry for each beta, in the order given.
 
     `lower`, `upper` and the `_bounds` are guaranteed. The `_error` fields are standard errors: 0 for an exact
-    value, and infinite where the draws cannot support one.
+    value, and infinite where the draws cannot support one. A value that was not computed is NaN; its
+    intervals still hold.
     """
 
     betas: Floats
@@ -31,14 +32,14 @@ class Sweep:
     entropy: Floats  #: In nats.
     entropy_bounds: Floats
     exact: Flags  #: Whether log Z, the energy and the entropy are all exact.
-    stop_reason: str  #: exact, gap, time or interrupted.
+    stop_reason: str  #: exact, gap, converged, time or interrupted.
     seconds: float
     likely_lower: Floats  #: Bounds on log Z that all hold together except with probability `risk`.
     likely_upper: Floats
     risk: float
     specific_heat: Floats  #: beta^2 times the variance of the energy, for the whole model.
     #: The mean of m = |sum of the spins| / n, or with k states (k * the commonest one's share - 1) / (k - 1).
-    #: None if the variables differ in their numbers of states, or the limits left no room to sample it.
+    #: None if the variables differ in their numbers of states.
     magnetisation: Floats | None
     susceptibility: Floats | None  #: beta n times the variance of m, so it too is for one variable.
     standard_error: Floats  #: Of `log_z`.
@@ -62,7 +63,7 @@ class Sweep:
         return require("pandas", "frame").DataFrame(self._columns())
 
     def to_dict(self) -> dict[str, Any]:
-        """The fields as strict JSON holds them, with None for what is infinite."""
+        """The fields as strict JSON holds them, with None for what is infinite or missing."""
         return {name: _plain(value) for name, value in vars(self).items()}
 
     def __repr__(self) -> str:
@@ -77,7 +78,7 @@ class Sweep:
         bounded = {"beta": [f"{beta:.6g}" for beta in self.betas]}
         for title, (values, bounds) in intervals.items():
             bounded[title] = [
-                f"{value:.10g}" if is_exact else f"{value:.7g} [{low:.7g}, {high:.7g}]"
+                f"{value:.10g}" if is_exact else f"{_shown(value, 7)} [{low:.7g}, {high:.7g}]"
                 for value, (low, high), is_exact in zip(values, bounds, self.exact, strict=True)
             ]
         measured = {"beta": bounded["beta"]}
@@ -93,8 +94,14 @@ class Sweep:
         )
 
 
+def _shown(value: float, digits: int) -> str:
+    return "missing" if np.isnan(value) else f"{value:.{digits}g}"
+
+
 def _with_error(value: float, error: float) -> str:
-    return f"{value:.5g}" + ("" if error == 0 else f" +- {error:.2g}" if error < np.inf else " (rough)")
+    if error == 0 or np.isnan(value):
+        return _shown(value, 5)
+    return f"{value:.5g}" + (f" +- {error:.2g}" if error < np.inf else " (rough)")
 
 
 def _plain(value: Any) -> Any:

@@ -99,6 +99,18 @@ def without_conflicts(model: Model, budget: Budget) -> FactorGraph | None:
     return FactorGraph._trusted(rewritten)._with(evidence=model.evidence)
 
 
+def near_zero(model: Model, budget: Budget) -> tuple[Model, float]:
+    """A model in the same numbering with nothing huge in its likely scores, and what they lack of the true.
+
+    It is the model itself where nothing is huge, or the limits leave no room to rewrite it.
+    """
+    same = without_conflicts(model, budget) or model
+    if abs(same.offset) <= LARGE or stays_shared(same):
+        return same, 0.0
+    centred = FactorGraph._trusted(same.tables._replace(offset=0.0))
+    return centred._with(evidence=model.evidence), same.offset
+
+
 def _whole(table: Floats) -> _Table:
     values = [int(value * _UNIT) if value > -math.inf else value for value in table.ravel().tolist()]
     return np.array(values, object).reshape(table.shape)

@@ -62,7 +62,7 @@ class Normalised:
         states = self.lift_states(answer.assignment)
         score, blur = (
             exact_score(self.original, states),
-            TIE * float(_costs(self.model, answer.assignment).sum()),
+            TIE * (float(_costs(self.model, answer.assignment).sum()) + self.reduction.absorbed),
         )
         # The drift keeps a gap that a large score would round away.
         gap = (answer.gap + (blur if blur > _RESOLVED else 0.0)) * self.unit
@@ -138,12 +138,15 @@ def typical_range(model: Model) -> float:
 
 
 def _unit(model: Model) -> float:
-    """A power of two near the typical range, unless a group of far smaller ranges is nearer to 1.
+    """A power of two near the typical range, unless a group of far smaller sizes is nearer to 1.
 
-    The typical factors are then constraints, as where most edges tie their ends together.
+    The typical ranges are then those of constraints, as where most edges tie their ends together, or each
+    table forbids some entries by a huge penalty.
     """
     alone, joint, largest = _ranges(model)
     ranges, typical = np.concatenate([alone, joint]), math.frexp(_median(joint) or _median(alone) or 1.0)[1]
+    if typical > _NEAR_ONE:
+        ranges = np.concatenate([ranges, _sizes(model)])
     exponents = np.frexp(ranges[ranges > 0])[1]
     used = np.unique(exponents[exponents <= typical]) if len(exponents) else exponents
     groups = np.split(used, np.flatnonzero(np.diff(used) > _FAR_APART) + 1)[:-1]
@@ -151,6 +154,24 @@ def _unit(model: Model) -> float:
     least = max(math.frexp(largest / MAX_LOG_WEIGHT)[1] + 1, -300)  # so that nothing overflows
     bits = max(bits, min(least, 0))
     return 1.0 if abs(bits) <= _NEAR_ONE else 2.0**bits
+
+
+def _sizes(model: Model) -> Floats:
+    """Those of the entries, and of what they lose to their tops. A shared table has a typical weight."""
+    if isinstance(model, IsingModel):
+        return np.zeros(0)  # its ranges are all the sizes that it has
+    with np.errstate(invalid="ignore"):
+        if (pairs := model._pairs) is None:
+            values = model.tables.values
+            parts = [values, np.repeat(tops(model), np.diff(model.tables.starts)) - values]
+        else:
+            rows = (
+                pairs.unaries,
+                pairs.stack.reshape(len(pairs.stack), pairs.size**2) * _median(np.abs(pairs.weights)),
+            )
+            parts = [*rows, *(each.max(axis=1, keepdims=True) - each for each in rows)]
+    sizes: Floats = np.abs(np.concatenate([part.ravel() for part in parts]))
+    return sizes.compress(np.isfinite(sizes))
 
 
 def _median(ranges: Floats) -> float:

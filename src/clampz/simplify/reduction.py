@@ -16,7 +16,7 @@ from ..models import FactorGraph, IsingModel, Model, PairwiseModel
 from ..models.base import FREE
 from .dominance import dominated_states
 from .restriction import DROPPED, restrict
-from .rounding import LARGE, allowance_for, marginal_drift
+from .rounding import LARGE, additions, allowance, allowance_for, marginal_drift
 from .shared import as_potts, simple_pairs, stays_shared
 from .spins import as_spins, largest_weight, offset_cancels, simple_spins
 from .zeros import propagate_zeros
@@ -36,6 +36,8 @@ class Reduction:
     targets: Integers | None = None  #: Where each table entry went, if factors were tracked.
     impossible: bool = False  #: Z = 0, and `model` is empty and means nothing.
     shift: float = 0.0  #: A constant that `centred` has set aside.
+    #: The size of the huge losses that were rounded on their way into the offset, where they no longer show.
+    absorbed: float = 0.0
 
     @property
     def kept_states(self) -> Integers:
@@ -63,8 +65,13 @@ class Reduction:
         return lower - self._allowance(lower), upper + self._allowance(upper)
 
     def _allowance(self, value: float) -> float:
-        """With no variables, the offset is the answer and nothing cancels."""
-        return allowance_for(self.model, value, self.shift) if len(self.variables) else 0.0
+        """With no variables, the offset is the answer and nothing more cancels."""
+        earlier = allowance(additions(self.original), self.absorbed, value) if self.absorbed else 0.0
+        return earlier + (allowance_for(self.model, value, self.shift) if len(self.variables) else 0.0)
+
+    def drift(self, log_z: float) -> float:
+        """How far rounding may have moved the odds between assignments, if `model` has this log Z."""
+        return marginal_drift(self.model, log_z, self.absorbed) if len(self.variables) else 0.0
 
     def lift(self, answer: Answer) -> Answer:
         """An answer for `model`, as one for `original`. Its `state` passes through unchanged.
@@ -75,7 +82,7 @@ class Reduction:
         if self.impossible or answer.impossible:
             return Answer.exactly(-np.inf, method=answer.method, clamped=clamped, turns=answer.turns)
         odds = (answer.marginals, answer.marginal_bounds, answer.factor_marginals, answer.draws)
-        drift = marginal_drift(self.model, answer.log_z) if any(each is not None for each in odds) else 0.0
+        drift = self.drift(answer.log_z) if any(each is not None for each in odds) else 0.0
         lifted = replace(
             answer,
             log_z=answer.log_z + self.shift,
@@ -136,8 +143,9 @@ def simplify(model: Model, *, track_factors: bool = False, keep_scores: bool = F
             if keep_scores or not offset_cancels(spins):
                 return Reduction(model, spins, np.flatnonzero(model.evidence == FREE), allowed)
     if stays_shared(model) and not track_factors:
-        shared = simple_pairs(model, allowed)
-        return _impossible(model, allowed) if shared is None else Reduction(model, *shared, allowed)
+        if (shared := simple_pairs(model, allowed)) is None:
+            return _impossible(model, allowed)
+        return Reduction(model, *shared[:2], allowed, absorbed=shared[2])
     first_state = starts_of(model.cardinalities)
     affordable = _ENTRIES_OVER_ROUNDS // (1 + len(model.tables.values))
     rounds = 0 if keep_scores else min(max(affordable, _LEAST_ROUNDS), _MOST_ROUNDS)

@@ -42,8 +42,8 @@ def as_potts(tables: Tables) -> PairwiseModel | None:
     )
 
 
-def simple_pairs(model: Model, allowed: Flags) -> tuple[PairwiseModel, Integers] | None:
-    """The simple model and the original index of each of its variables, or None if Z = 0.
+def simple_pairs(model: Model, allowed: Flags) -> tuple[PairwiseModel, Integers, float] | None:
+    """The simple model, the original index of each of its variables and its `absorbed`; or None if Z = 0.
 
     Each variable that is left with one state has only that one in `allowed` afterwards.
     """
@@ -51,18 +51,27 @@ def simple_pairs(model: Model, allowed: Flags) -> tuple[PairwiseModel, Integers]
     assert pairs is not None
     variables, flags = np.arange(len(evidence)), allowed.reshape(pairs.unaries.shape)
     constants = [pairs.offset]  # added up once, since the huge ones may cancel
-    pairs = _ascending(_from_tops(pairs, evidence == FREE, constants))
+    pairs, rounded = _ascending(_from_tops(pairs, evidence == FREE, constants)), list[float]()
     while True:
-        pairs = _from_tops(pairs, evidence == FREE, constants)
+        pairs = _from_tops(pairs, evidence == FREE, rounded)
         is_finite = pairs.unaries > -np.inf
         left = np.count_nonzero(is_finite, axis=1)
         states = np.where((evidence == FREE) & (left < 2), is_finite.argmax(axis=1), evidence)
         fixed = states != FREE
         if not fixed.any():
-            return PairwiseModel._trusted(pairs._replace(offset=math.fsum(constants))), variables
+            absorbed = math.fsum(size for size in map(abs, rounded) if size > LARGE)
+            return (
+                PairwiseModel._trusted(pairs._replace(offset=math.fsum(constants + rounded))),
+                variables,
+                absorbed,
+            )
         flags[variables[fixed]] = states[fixed, None] == np.arange(pairs.size)
-        pairs, variables, evidence = _conditioned(pairs, states, constants), variables[~fixed], states[~fixed]
-        if -math.inf in constants:
+        # Only at first are the unaries of the fixed variables the model's own, with no rounding.
+        (constants if evidence is model.evidence else rounded).extend(
+            pairs.unaries[fixed, states[fixed]].tolist()
+        )
+        pairs, variables, evidence = _conditioned(pairs, states, rounded), variables[~fixed], states[~fixed]
+        if -math.inf in constants + rounded:
             return None
 
 
@@ -86,7 +95,7 @@ def _from_tops(pairs: Pairs, free: Flags, constants: list[float]) -> Pairs:
 
 
 def _conditioned(pairs: Pairs, states: Integers, constants: list[float]) -> Pairs:
-    """The model on the variables whose state is free. What the others fix joins the `constants`."""
+    """The model on the variables whose state is free. The edges between the others join the `constants`."""
     unaries, edges, stack, kinds, weights, offset = pairs
     free = states == FREE
     renamed, is_free, remaining = np.cumsum(free) - 1, free[edges], unaries[free]
@@ -95,7 +104,7 @@ def _conditioned(pairs: Pairs, states: Integers, constants: list[float]) -> Pair
         rows = directed[kinds[cut], states[edges[cut, 1 - side]]]
         np.add.at(remaining, renamed[edges[cut, side]], weighted(weights[cut, None], rows))
     joint = pairs.edge_scores(*np.maximum(states, 0)[edges].T)[~is_free.any(axis=1)]
-    constants += [*unaries[~free, states[~free]].tolist(), *joint.tolist()]
+    constants += joint.tolist()
     inside = is_free.all(axis=1)
     return Pairs(remaining, renamed[edges[inside]], stack, kinds[inside], weights[inside], offset)
 

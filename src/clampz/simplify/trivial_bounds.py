@@ -41,7 +41,7 @@ class TrivialBounds(Engine[Problem]):
 def trivial_bounds(model: Model, budget: Budget) -> Answer:
     """The answer for a simple model."""
     if isinstance(model, IsingModel):
-        return _between(model, *_on_spins(model), budget)
+        return _between(*_on_spins(model), budget, model)
     if model._pairs is not None:
         return bounds_without_simplifying(model, budget)
     tables, count = model.tables, len(model.cardinalities)
@@ -52,7 +52,7 @@ def trivial_bounds(model: Model, budget: Budget) -> Answer:
     upper = tables.offset + float(tops.sum() + np.log(totals).sum())
     mean = float((np.add.reduceat(tables.values, starts) / sizes).sum())
     lower = tables.offset + mean + float(np.log(sizes[:count]).sum())
-    return _between(model, lower, upper, unary / np.repeat(totals, sizes[:count]), budget)
+    return _between(lower, upper, unary / np.repeat(totals, sizes[:count]), budget, model)
 
 
 def bounds_without_simplifying(model: Model, budget: Budget) -> Answer:
@@ -79,7 +79,7 @@ def bounds_without_simplifying(model: Model, budget: Budget) -> Answer:
         marginals = np.where(is_free[owners], 1 / sizes[owners], is_observed)
     if upper == -math.inf:
         return Answer.exactly(upper, method="trivial")
-    return _between(model, lower - _ROUNDING * size, upper + _ROUNDING * size, marginals, budget)
+    return _between(lower - _ROUNDING * size, upper + _ROUNDING * size, marginals, budget, None)
 
 
 def _on_spins(model: IsingModel) -> tuple[float, float, Floats]:
@@ -95,8 +95,9 @@ def _on_spins(model: IsingModel) -> tuple[float, float, Floats]:
     return lower, upper, np.stack([1 - means, 1 + means], axis=1).ravel() / 2
 
 
-def _between(model: Model, lower: float, upper: float, marginals: Floats, budget: Budget) -> Answer:
-    lower, upper = meet(lower, upper, "each factor alone", partial(allowance_for, model))
+def _between(lower: float, upper: float, marginals: Floats, budget: Budget, simple: Model | None) -> Answer:
+    rounding = None if simple is None else partial(allowance_for, simple)
+    lower, upper = meet(lower, upper, "each factor alone", rounding)
     return Answer(
         log_z=(lower + upper) / 2 if math.isfinite(lower) else upper,
         lower=lower,

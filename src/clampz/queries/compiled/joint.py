@@ -3,28 +3,32 @@
 import itertools
 import math
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from scipy.special import softmax
 
 from ..._arrays import Floats
 from ..._extras import require
 from ..._text import counted, shortened, text_table
 from ...core.answer import Answer, probability_bounds
 from ...core.budget import Budget
+from ...core.intervals import TOLERANCE
 from ...result import Result, outward, plain_name
+from ..reporting import is_vague, warn_incomplete
+from ..solve import within_bounds
 
 MAX_CELLS = 1 << 22
 _SHOWN_CELLS = 64
-_TOLERANCE = 1e-9  # of a bound on log Z, which a ratio of large ones would magnify
+_LEAST_GUESS = 1e-300  # A cell that may be possible keeps some weight, so that the table has a sum.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Joint:
     """P(variables | evidence), with an axis for each variable in the order that they were named."""
 
-    table: Floats | None  #: None if the evidence is impossible.
+    table: Floats | None  #: It sums to 1. None if the evidence is impossible.
     bounds: Floats | None  #: A guaranteed [low, high] for each cell, on a last axis.
     labels: Sequence[Hashable]
     state_names: Sequence[Sequence[Hashable]]
@@ -80,8 +84,8 @@ class Joint:
 
 def cell_by_cell(
     whole: Answer, count: int, solve_cell: Callable[[int, Budget], Answer], budget: Budget
-) -> tuple[Floats, Floats]:
-    """Estimates and bounds for `count` cells, from the log Z of each, while the time lasts.
+) -> Answer:
+    """The whole's answer with estimates and bounds for `count` cells, from the log Z of each in turn.
 
     A cell's probability is Z(cell) / (Z(cell) + Z(other cells)), which rises with the first and falls with
     the second. A cell that is not reached has between none and all of the whole's Z.
@@ -91,18 +95,34 @@ def cell_by_cell(
         if budget.expired:
             break
         answer = solve_cell(cell, budget.within(budget.remaining / (count - cell)))
-        logs[cell] = answer.lower, answer.log_z, min(answer.upper, whole.upper)
+        estimate = math.nan if is_vague(answer) else answer.log_z
+        logs[cell] = answer.lower, estimate, min(answer.upper, whole.upper)
     lowers, estimates, uppers = logs.T
+    if uppers.max() == -math.inf:
+        return Answer.exactly(-math.inf, method=whole.method)
     lowers, uppers = (
-        each + sign * _TOLERANCE * np.abs(np.nan_to_num(each, posinf=0, neginf=0))
+        each + sign * TOLERANCE * np.abs(np.nan_to_num(each, posinf=0, neginf=0))
         for each, sign in ((lowers, -1), (uppers, 1))
     )
     bounds = probability_bounds(lowers, _others(uppers), uppers, _others(lowers))
-    if np.isfinite(top := estimates.max()):
-        table = np.exp(estimates - top)
-    else:
-        table = np.ones(count) if whole.marginals is None else whole.marginals
-    return (table / table.sum()).clip(*bounds.T), bounds
+    if unsolved := np.count_nonzero(np.isnan(estimates)):
+        warn_incomplete(
+            f"{unsolved:,} of the joint's {counted(count, 'cell')} were not solved within the limits, "
+            "so the table is rough; its bounds hold"
+        )
+        whole = replace(whole, converged=False, stop_reason=budget.stop_reason)
+    table = within_bounds(_mixed(whole.marginals, estimates), bounds, np.array([count]))
+    return replace(whole, marginals=table, marginal_bounds=bounds)
+
+
+def _mixed(guesses: Floats | None, estimates: Floats) -> Floats:
+    """The cells that have an estimate of log Z share out what was guessed for all of them together."""
+    is_solved = estimates > -math.inf
+    table = np.where(estimates == -math.inf, 0.0, 1.0 if guesses is None else guesses + _LEAST_GUESS)
+    if is_solved.any():
+        table[is_solved] = table[is_solved].sum() * softmax(estimates[is_solved])
+    shares: Floats = table / table.sum() if table.any() else table
+    return shares
 
 
 def _others(logs: Floats) -> Floats:

@@ -9,7 +9,7 @@ from typing import Any, TypedDict, Unpack
 
 import numpy as np
 
-from ..._arrays import Floats, frozen
+from ..._arrays import frozen
 from ...core.answer import Answer
 from ...core.budget import Budget, amount, catching_interrupts
 from ...core.engine import Query
@@ -138,11 +138,12 @@ class Compiled:
             raise InputError(f"a joint is over 1 to 63 variables, not {len(shape):,}")
         if math.prod(shape) > (most := min(MAX_CELLS, budget.memory // _BYTES_PER_CELL)):
             raise LimitError(f"the joint has {math.prod(shape):,} cells, and the limit is {most:,}")
-        answer = self._answer(chosen, given, gap, budget.within(budget.remaining / 2), factor_marginals=True)
-        table, bounds = answer.marginals, answer.marginal_bounds
-        if bounds is None and not answer.impossible:
-            table, bounds = self._cell_by_cell(answer, chosen, shape, given, gap, budget)
-        named = self._view(chosen)
+        with catching_interrupts():
+            half = budget.within(budget.remaining / 2)
+            answer = self._answer(chosen, given, gap, half, factor_marginals=True)
+            if answer.marginal_bounds is None and not answer.impossible:
+                answer = self._cell_by_cell(answer, chosen, shape, given, gap, budget)
+        table, bounds, named = answer.marginals, answer.marginal_bounds, self._view(chosen)
         return Joint(
             table=None if table is None else frozen(table.reshape(shape)),
             bounds=None if bounds is None else frozen(bounds.reshape(*shape, 2)),
@@ -216,7 +217,7 @@ class Compiled:
         given: Evidence,
         gap: float | None,
         budget: Budget,
-    ) -> tuple[Floats, Floats]:
+    ) -> Answer:
         variables, observed = np.array(chosen), tuple(sorted({*given.observed, *chosen}))
 
         def solve_cell(cell: int, share: Budget) -> Answer:
@@ -226,8 +227,7 @@ class Compiled:
                 return Answer.exactly(-math.inf)
             return self._answer((), given._replace(states=states, observed=observed), gap, share)
 
-        with catching_interrupts():
-            return cell_by_cell(whole, math.prod(shape), solve_cell, budget)
+        return cell_by_cell(whole, math.prod(shape), solve_cell, budget)
 
     def _view(self, variables: tuple[int, ...] | None) -> Model:
         """The names and sizes of these variables, as a model with no factors."""

@@ -70,6 +70,11 @@ class MarginalProblem(Problem):
         size = min(abs(score), abs(score + self.reduction.shift))
         return score + _TIED * max(1.0, size) if score > -math.inf else score
 
+    @property
+    def drift(self) -> float:
+        """What may be lost where huge weights conflict, so that better states seem tied."""
+        return self.reduction.drift(self.best.lower) if self.maximised.any() else 0.0
+
     @cached_property
     def _request(self) -> Request:
         return Request((), tuple(np.flatnonzero(self.maximised).tolist()), (), 0.0, False)

@@ -14,6 +14,7 @@ from ...core.engine import Policy, Query, Row
 from ...core.ledger import Ledger
 from ...models import Model
 from ...planning.driver import Driver
+from ...simplify.conflicts import without_conflicts
 from ...simplify.gates import with_gates
 from ..best_assignment import BestAssignment
 from ..compiled.evidence import variables_named
@@ -73,8 +74,9 @@ def marginal_map(
     callback: Callable[[BestAssignment], object] | None,
 ) -> MarginalAssignment:
     variables = np.array(variables_named(model, "over", over), np.int64)
-    with catching_interrupts():
-        problem, told = MarginalProblem(with_gates(model), variables, budget), None
+
+    def search(same: Model) -> tuple[MarginalAssignment, float]:
+        problem, told = MarginalProblem(same, variables, budget), None
         driver = Driver(problem, Query(policy=MARGINAL_MAP, task="max", gap=gap), budget)
         if not problem.traits.count:
             score = -math.inf if problem.reduction.impossible else problem.model.offset
@@ -83,7 +85,14 @@ def marginal_map(
         for _ in driver.steps():
             if callback is not None and told != (told := (driver.ledger.lower, driver.ledger.upper)):
                 callback(_named(model, problem, driver.ledger, gap, budget))
-        return _named(model, problem, driver.ledger, gap, budget)
+        return _named(model, problem, driver.ledger, gap, budget), problem.drift
+
+    with catching_interrupts():
+        found, drift = search(gated := with_gates(model))
+        if drift and (same := without_conflicts(gated, budget)) is not None:
+            again = search(same)[0]
+            return again if again.upper - again.score <= found.upper - found.score else found
+        return found
 
 
 def _named(
@@ -94,7 +103,7 @@ def _named(
     bound = max(ledger.upper, best.lower)
     bound = best.lower if bound <= problem.floor else bound
     reason = "gap" if bound - best.lower <= gap else budget.stop_reason if budget.expired else "iterations"
-    drift = 0.0 if bound == best.lower else bound - best.lower
+    drift = problem.drift + (0.0 if bound == best.lower else bound - best.lower)
     answer = problem.reduction.lift(
         Answer(log_z=best.lower, lower=best.lower, upper=bound, drift=drift, stop_reason=reason)
     )

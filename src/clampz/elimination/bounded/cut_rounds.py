@@ -128,9 +128,9 @@ class Cuts:
             finish(_lightly(passes), budget)
             light, light_gap = passes.spent, math.inf if budget.expired else gap()
         if effort is None or not is_light:
-            passes.guide.values[:] = 0.0
+            passes.is_fresh = True
             finish(tuned(side, False, self.scheme, passes), budget.within(_LOWER_SHARE * budget.remaining))
-            passes.guide.values[:] = 0.0
+            passes.is_fresh = True
             finish(tuned(side, True, self.scheme, passes), budget)
         if budget.expired:
             return None
@@ -154,5 +154,5 @@ def tuned(side: Side, is_upper: bool, scheme: Scheme, passes: Passes) -> Work[No
     """One side's round, which has a bound after its first pass."""
     if not is_upper:
         yield from side.raise_lower(passes, TUNING_GAIN, 1)
-        passes.guide.values[:] = 0.0
+        passes.is_fresh = True
     yield from (side.upper_round if is_upper else side.lower_round)(scheme, passes, TUNING_GAIN)

@@ -39,14 +39,15 @@ class Envelope(NamedTuple):
 
     tables: Tables
     program: Program
-    guide: Singles
+    guide: Singles  #: Empty if it was fresh.
     sharing: float
     upper: float
 
     @classmethod
     def of(cls, passes: Passes, upper: float) -> "Envelope":
         """The last forward pass, whose value is given."""
-        return cls(passes.tables, passes.program, passes.guide.values.copy(), passes.sharing, upper)
+        guide = passes.guide.values[: 0 if passes.is_fresh else None].copy()
+        return cls(passes.tables, passes.program, guide, passes.sharing, upper)
 
     def seconds_per_draw(self, depth: float) -> float:
         """The nominal cost, if a typical weight ends so many nats below the floor."""
@@ -72,7 +73,7 @@ class Sampler:
         passes = Passes.within(tables, program, False, _TABLES_SHARE * budget.memory, keep_all)
         if passes is None:
             return None
-        passes.guide.values[:] = guide
+        passes.guide.values[: len(guide)], passes.is_fresh = guide, not len(guide)
         value = finish(passes.forward(UPPER, sharing), budget)
         is_same = value is not None and math.isclose(value, upper, rel_tol=_ROUNDING, abs_tol=_ROUNDING)
         return cls(passes, budget) if is_same else None

@@ -73,7 +73,7 @@ def sample_apart(
 def _sample_without(
     passes: Passes, states: list[int], with_factors: bool, generator: np.random.Generator
 ) -> Work[Estimate | None]:
-    passes.guide.values[:] = 0.0
+    passes.is_fresh = True
     passes.unary[states] = -math.inf
     done, batches = itertools.count(1), Batches(passes.tables, with_factors)
     yield from settle_middle(passes, False, lambda value: next(done) < _PASSES and value > -math.inf)

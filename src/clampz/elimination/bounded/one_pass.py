@@ -69,7 +69,7 @@ def bound_unguided(
             return
         bits = final - _LEAP if final - _LEAP >= max(done + _LEAP, _BITS_FOR_ROUNDS) else final
         bits, began = bits if done or bits == final else _BITS_FOR_ROUNDS, turn.elapsed
-        program = finish(scheme.plan(tables, bits, budget.memory, max(1, (bits - 1) // 2)), budget)
+        program = finish(scheme.plan(tables, bits, budget.memory), budget)
         layout = None if program is None else lay_out(program, False, budget.memory)
         if program is None or layout is None or layout.bytes > _TABLES_SHARE * budget.memory:
             most = bits - _LEAP

@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from ..._arrays import Floats, Integers, starts_of
+from ..._arrays import Floats, Integers, starts_of, sums_by
 from ...core.slices import Work
 from ...models import Tables
 from ..blocks import Memory, Scratch
@@ -77,6 +77,7 @@ class Passes:
         )  # first touched going forwards, and backwards
         self._faults = [size * _SECONDS_PER_FRESH_BYTE / self._before[-1] for size in fresh]
         self.spent = 0.0  #: Nominal seconds so far.
+        self.is_fresh = True  #: While this holds, the guide is the product of the unary tables.
 
     @classmethod
     def within(
@@ -107,11 +108,10 @@ class Passes:
 
     @classmethod
     def unguided(cls, tables: Tables, program: Program, layout: Layout) -> "Passes":
-        """For forward passes only: every split reads the same zeros."""
-        places = np.zeros(len(program.sizes), np.int64)
-        return cls(
-            tables, program, layout, _empty_guide(program, places, int(program.sizes.max()), False), False
-        )
+        """For forward passes only. The guide stays fresh, so every split writes it in the same place."""
+        places, largest = np.zeros(len(program.sizes), np.int64), int(program.sizes.max())
+        places[program.shifts[program.shifts != NONE]] = largest
+        return cls(tables, program, layout, _empty_guide(program, places, 2 * largest, False), False)
 
     @property
     def is_exact(self) -> bool:
@@ -146,15 +146,31 @@ class Passes:
             for first, end in reversed(self._slices(*segment)):
                 split_backward(self.program, self.memory, self._scratch, self.guide, pace, first, end)
                 yield self._seconds(first, end, BACKWARD + self._faults[1])
-        self._faults[1] = 0.0
+        self._faults[1], self.is_fresh = 0.0, False
 
     def beliefs(self) -> tuple[Floats, Floats]:
         """Marginals and factor marginals, as the last backward pass found them."""
         return read_beliefs(self.tables, self.memory.beliefs)
 
+    def slack_by_variable(self) -> Floats:
+        """What the last bound lost at each variable, as the one that a split removes or as its bucket's."""
+        program, is_bucket = self.program, self.program.shifts == NONE
+        buckets = program.variables[is_bucket][np.cumsum(is_bucket) - is_bucket]
+        count, halves = len(program.cardinalities), self.guide.slacks / 2
+        return sums_by(buckets, halves, count) + sums_by(program.variables, halves, count)
+
     def _run_forward(self, begin: int, stop: int) -> Work[None]:
         for first, end in self._slices(begin, stop):
-            split_forward(self.program, self.memory, self._scratch, self.guide, *self._setting, first, end)
+            split_forward(
+                self.program,
+                self.memory,
+                self._scratch,
+                self.guide,
+                *self._setting,
+                self.is_fresh,
+                first,
+                end,
+            )
             yield self._seconds(first, end, 1 + self._faults[0])
         self._faults[0] = 0.0
 
@@ -179,6 +195,7 @@ def _empty_guide(program: Program, places: Integers, room: int, weighted: bool) 
         np.zeros(room if weighted else 0, np.float32),
         places,
         (program.shifts == NONE).astype(np.float64),
+        np.zeros(program.step_count),
         np.zeros(program.step_count),
         np.full(len(program.cardinalities), NONE),
     )

@@ -2,8 +2,11 @@
 
 from dataclasses import dataclass, replace
 from enum import Enum, auto
+from typing import Any
 
-from ..._arrays import Integers
+import numpy as np
+
+from ..._arrays import Floats, Integers
 from ...core.slices import Work
 from ...models import Tables
 from ...models.tables import MAX_SCOPE
@@ -13,7 +16,7 @@ from .passes import Passes
 from .split_plan import Rules, plan_splits
 
 _SECONDS_TO_LAY_OUT, _SECONDS_PER_STEP = 5e-4, 3e-7
-_LARGE_BITS = 13  # from here on, a shift of more than half a bucket's spins costs time and gains nothing
+_HAIR = 1e-9  # Bits are logs of whole numbers, which rounding must not push just below them.
 
 
 class Kind(Enum):
@@ -43,19 +46,22 @@ class Scheme:
         """The scheme for the sub-model on these variables."""
         return replace(self, order=restricted_order(self.order, variables))
 
-    def shift_bits(self, bits: int, is_binary: bool) -> int:
-        """The size of the shift tables that go best with buckets of this size."""
-        if self.kind is not Kind.PEEL:
-            return min(bits, bits // 2 + 2)
-        return bits // 2 if is_binary and bits >= _LARGE_BITS else (bits + 1) // 2
+    def shift_bits(self, bits: Any) -> Any:
+        """The size of the shift tables that go best with buckets of this size, or of each of these."""
+        return bits / 2 if self.kind is Kind.PEEL else np.minimum(bits, bits // 2 + 2)
 
-    def plan(self, tables: Tables, bits: int, memory: float, shift_bits: int = 0) -> Work[Program | None]:
-        """A program whose buckets have at most 2^bits entries, or None if it does not fit the memory."""
-        shift_bits = shift_bits or self.shift_bits(bits, bool(tables.cardinalities.max() == 2))
-        rules = Rules(2.0**bits, 2.0**shift_bits, self.kind.max_peels)
+    def plan(self, tables: Tables, bits: float | Floats, memory: float) -> Work[Program | None]:
+        """A program whose buckets have at most 2^bits entries, or None if it does not fit the memory.
+
+        The size may differ from variable to variable.
+        """
+        each = np.broadcast_to(np.asarray(bits, np.float64), len(self.order))
+        rules = Rules(np.exp2(each + _HAIR), np.exp2(self.shift_bits(each) + _HAIR), self.kind.max_peels)
         return plan_splits(tables, self.order, rules, int(memory))
 
-    def build(self, tables: Tables, bits: int, memory: float, keep_all: bool = True) -> Work[Passes | None]:
+    def build(
+        self, tables: Tables, bits: float | Floats, memory: float, keep_all: bool = True
+    ) -> Work[Passes | None]:
         """The program with its tables, or None if they do not fit the memory."""
         program = yield from self.plan(tables, bits, memory)
         if program is None:

@@ -43,15 +43,15 @@ BYTES_PER_STEP = 200  #: Of a program and its layout, apart from the scopes.
 
 
 class Rules(NamedTuple):
-    max_entries: float  #: Of a bucket.
-    shift_entries: float  #: Of a shift table.
+    max_entries: Floats  #: Of each variable's bucket.
+    shift_entries: Floats  #: Of the shift tables that its splits make.
     max_peels: int  #: A table with more variables to lose becomes a mini-bucket.
 
 
 def plan_splits(tables: Tables, order: Integers, rules: Rules, memory: int) -> Work[Program | None]:
     """The program, or None if it would itself take more than `memory` bytes."""
     count, factors = len(order), tables.factor_count
-    most = max(int(np.log2(rules.max_entries)), int(tables.arities.max())) + 1
+    most = max(int(np.log2(rules.max_entries.max())), int(tables.arities.max())) + 1
     program = Program(
         tables.cardinalities,
         tables.scope_starts.copy(),
@@ -176,12 +176,15 @@ def _choose_kept(program: Program, state: State, rules: Rules, variable: int) ->
         grown = size
         for other in scope_of(program, table):
             grown *= 1 if nodes[other, KEPT] == variable else program.cardinalities[other]
-        if grown <= rules.max_entries:
+        if grown <= rules.max_entries[variable]:
             size = grown
             for other in scope_of(program, table):
                 nodes[other, KEPT] = variable
     for other in others[:seen]:
-        if nodes[other, KEPT] != variable and size * program.cardinalities[other] <= rules.max_entries:
+        if (
+            nodes[other, KEPT] != variable
+            and size * program.cardinalities[other] <= rules.max_entries[variable]
+        ):
             size *= program.cardinalities[other]
             nodes[other, KEPT] = variable
     return count
@@ -211,11 +214,11 @@ def _split_group(program: Program, state: State, rules: Rules, variable: int, wa
         grown = size
         for other in scope_of(program, waiting[index]):
             grown *= program.cardinalities[other] if state.nodes[other, LOCAL] == NONE else 1
-        if index == 0 or grown <= (size if peeling else max(size, rules.max_entries)):
+        if index == 0 or grown <= (size if peeling else max(size, rules.max_entries[variable])):
             absorb(program, state, waiting[index])
             size, waiting[index] = grown, NONE
     if not peeling:
-        output = remove(program, state, variable, rules.shift_entries, variable)
+        output = remove(program, state, variable, rules.shift_entries[variable], variable)
         put(program, state, output)
         waiting[0] = output - 1
         return
@@ -226,7 +229,7 @@ def _split_group(program: Program, state: State, rules: Rules, variable: int, wa
                 weakest == NONE or state.ties[own, local] < state.ties[own, weakest]
             ):
                 weakest = local
-        waiting[0] = remove(program, state, state.members[weakest], rules.shift_entries, variable)
+        waiting[0] = remove(program, state, state.members[weakest], rules.shift_entries[variable], variable)
         put(program, state, waiting[0] - 1)
         if remaining:
             open_step(program, state)

@@ -17,7 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..._arrays import Floats, Integers
-from ...core.arithmetic import larger, log, smaller
+from ...core.arithmetic import exp, larger, log, plus, smaller
 from ...core.jit import inlined, lean_kernel, lean_subroutine, view
 from ..blocks import (
     Memory,
@@ -41,10 +41,13 @@ UPPER, MIDDLE, LOWER = 1.0, 0.0, -1.0
 Singles = NDArray[np.float32]
 _HUGE = 1e30  # within single precision
 _RARE = 1e-30  # beliefs below this do not move a weighted shift
+_FAINTEST = -30.0  # A guide from unary tables puts no state further below its variable's best.
+_WIDEST_SLACK = 30.0  # A zero makes the slack infinite, and counts as this many nats.
+_HEAVIEST = 300.0  # A row counts as at most so many nats above the first, so that sums stay finite.
 
 
 class Guide(NamedTuple):
-    """What steers the splits. It is read as finite, so it never forbids a state; all zeros knows nothing.
+    """What steers the splits. It is read as finite, so it never forbids a state.
 
     A split of weight 0 has beta(M, R) at its output's place and gamma(M, a) at its shift's. A
     weighted one has its shift there, and the log of the ratio of the two pieces' beliefs in `slopes`.
@@ -55,6 +58,7 @@ class Guide(NamedTuple):
     places: Integers
     weights: Floats  #: For each step.
     entropies: Floats  #: For each step, the derivative of the value by its weight.
+    slacks: Floats  #: For each split of weight 0, about the nats that it cost the last bound.
     anchor: Integers  #: States that the lower side must not forbid, or NONE throughout.
 
 
@@ -77,13 +81,20 @@ def split_forward(
     guide: Guide,
     side: float,
     sharing: float,
+    is_fresh: bool,
     first: int,
     end: int,
 ) -> None:
-    """`sharing` is how far the two pieces' beliefs about M move towards each other."""
+    """`sharing` is how far the two pieces' beliefs about M move towards each other.
+
+    A fresh guide has had no backward pass, and is written here as the product of the unary tables.
+    """
     for step in range(first, end):
         shape, weight = begin_step(program, memory, scratch, step), guide.weights[step]
         output, shift, level = program.outputs[step], program.shifts[step], -np.inf
+        if is_fresh and weight == 0:
+            _guide_by_unaries(program, memory, guide, step)
+        slack, mass, reference = 0.0, 0.0, -np.inf
         anchor_state, anchor_entry = guide.anchor[program.variables[step]], 0
         for variable in scope_of(program, output):
             anchor_entry = anchor_entry * program.cardinalities[variable] + guide.anchor[variable]
@@ -119,7 +130,63 @@ def split_forward(
                 choose_hard(
                     scratch, shape, side, beta, gamma, anchor_state if holds_anchor else NONE, row, target
                 )
+                for state in range(shape.states):
+                    height = scratch.rows[0, state] + gamma[state]
+                    reference = reference if reference > -np.inf else height
+                    scale = exp(min(height - reference, _HEAVIEST)) if height > -np.inf else 0.0
+                    lost, weighed = _slack_of(scratch, shape, state, row[state], target)
+                    slack, mass = slack + scale * lost, mass + scale * weighed
             level = _balance(scratch, sharing, level, beta, gamma, row, target)
+        if mass > 0:
+            guide.slacks[step] = slack / mass
+
+
+@lean_subroutine
+def _guide_by_unaries(program: Program, memory: Memory, guide: Guide, step: int) -> None:
+    """Take the rest of the program to hold only the unary table of each variable."""
+    beta, length = guide.values[guide.places[program.outputs[step]] :], 1
+    scope, beta[0] = scope_of(program, program.outputs[step]), 0.0
+    for axis in range(len(scope) - 1, -1, -1):
+        unary, top = _unary(program, memory, scope[axis])
+        for state in range(len(unary) - 1, -1, -1):
+            copy, amount = beta[state * length :], np.float32(_below(unary[state], top))
+            for entry in range(length):
+                copy[entry] = beta[entry] + amount
+        length *= len(unary)
+    gamma = guide.values[guide.places[program.shifts[step]] :]
+    unary, top = _unary(program, memory, program.variables[step])
+    for begin in range(0, int(program.sizes[program.shifts[step]]), len(unary)):
+        for state in range(len(unary)):
+            gamma[begin + state] = _below(unary[state], top)
+
+
+@view
+def _unary(program: Program, memory: Memory, variable: int) -> tuple[Floats, float]:
+    """A variable's unary table, which has the variable's own number, and its top."""
+    unary = memory.values[memory.places[variable] : memory.places[variable] + program.cardinalities[variable]]
+    top = -np.inf
+    for value in unary:
+        top = larger(top, value)
+    return unary, top
+
+
+@inlined
+def _below(value: float, top: float) -> float:
+    return value - top if value - top > _FAINTEST else _FAINTEST
+
+
+@inlined
+def _slack_of(
+    scratch: Scratch, shape: Shape, state: int, shift: float, output: Floats
+) -> tuple[float, float]:
+    """The sums over one state's row of weight times slack, and of weight, after `choose_hard`."""
+    row, weights = row_of(scratch.block, shape, state), row_of(scratch.base_beliefs, shape, state)
+    lost = weighed = 0.0
+    for entry in range(len(row)):
+        slack = abs(shift + output[entry] - row[entry])
+        lost = plus(lost, weights[entry] * (slack if slack < _WIDEST_SLACK else _WIDEST_SLACK))
+        weighed = plus(weighed, weights[entry])
+    return lost, weighed
 
 
 @lean_subroutine

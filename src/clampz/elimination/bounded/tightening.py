@@ -49,7 +49,7 @@ def settle_middle(passes: Passes, guided: bool, report: Report) -> Work[None]:
 
 def bias_guide(passes: Passes, bias: Floats) -> Work[None]:
     """A new guide, for the model with `bias` added to the log-weight of each state."""
-    passes.guide.values[:] = 0.0
+    passes.is_fresh = True
     passes.unary += bias
     yield from passes.forward(MIDDLE)
     yield from passes.backward(1.0)

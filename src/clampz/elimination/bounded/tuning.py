@@ -54,7 +54,7 @@ class Trial:
 
     def seconds(self, bits: int) -> float:
         """The nominal cost of one pass at another size."""
-        new, old = (self.scheme.shift_bits(each, self.is_binary) for each in (bits, self.bits))
+        new, old = (int(self.scheme.shift_bits(each)) for each in (bits, self.bits))
         return self.cost.seconds(bits - self.bits, new - old)
 
     def largest_within(self, seconds: float, passes: float, most: int, fewest: int = 1) -> int:
@@ -136,7 +136,7 @@ class Tuner:
             is_cheap = is_first or passes.cost.seconds() < _CHEAP_SHARE * self.horizon
             if not self.is_upper and is_cheap and not passes.is_exact:
                 yield from side.raise_lower(passes, gain, 1)  # with no guide, it favours no mode
-                passes.guide.values[:] = 0.0
+                passes.is_fresh = True
             tighten = side.upper_round if self.is_upper else side.lower_round
             loss, needed = yield from tighten(scheme, passes, gain)
             trials.append(Trial(scheme, bits, loss, passes.cost, needed, side.model.cardinalities.max() == 2))

@@ -15,7 +15,7 @@ from scipy.special import logsumexp
 
 import clampz as cz
 from clampz.core.budget import Budget
-from clampz.core.engine import Query, Row
+from clampz.core.engine import Portfolio, Query
 from clampz.planning.solver import infer
 from clampz.sampling.engines import Annealing
 
@@ -32,7 +32,7 @@ def row(*cells):
 
 
 def annealed(model, seconds, seed=1):
-    query = Query(policy=(Row(Annealing, 1),))
+    query = Query(portfolio=Portfolio((), engines=(Annealing,)))
     return infer(model, query, Budget.start(time_limit=seconds, seed=seed))
 
 

@@ -125,9 +125,12 @@ def _order(model, threads, size):
 
 
 def _local(model, threads, size):
-    from clampz.clamping.local.marginals import local_marginal_bounds
+    from clampz.clamping.local.marginals import MarginalWalks
 
-    return local_marginal_bounds(model, Budget.start(threads=threads), width=size).sum()
+    walks = MarginalWalks(model, size)
+    while walks.is_open:
+        walks.deepen(Budget.start(threads=threads))
+    return walks.rows.sum()
 
 
 def _clamps(model, threads, size):

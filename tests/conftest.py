@@ -2,6 +2,8 @@ import signal
 
 import pytest
 
+from clampz.planning.simulation import simulated
+
 
 @pytest.fixture(autouse=True, scope="session")
 def ctrl_c_is_heard():
@@ -35,3 +37,10 @@ class TickingClock:
     def __call__(self):
         self.now += self.tick
         return self.now
+
+
+@pytest.fixture
+def machine():
+    """A simulated machine, whose clock advances by the work that the scheduler's steps report."""
+    with simulated() as machine:
+        yield machine

@@ -7,18 +7,21 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from oracles import enumerate_model
+from portfolios import only
 
 import clampz as cz
 from clampz.core.answer import Answer, add_branches
 from clampz.core.budget import Budget
-from clampz.core.engine import Query, Row
+from clampz.core.engine import Query
 from clampz.core.slices import finish
-from clampz.elimination.bounded.envelope import Envelope
-from clampz.elimination.bounded.envelope_engines import PerfectDraws
 from clampz.elimination.bounded.scheme import Kind, Scheme
 from clampz.elimination.bounded.splits import LOWER, UPPER
-from clampz.elimination.bounded.weights import Weighing
 from clampz.elimination.exact.engines import Elimination, ExactDraws, exact_finding
+from clampz.peeling.engines import MixedAbove
+from clampz.peeling.envelope import Envelope
+from clampz.peeling.envelope_engines import PerfectDraws
+from clampz.peeling.estimates import WeightedDraws
+from clampz.peeling.weights import Weighing
 from clampz.planning.components import Components
 from clampz.planning.solver import infer
 from clampz.queries.solve import as_requested
@@ -29,12 +32,12 @@ from clampz.simplify.reduction import simplify
 from clampz.simplify.summing import Conditional
 
 
-@pytest.mark.parametrize("engine", [ExactDraws, PerfectDraws])
-def test_disconnected_parts_are_sampled_independently(engine, clock):
+@pytest.mark.parametrize("engines", [(ExactDraws,), (MixedAbove, WeightedDraws, PerfectDraws)])
+def test_disconnected_parts_are_sampled_independently(engines, machine):
     size, count = 10, 1000
     ring = np.array([(spin, (spin + 1) % size) for spin in range(size)])
     twins = cz.IsingModel(np.zeros(2 * size), np.vstack([ring, ring + size]), np.full(2 * size, 0.2))
-    query = Query(policy=(Row(Components, 1, is_last=True), Row(engine, 1)), task="draw", count=count)
+    query = Query(portfolio=only(Components, *engines), task="draw", count=count)
     draws = infer(twins, query, Budget.start(time_limit=60, threads=1)).draws
     spins = 2 * draws.rows - 1
     assert draws.exact
@@ -58,8 +61,7 @@ def test_likely_marginal_bounds_allow_for_the_rounding_of_a_large_log_z():
     ring, fields = np.c_[np.arange(size), np.roll(np.arange(size), 1)], generator.normal(0, 0.005, size)
     couplings = generator.uniform(5e3, 9e3, 2 * size)  # so each ring acts as one spin
     twins = cz.IsingModel(np.tile(fields, 2), np.vstack([ring, ring + size]), couplings)
-    policy = (Row(Components, 1, is_last=True), Row(Elimination, 1))
-    query = Query(policy=policy, marginal_bounds=True, risk=1e-6)
+    query = Query(portfolio=only(Components, Elimination), marginal_bounds=True, risk=1e-6)
     answer = as_requested(infer(twins, query, Budget.start(threads=1)), query, twins)
     low, high = answer.at_risk().marginal_bounds[1::2].T
     assert low.max() - 1e-9 <= 1 / (1 + np.exp(-2 * fields.sum())) <= high.min() + 1e-9
@@ -96,7 +98,7 @@ def test_peeling_gives_bounds_whatever_its_guide_holds(poison):
     passes, log_z = split_passes(Kind.PEEL)
     for seed in range(20):
         is_spoilt = np.random.default_rng(seed).random(len(passes.guide.values)) < 0.3
-        passes.guide.values[:] = np.where(is_spoilt, poison, 0)
+        passes.guide.values[:], passes.is_fresh = np.where(is_spoilt, poison, 0), False
         lower, upper = (finish(passes.forward(side), Budget.start()) for side in (LOWER, UPPER))
         assert -np.inf < lower < log_z < upper < np.inf
 
@@ -111,7 +113,7 @@ def test_draws_that_an_executor_loses_are_made_again_and_not_replaced_by_others(
     tallies = []
     for kind in (ThreadPoolExecutor, Losing):
         with kind(1) as executor:
-            tallies.append(next(weighing.on_executor(executor, 1e6, Budget.start(time_limit=1e4, threads=2))))
+            tallies.append(next(weighing.on_executor(executor, 1, 500, Budget.start(threads=2)))[0])
     assert tallies[0].draws == tallies[1].draws
     np.testing.assert_array_equal(tallies[0].sums, tallies[1].sums)
 

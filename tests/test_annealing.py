@@ -11,7 +11,8 @@ from scipy.special import gammaln, logsumexp, softmax
 import clampz as cz
 from clampz.core.budget import Budget
 from clampz.core.confidence import unbiased_lower
-from clampz.core.engine import Query, Row
+from clampz.core.engine import Portfolio, Query
+from clampz.planning.simulation import simulated
 from clampz.planning.solver import infer
 from clampz.sampling import engines
 from clampz.sampling.annealing import find_modes
@@ -163,9 +164,10 @@ def test_the_likely_lower_bound_covers_wherever_runs_are_stopped(build):
     assert np.median(model.offset + bounds[:, -1]) > log_z - 3
 
 
-def annealed(model, seconds=None, memory="2GB", **asked):
-    budget = Budget.start(time_limit=seconds, memory=memory, threads=2)
-    return infer(model, Query(policy=(Row(engines.Annealing, 0.5),), **asked), budget)
+def annealed(model, seconds=0.5, memory="2GB", **asked):
+    with simulated():
+        budget = Budget.start(time_limit=seconds, memory=memory, threads=2)
+        return infer(model, Query(portfolio=Portfolio((), engines=(engines.Annealing,)), **asked), budget)
 
 
 @pytest.mark.parametrize("workers", [0, 3])
@@ -210,7 +212,7 @@ def test_extreme_weights_give_numbers_and_no_room_gives_no_estimate():
 @pytest.mark.parametrize("scale", [1e-9, 1, 30])
 def test_cooling_finds_the_best_assignment(scale):
     model = simplify(random_ising(7, 9, scale)).model
-    modes = find_modes(model, Budget.start(time_limit=0.5), 3)
+    modes = find_modes(model, 0.05, Budget.start(), 3)
     assert len(np.unique(modes, axis=0)) == len(modes)
     assert model.log_weight(modes[0]) == pytest.approx(enumerate_model(model).scores.max(), abs=1e-3 * scale)
-    assert find_modes(model, Budget.start(time_limit=0), 3).shape == (1, len(model.fields))
+    assert find_modes(model, 0.0, Budget.start(), 3).shape == (1, len(model.fields))

@@ -9,26 +9,28 @@ from fractions import Fraction
 import numpy as np
 import pytest
 from oracles import enumerate_model, random_factor_graph, random_ising
+from portfolios import only
 
 import clampz as cz
 from clampz.cli.main import main
 from clampz.core.budget import Budget
-from clampz.core.engine import Query, Row
+from clampz.core.engine import Query
 from clampz.models import PairwiseModel
 from clampz.optimisation.branch_and_bound import BranchAndBound, Relaxation
 from clampz.optimisation.cuts import MinimumCut
 from clampz.optimisation.elimination import MaxElimination
 from clampz.optimisation.expansion import Expansion
-from clampz.optimisation.heuristics import Greedy, Satisfying
-from clampz.optimisation.maximiser import Scores
+from clampz.optimisation.heuristics import Greedy
 from clampz.optimisation.messages import SharedMessages
 from clampz.optimisation.neighbourhoods import NeighbourhoodSearch
 from clampz.optimisation.semidefinite import SemidefiniteBound, checked_bound
 from clampz.optimisation.shrinking import dead_ends, shrink
-from clampz.planning.driver import Driver
 from clampz.planning.remainders import SharedSearch
+from clampz.planning.scheduler import Scheduler, solved
+from clampz.planning.subproblems import Subproblem
 from clampz.simplify.normalisation import normalise
 from clampz.simplify.problem import Problem
+from clampz.simplify.satisfying import Satisfying
 
 
 def frustrated(seed):
@@ -64,10 +66,15 @@ def simple_models(family, count):
             yield model, enumerate_model(model)
 
 
-def driver_for(model, *engines, **options):
-    query = Query(policy=tuple(Row(engine, 1) for engine in engines), task="max", **options)
-    problem = Problem(model)
-    return problem, Driver(problem, query, Budget.start(threads=1))
+def steps_of(model, *engines):
+    query, budget = Query(portfolio=only(*engines), task="max"), Budget.start(threads=1)
+    root = Subproblem(Problem(model), query, budget)
+    return root.ledger, Scheduler([root], budget).run()
+
+
+def best_by(model, *engines, **options):
+    query = Query(portfolio=only(*engines), task="max", **options)
+    return solved(Problem(model), query, Budget.start(threads=1))
 
 
 def slack(score):
@@ -78,7 +85,7 @@ def slack(score):
     ("family", "engines", "always_proves"),
     [
         (frustrated, (Relaxation,), False),
-        (frustrated, (BranchAndBound,), True),
+        (frustrated, (Relaxation, BranchAndBound), True),
         (frustrated, (Relaxation, Satisfying, BranchAndBound), True),
         (random_factor_graph, (Relaxation, BranchAndBound), True),
         (glass, (MinimumCut,), False),
@@ -90,15 +97,16 @@ def slack(score):
 def test_every_bound_and_every_removed_state_holds_at_every_step(family, engines, always_proves):
     tightened = 0
     for model, truth in simple_models(family, 60):
-        (problem, driver), best = driver_for(model, Greedy, *engines), truth.scores.max()
-        ledger, firsts = driver.ledger, np.cumsum(model.cardinalities) - model.cardinalities
-        for _ in itertools.chain(driver.steps(), [None]):
+        (ledger, steps), best = steps_of(model, Greedy, *engines), truth.scores.max()
+        firsts = np.cumsum(model.cardinalities) - model.cardinalities
+        for _ in itertools.chain(steps, [None]):
             assert ledger.upper >= best - slack(best)
             if ledger.assignment is not None:
                 assert ledger.score == pytest.approx(model.log_weight(ledger.assignment), 1e-12, 1e-12)
             if ledger.score < best - slack(best):
                 assert not ledger.is_exact(False)
-                assert Scores.of(problem).candidates[firsts + truth.states[truth.scores == best]].all()
+                optima = firsts + truth.states[truth.scores == best]
+                assert ledger.candidates is None or ledger.candidates[optima].all()
         assert ledger.is_exact(False) or not always_proves
         tightened += ledger.upper < ledger.bounds_by["greedy"][1]
     assert tightened > 20
@@ -140,9 +148,9 @@ def test_shared_tables_narrow_to_the_states_in_play():
 
 def test_patches_lead_to_an_optimum():
     for model, truth in simple_models(glass, 10):
-        _, driver = driver_for(model, Greedy, NeighbourhoodSearch)
+        ledger, steps = steps_of(model, Greedy, Relaxation, NeighbourhoodSearch)
         best = truth.scores.max()
-        assert any(driver.ledger.score > best - slack(best) for _ in driver.steps())
+        assert any(ledger.score > best - slack(best) for _ in itertools.chain(steps, [None]))
 
 
 @pytest.mark.parametrize("steps", [7, 100_000])
@@ -155,7 +163,7 @@ def test_a_cut_meets_elimination_by_either_kind_of_flow(steps, monkeypatch):
         model = normalise(
             cz.IsingModel(np.round(3 * fields, seed % 3), edges, 1 + generator.integers(3, size=len(edges)))
         ).model
-        cut, exact = (driver_for(model, engine)[1].finish() for engine in (MinimumCut, MaxElimination))
+        cut, exact = (best_by(model, engine) for engine in (MinimumCut, MaxElimination))
         assert cut.exact
         assert cut.lower == pytest.approx(exact.lower, 1e-12)
 
@@ -164,7 +172,7 @@ def test_no_expansion_improves_on_what_the_moves_end_at():
     for seed in range(1, 60, 6):
         generator, edges = np.random.default_rng(seed), cz.lattice((3, 3))
         model = PairwiseModel.truncated(generator.normal(size=(9, 5)), edges, generator.random(12), cap=2)
-        states = driver_for(model, Greedy, Expansion)[1].finish().assignment
+        states = best_by(model, Greedy, Expansion).assignment
         masks = np.array(list(itertools.product([False, True], repeat=9)))
         for state in range(5):
             assert model.log_weight(np.where(masks, state, states)).max() <= model.log_weight(states) + 1e-12
@@ -176,7 +184,7 @@ def test_the_semidefinite_bound_refuses_a_diagonal_that_is_too_small_and_meets_t
     value = 5 * math.cos(math.pi / 5)
     assert checked_bound(matrix, np.full(5, 0.9999 * value / 5)) == math.inf
     model = normalise(cz.IsingModel(np.zeros(5), ring, np.full(5, -1.1))).model
-    assert driver_for(model, Greedy, SemidefiniteBound)[1].finish().upper == pytest.approx(1.1 * value, 2e-3)
+    assert best_by(model, Greedy, SemidefiniteBound).upper == pytest.approx(1.1 * value, 2e-3)
 
 
 def exact_score(model, states):
@@ -265,8 +273,7 @@ def test_a_start_is_kept_unless_it_is_beaten_and_is_checked():
 def test_branches_on_an_executor_cover_every_assignment():
     with ThreadPoolExecutor(4) as executor:
         for model, truth in [*simple_models(frustrated, 9), *simple_models(glass, 6)]:
-            _, driver = driver_for(model, Greedy, SharedSearch, BranchAndBound, executor=executor)
-            answer = driver.finish()
+            answer = best_by(model, Greedy, Relaxation, SharedSearch, BranchAndBound, executor=executor)
             assert answer.exact
             assert answer.lower == pytest.approx(truth.scores.max(), 1e-11, 1e-11)
 

@@ -5,18 +5,20 @@ import math
 
 import numpy as np
 import pytest
+from portfolios import only
 from scipy.stats import chisquare
 
 import clampz as cz
 from clampz.core.budget import Budget
-from clampz.core.engine import Query, Row
+from clampz.core.engine import Query
 from clampz.counting import search as searching
 from clampz.counting.engines import Counting, new_search
 from clampz.elimination.exact.engines import Elimination, ExactDraws
+from clampz.elimination.orders import OrderSearch
+from clampz.elimination.shared_orders import Orders
 from clampz.planning.reductions import Backbone, RoundedSummingOut, SummingOut
 from clampz.planning.solver import infer
 from clampz.simplify.feasibility import Constraints
-from clampz.simplify.problem import Problem
 from clampz.simplify.reduction import simplify
 
 
@@ -60,8 +62,12 @@ def network(seed, noise=0.0):
 
 
 def answer(model, *engines, **asked):
-    policy = tuple(Row(engine, 0.5, is_last=True) for engine in engines)
-    return infer(model, Query(policy=policy, **asked), Budget.start(threads=1))
+    return infer(model, Query(portfolio=only(*engines), **asked), Budget.start(threads=1))
+
+
+def search_for(model):
+    orders = OrderSearch(model.tables, Budget.start())
+    return new_search(model.tables, Orders(orders, orders.improve(Budget.start(), seconds=0)))
 
 
 def three_sat(seed, count, ratio):
@@ -71,11 +77,13 @@ def three_sat(seed, count, ratio):
     return cz.FactorGraph([2] * count, zip(scopes, tables, strict=True))
 
 
-@pytest.mark.parametrize("engines", [(Counting, Elimination), (Backbone, Elimination)])
+@pytest.mark.parametrize("engines", [(Counting,), (Backbone, Elimination)])
 def test_log_z_and_marginals_match_enumeration(engines):
     ran = 0
     for model in map(constrained, range(60)):
         (rows, weights), found = enumerated(model), answer(model, *engines, marginals=True)
+        if engines == (Counting,) and not found.turns[1:]:  # it has too few zeros for counting
+            continue
         ran += any(turn.engine == engines[0].name for turn in found.turns)
         assert found.exact
         assert math.exp(found.log_z) == pytest.approx(weights.sum(), rel=1e-10)
@@ -97,7 +105,7 @@ def test_a_search_that_learns_forgets_and_pauses_agrees_with_elimination(ratio, 
     monkeypatch.setattr(searching, "_LEARNT_CLAUSES", 4)
     for seed in range(12):
         model = simplify(three_sat(seed, 26, ratio)).model
-        truth, search = cz.exact(model, marginals=False).log_z, new_search(Problem(model), Budget.start())
+        truth, search = cz.exact(model, marginals=False).log_z, search_for(model)
         while search.log_z is None:
             assert search.lower_bound() <= truth + 1e-9
             assert search.advance(500, 10**8)
@@ -105,7 +113,7 @@ def test_a_search_that_learns_forgets_and_pauses_agrees_with_elimination(ratio, 
 
 
 def test_the_search_stops_at_the_limit_on_memory():
-    search = new_search(Problem(simplify(three_sat(0, 90, 2)).model), Budget.start())
+    search = search_for(simplify(three_sat(0, 90, 2)).model)
     limit = search.bytes + 200_000
     while search.advance(10**5, limit):
         assert search.log_z is None
@@ -116,10 +124,15 @@ def test_summing_out_keeps_log_z_and_estimates_the_marginals():
     errors = []
     for model in map(network, range(40)):
         rows, weights = enumerated(model)
-        alone, found = (answer(model, SummingOut, Elimination, marginals=wish) for wish in (False, True))
+        alone = answer(model, SummingOut, Elimination)
+        found = answer(model, RoundedSummingOut, Elimination, marginals=True, gap=0.1)
         assert alone.exact
         assert alone.log_z == pytest.approx(math.log(weights.sum()), abs=1e-10)
-        assert (found.lower, found.upper, found.estimated_by) == (alone.lower, alone.upper, "exact")
+        assert (found.log_z, found.gap, found.estimated_by) == (
+            pytest.approx(alone.log_z, abs=1e-12),
+            0,
+            "exact",
+        )
         assert found.exact != ("summing out" in found.method)
         errors.append(np.abs(found.marginals - marginals_of(model, rows, weights)).mean())
     assert 0 < np.mean(errors) < 0.01
@@ -135,11 +148,13 @@ def test_the_bounds_allow_for_tables_that_miss_their_constant():
     assert 1e-8 < max(gaps) < 1e-5
 
 
-@pytest.mark.parametrize(("engine", "model"), [(Counting, constrained(1)), (SummingOut, network(1))])
-def test_samples_follow_the_model(engine, model):
-    (rows, weights), found = enumerated(model), answer(model, engine, ExactDraws, task="draw", count=20_000)
+@pytest.mark.parametrize(
+    ("engines", "model"), [((Counting,), constrained(1)), ((SummingOut, ExactDraws), network(1))]
+)
+def test_samples_follow_the_model(engines, model):
+    (rows, weights), found = enumerated(model), answer(model, *engines, task="draw", count=20_000)
     assert found.draws.exact
-    assert engine.name in [turn.engine for turn in found.turns]
+    assert engines[0].name in [turn.engine for turn in found.turns]
     seen = np.bincount(np.ravel_multi_index(found.draws.rows.T, model.cardinalities), minlength=len(rows))
     expected = 20_000 * weights / weights.sum()
     assert not seen[weights == 0].any()

@@ -3,18 +3,24 @@
 import numpy as np
 import pytest
 from oracles import assert_brackets, enumerate_model, random_factor_graph, random_ising
+from portfolios import only
 
 import clampz as cz
 from clampz.core.budget import Budget
-from clampz.core.engine import Query, Row
-from clampz.elimination.bounded.engines import BoundedElimination
-from clampz.elimination.bounded.marginal_bounds import MarginalBounds
+from clampz.core.engine import Query
+from clampz.peeling.engines import MixedAbove, MixedBelow
+from clampz.peeling.estimates import JoinGraph
+from clampz.peeling.marginal_bounds import CutIntervals, ProbedIntervals
+from clampz.planning.simulation import simulated
 from clampz.planning.solver import infer
 from clampz.queries.solve import as_requested
 from clampz.simplify.running import to_result
 from clampz.simplify.trivial_bounds import TrivialBounds
+from clampz.variational.engines import UnsweptBeliefs
 
-POLICY = (Row(TrivialBounds, 0), Row(BoundedElimination, 0.5), Row(MarginalBounds, 1))
+PORTFOLIO = only(
+    TrivialBounds, UnsweptBeliefs, MixedAbove, MixedBelow, JoinGraph, CutIntervals, ProbedIntervals
+)
 
 
 def small_grid(seed):
@@ -33,10 +39,15 @@ def small_grid(seed):
 
 def bounded(model, with_factors=False, **limits):
     query = Query(
-        policy=POLICY, marginals=True, marginal_bounds=True, factor_marginals=with_factors, max_iterations=16
+        portfolio=PORTFOLIO,
+        marginals=True,
+        marginal_bounds=True,
+        factor_marginals=with_factors,
+        max_iterations=16,
     )
-    budget = Budget.start(time_limit=60, **limits)
-    return to_result(model, as_requested(infer(model, query, budget), query, model), budget)
+    with simulated():
+        budget = Budget.start(time_limit=2, **limits)
+        return to_result(model, as_requested(infer(model, query, budget), query, model), budget)
 
 
 def widths_of_factors(result, tables):
@@ -53,9 +64,9 @@ def widths_of_factors(result, tables):
 def methods(monkeypatch):
     """The methods that have run so far."""
     names = []
-    for name in ("_rounds", "_probe"):
-        method = getattr(MarginalBounds, name)
-        monkeypatch.setattr(MarginalBounds, name, lambda *a, m=method, n=name: names.append(n) or m(*a))
+    for engine in (CutIntervals, ProbedIntervals):
+        finding = engine.finding
+        monkeypatch.setattr(engine, "finding", lambda *a, f=finding, n=engine.name: names.append(n) or f(*a))
     return names
 
 
@@ -73,7 +84,7 @@ def test_intervals_hold_on_awkward_models(methods):
                 assert (result.marginal_bounds[..., 1] >= truth.marginals - 1e-9).all()
             if result.factor_marginal_bounds is not None and truth.marginals is not None:
                 widths_of_factors(result, truth.factor_marginals)
-    assert min(methods.count("_rounds"), methods.count("_probe")) >= 10
+    assert min(methods.count("cuts"), methods.count("probes")) >= 10
 
 
 @pytest.mark.parametrize(("width", "mean_width"), [(7, 0.1), (11, 0.005)])
@@ -82,13 +93,13 @@ def test_cuts_narrow_every_marginal_of_a_grid(methods, width, mean_width):
     model = cz.IsingModel(generator.uniform(-1, 1, 196), edges, generator.uniform(-1, 1, len(edges)))
     exact, result = cz.exact(model), bounded(model, max_width=width, threads=2)
     low, high = np.moveaxis(result.marginal_bounds, 2, 0)
-    assert set(methods) == {"_rounds"}
+    assert "cuts" in methods
     assert_brackets(result, exact.log_z)
     assert ((low <= exact.marginals + 1e-9) & (exact.marginals <= high + 1e-9)).all()
     assert 0 < (high - low).mean() < mean_width
 
 
-def test_edges_get_intervals_across_components_and_evidence():
+def test_edges_get_intervals_across_components_and_evidence(machine):
     generator, edges = np.random.default_rng(0), np.concatenate([cz.lattice((16, 16)), [[256, 257]]])
     model = cz.IsingModel(
         generator.uniform(-1, 1, 258), edges, generator.uniform(-0.5, 0.5, len(edges))

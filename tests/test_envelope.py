@@ -6,19 +6,22 @@ from concurrent.futures import Future, ThreadPoolExecutor
 import numpy as np
 import pytest
 from oracles import assert_brackets, enumerate_model
+from portfolios import only
 from scipy.special import softmax
 from scipy.stats import chisquare
 
 import clampz as cz
 from clampz.core.budget import Budget
-from clampz.core.engine import Query, Row
+from clampz.core.engine import Query
 from clampz.core.slices import finish
-from clampz.elimination.bounded.engines import BoundedTrial
-from clampz.elimination.bounded.envelope import Envelope, Sampler
-from clampz.elimination.bounded.envelope_engines import EnvelopeWeights, PerfectDraws
 from clampz.elimination.bounded.scheme import Kind, Scheme
 from clampz.elimination.bounded.splits import UPPER
-from clampz.elimination.bounded.weights import Tally, Weighing
+from clampz.peeling.engines import MixedAbove, MixedBelow
+from clampz.peeling.envelope import Envelope, Sampler
+from clampz.peeling.envelope_engines import EnvelopeWeights
+from clampz.peeling.estimates import JoinGraph
+from clampz.peeling.weights import Tally, Weighing
+from clampz.planning.portfolios import SAMPLE
 from clampz.planning.solver import infer
 from clampz.simplify.reduction import simplify
 
@@ -73,7 +76,8 @@ def assert_follows(model, states):
 )
 def test_perfect_samples_pass_a_chi_squared_test(monkeypatch, model, width):
     monkeypatch.setattr(
-        "clampz.queries.sampling.SAMPLE", (Row(PerfectDraws, 1),)
+        "clampz.queries.sampling.SAMPLE",
+        SAMPLE.without("quick exact", "exact", "counting", "backbone", "summing out"),
     )  # zeros have other routes too
     samples = cz.sample(model, 30_000, max_width=width, time_limit=60)
     assert (samples.exact, samples.method, samples.effective_size) == (True, "rejection", 30_000)
@@ -144,14 +148,14 @@ class LosingEveryOther(ThreadPoolExecutor):
 
 
 @pytest.mark.parametrize("with_executor", [False, True])
-def test_likely_bounds_are_far_narrower_than_the_sure_ones(with_executor, clock):
+def test_likely_bounds_are_far_narrower_than_the_sure_ones(with_executor, machine):
     model = glass((4, 4), 0.8, True)
-    truth, policy = enumerate_model(model), (Row(BoundedTrial, 0.1), Row(EnvelopeWeights, 1, at_most=1))
+    truth, portfolio = enumerate_model(model), only(MixedAbove, MixedBelow, JoinGraph, EnvelopeWeights)
     with LosingEveryOther(2) as executor:
         query = Query(
-            policy=policy, risk=1e-6, marginal_bounds=True, executor=executor if with_executor else None
+            portfolio=portfolio, risk=1e-6, marginal_bounds=True, executor=executor if with_executor else None
         )
-        answer = infer(model, query, Budget.start(time_limit=30, max_width=3))
+        answer = infer(model, query, Budget.start(time_limit=1, max_width=3))
     assert bool(executor.sent) == with_executor
     assert answer.lower < answer.likely_lower < truth.log_z < answer.likely_upper < answer.upper
     assert answer.likely_upper - answer.likely_lower < answer.gap / 4
@@ -160,8 +164,8 @@ def test_likely_bounds_are_far_narrower_than_the_sure_ones(with_executor, clock)
     assert abs(answer.log_z - truth.log_z) < 5 * answer.standard_error
 
 
-def test_sample_and_solve_reach_the_envelope():
-    model = glass((12, 12), 0.6)
+def test_sample_and_solve_reach_the_envelope(machine):
+    model = glass((14, 14), 0.6)
     result, log_z = cz.solve(model, risk=1e-6, max_width=4, time_limit=1), cz.exact(model).log_z
     assert cz.sample(model, 20, max_width=6).method == "rejection"
     assert_brackets(result, log_z)

@@ -4,10 +4,17 @@ from oracles import enumerate_model, random_ising, random_tree
 
 import clampz as cz
 from clampz.clamping.local import marginals as local
-from clampz.clamping.local.marginals import local_marginal_bounds
+from clampz.clamping.local.marginals import MarginalWalks
 from clampz.core.budget import Budget
 from clampz.models.families import random_model
 from clampz.simplify.reduction import simplify
+
+
+def local_marginal_bounds(model, budget, width=1e-12):
+    walks = MarginalWalks(model, width)
+    while walks.is_open and not budget.expired:
+        walks.deepen(budget)
+    return walks.rows
 
 
 def widest(bounds, marginals):
@@ -44,8 +51,8 @@ def test_a_weakly_coupled_grid_reaches_the_width_asked_for_whatever_the_threads(
     np.testing.assert_array_equal(one, three)
 
 
-def test_a_model_that_never_closes_stops_on_time():
+def test_a_model_that_never_closes_stops_on_time(clock):
     edges, budget = cz.lattice((30, 30)), Budget.start(time_limit=0.1)
     bounds = local_marginal_bounds(cz.IsingModel(np.zeros(900), edges, np.full(len(edges), 2.0)), budget)
-    assert budget.elapsed < 2
+    assert budget.elapsed < 0.2
     assert widest(bounds, np.full(1800, 0.5)) > 0.9

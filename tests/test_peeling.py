@@ -9,11 +9,8 @@ from oracles import assert_brackets, enumerate_model, random_factor_graph, rando
 import clampz as cz
 from clampz.core import arithmetic
 from clampz.core.budget import Budget
-from clampz.core.finding import Estimate
 from clampz.core.slices import finish
-from clampz.elimination.bounded.missed_modes import sample_apart, unseen_state
 from clampz.elimination.bounded.scheme import Kind, Scheme
-from clampz.elimination.bounded.sides import Record, Side
 from clampz.elimination.bounded.splits import LOWER, UPPER
 from clampz.elimination.orders import OrderSearch
 from clampz.simplify.reduction import simplify
@@ -58,6 +55,7 @@ def test_any_order_and_any_guide_give_bounds(kind, make):
         passes.guide.values[:] = generator.normal(
             0, generator.choice([1, 100, 1e25]), len(passes.guide.values)
         )
+        passes.is_fresh = seed % 5 == 0
         lower, upper = (finish(passes.forward(side, 0.1), budget) for side in (LOWER, UPPER))
         assert_brackets(cz.Result(log_z=upper, lower=lower, upper=upper), log_z)
 
@@ -90,7 +88,7 @@ def test_growing_to_an_exact_program_replaces_the_estimates():
 
 def test_little_memory_changes_only_how_tables_are_kept():
     tables, budget = simplify(glass(30, 2)).model.tables, Budget.start()
-    values, order = [], OrderSearch(tables, budget).for_approximation(False, 0)
+    values, order = [], OrderSearch(tables, budget).sweep
     for memory in (1e9, 8e6):
         passes = finish(Scheme(Kind.PEEL, order, False).build(tables, 11, memory), budget)
         finish(passes.forward(UPPER), budget)
@@ -104,49 +102,6 @@ def test_the_lower_bound_is_finite_whenever_an_assignment_is_allowed():
         model = random_factor_graph(seed, count=7, zeros=0.35)
         result = cz.mini_bucket(model, max_width=1, max_iterations=6, threads=1)
         assert (result.lower > -math.inf) == (enumerate_model(model).log_z > -math.inf)
-
-
-def test_sampling_two_parts_apart_estimates_the_whole_and_leaves_the_model_as_it_was():
-    generator, budget, checked = np.random.default_rng(0), Budget.start(), 0
-    for seed in range(60):
-        model = simplify(random_factor_graph(seed, count=7, zeros=0.1)).model
-        if len(model.cardinalities) < 3 or (truth := enumerate_model(model)).log_z == -math.inf:
-            continue
-        scheme = Scheme(Kind.BUCKETS, np.arange(len(model.cardinalities)), True)
-        passes = finish(scheme.build(model.tables, 4, 1e8), budget)
-        whole = finish(sample_apart(passes, 0, -math.inf, False, generator), budget)
-        np.testing.assert_array_equal(passes.unary, model.tables.values[: len(passes.unary)])
-        if 0.1 < truth.marginals[0][0] < 0.9:
-            checked += 1
-            assert whole.log_z == pytest.approx(truth.log_z, abs=0.1)
-            assert whole.marginals[0] == pytest.approx(truth.marginals[0][0], abs=0.05)
-    assert checked >= 5
-
-
-def test_a_missed_mode_is_sought_at_a_favoured_state_that_no_draw_has():
-    sampled, beliefs = (
-        Estimate(log_z=0.0, basis="sampling", marginals=np.array([1, 0, 1, 0, 1, 0.0])),
-        np.array([0.9, 0.1, 0.4, 0.6, 0.5, 0.5]),
-    )
-    assert [unseen_state(sampled, beliefs, tried) for tried in ([], [3], [3, 5])] == [3, 5, None]
-
-
-def test_finding_a_missed_mode_mends_the_estimate_and_at_no_step_moves_a_bound():
-    equal = np.where(np.eye(2), 0.0, -math.inf)
-    factors = [((first, second), equal) for first in range(5) for second in range(first)]
-    model = simplify(cz.FactorGraph([2] * 5, factors)).model  # all 0 or all 1
-    log_z, values = enumerate_model(model).log_z, model.tables.values.copy()
-    one_mode = Estimate(
-        log_z=log_z - math.log(2), basis="sampling", marginals=np.tile([1.0, 0.0], 5), standard_error=0.0
-    )
-    found = Record(log_z - 5, log_z + 5, np.full(10, 0.5), sampled=one_mode)
-    passes = finish(Scheme(Kind.BUCKETS, np.arange(5), True).build(model.tables, 3, 1e8), Budget.start())
-    for _ in Side(model, found, found, np.random.default_rng(0)).look_for_missed_mode(passes, math.inf):
-        assert (found.lower, found.upper) == (log_z - 5, log_z + 5)
-        np.testing.assert_array_equal(model.tables.values, values)
-    assert (found.lower, found.upper) == (log_z - 5, log_z + 5)
-    assert found.sampled.log_z == pytest.approx(log_z)
-    np.testing.assert_allclose(found.sampled.marginals, 0.5)
 
 
 def test_vector_exp_and_log_are_accurate():

@@ -63,7 +63,7 @@ def test_exact_samples_pass_a_chi_squared_test(model):
 @pytest.fixture
 def without_rejection(monkeypatch):
     """Small models would get perfect samples, which have tests of their own."""
-    monkeypatch.setattr("clampz.elimination.bounded.envelope_engines.PerfectDraws.quote", lambda *_: None)
+    monkeypatch.setattr("clampz.peeling.envelope_engines.PerfectDraws.offers", lambda *_: ())
 
 
 @pytest.mark.usefixtures("without_rejection")

@@ -14,9 +14,8 @@ from clampz.sampling.kinds import chains_for
 from clampz.simplify import shared
 from clampz.simplify.reduction import simplify
 from clampz.variational.stars.graph import Stars, pairs_of
-from clampz.variational.stars.layers import layered_bound, layers_of
-from clampz.variational.stars.lower import lower_bounds
-from clampz.variational.stars.upper import upper_bounds
+from clampz.variational.stars.lower import Ascent
+from clampz.variational.stars.upper import Descent
 
 
 @pytest.fixture
@@ -148,6 +147,15 @@ def test_npz_keeps_the_model_under_the_current_version(tmp_path):
         )
 
 
+def lower_bounds(stars, start, sizes, budget):
+    ascent = Ascent(stars, start)
+    return (ascent.step(entries, budget) for entries in sizes)
+
+
+def upper_bounds(stars, budget):
+    return map(Descent(stars).step, itertools.repeat(budget))
+
+
 def test_stars_bound_log_z_at_every_step_and_for_any_lumps():
     budget, uppers = Budget.start(), 0
     for seed in range(240):
@@ -166,27 +174,6 @@ def test_stars_bound_log_z_at_every_step_and_for_any_lumps():
     assert uppers > 40
 
 
-def test_layers_bound_log_z_on_lattices_with_holes_and_wraps():
-    budget, served = Budget.start(), 0
-    for seed in range(80):
-        generator = np.random.default_rng(seed)
-        shape = [(2, 5), (3, 3), (3, 4), (4, 4), (4, 6), (5, 5)][seed % 6]
-        edges = cz.lattice(shape, periodic=seed % 5 == 0)
-        edges = edges[generator.random(len(edges)) < generator.choice([1, 1, 0.9])]
-        unaries = generator.normal(0, generator.choice([0, 2, 50]), (np.prod(shape), 3))
-        unaries[generator.random(len(unaries)) < 0.2, 1] = -np.inf
-        tables = generator.normal(0, generator.choice([0.01, 0.3, 1, 20]), (len(edges), 3, 3))
-        model = cz.PairwiseModel(unaries, edges, tables)
-        if (layers := layers_of(stars := Stars(model._pairs))) is not None:
-            served, exact = served + 1, cz.exact(model)
-            start = exact.marginals if seed % 4 else generator.random(unaries.size) ** 9
-            value = layered_bound(stars, layers, start, budget)
-            assert -np.inf < value <= exact.log_z, seed
-            if seed % 4 and np.abs(tables).max() < 0.1:  # so tight that any term left out would show
-                assert value > exact.log_z - 1e-4
-    assert served > 40
-
-
 def test_stars_close_most_of_what_mean_field_and_trw_leave():
     unaries = np.random.default_rng(0).normal(0, 2, (64, 10))
     model = cz.PairwiseModel.potts(unaries, cz.lattice((8, 8), periodic=True), 1.2)
@@ -196,8 +183,7 @@ def test_stars_close_most_of_what_mean_field_and_trw_leave():
         for entries in (3**4, 10**4)
     )
     naive, upper = cz.mean_field(model).lower, min(itertools.islice(upper_bounds(stars, budget), 6))
-    layered = layered_bound(stars, layers_of(stars), propagated.marginals, budget)
-    assert naive < lumped < whole < layered < upper
+    assert naive < lumped < whole < upper
     assert upper - whole < (cz.trw(model).upper - naive) / 5
 
 

@@ -6,15 +6,14 @@ from functools import partial
 import numpy as np
 import pytest
 from oracles import assert_brackets, enumerate_model, random_factor_graph, random_ising, random_tree
+from portfolios import only
 from scipy.special import gammaln, logsumexp
 
 import clampz as cz
 from clampz.clamping.engines import BestFirstClamping
-from clampz.core.engine import Row
-from clampz.elimination.bounded.engines import BoundedTrial
-from clampz.elimination.exact.engines import Elimination, Enumeration
 from clampz.errors import InterruptWarning
-from clampz.planning.policy import SOLVE
+from clampz.peeling.engines import MixedAbove, OnePassAbove, OnePassBelow
+from clampz.planning.portfolios import SOLVE
 from clampz.simplify.trivial_bounds import TrivialBounds
 
 
@@ -35,13 +34,12 @@ def assert_marginals_bracketed(result, marginals):
     assert (result.marginals <= high + 1e-12).all()
 
 
-def only_engines(monkeypatch, keep):
-    policy = tuple(row for row in SOLVE if not isinstance(row, Row) or keep(row.engine))
-    monkeypatch.setattr("clampz.queries.solve.SOLVE", policy)
+def only_engines(monkeypatch, *engines):
+    monkeypatch.setattr("clampz.queries.solve.SOLVE", only(*engines))
 
 
 def without_exact_engines(monkeypatch):
-    only_engines(monkeypatch, lambda engine: not issubclass(engine, Elimination | Enumeration))
+    monkeypatch.setattr("clampz.queries.solve.SOLVE", SOLVE.without("enumeration", "quick exact", "exact"))
 
 
 @pytest.mark.parametrize("make", [random_ising, random_factor_graph])
@@ -98,7 +96,7 @@ def clique(sizes, seed):
 
 @pytest.mark.parametrize("sizes", [[2] * 6, [2, 3, 2, 3, 2]])
 def test_clamping_ends_exact(sizes, monkeypatch):
-    only_engines(monkeypatch, lambda engine: engine in (TrivialBounds, BoundedTrial, BestFirstClamping))
+    only_engines(monkeypatch, TrivialBounds, MixedAbove, BestFirstClamping)
     for seed in range(8):
         model = clique(sizes, seed)
         truth = enumerate_model(model)
@@ -166,9 +164,10 @@ def test_components_are_solved_apart():
     assert_brackets(result, sum(enumerate_model(part).log_z for part in parts) + math.log(2 * math.cosh(0.5)))
 
 
-def test_the_same_seed_gives_the_same_answer_on_any_threads(clock):
-    model, clock.tick = glass((30, 30), 2), 1e-9
-    first, second = (cz.solve(model, gap=0.5, time_limit=200, threads=threads) for threads in (1, 2))
+@pytest.mark.parametrize("threads", [1, 3])
+def test_the_same_seed_gives_the_same_answer_however_the_threads_interleave(threads):
+    model = glass((30, 30), 2)
+    first, second = (cz.solve(model, gap=0.5, time_limit=limit, threads=threads) for limit in (2000, None))
     assert first.stop_reason == "gap"
     assert (first.lower, first.log_z, first.upper) == (second.lower, second.log_z, second.upper)
     np.testing.assert_array_equal(first.marginals, second.marginals)
@@ -223,8 +222,8 @@ def test_a_second_ctrl_c_soon_after_stops_a_loop_of_calls(second, monkeypatch, c
     assert cz.solve(glass((3, 3), 2)).exact
 
 
-def test_curie_weiss_keeps_both_modes(clock):
-    clock.tick = 2e-3
+def test_curie_weiss_keeps_both_modes(machine, monkeypatch):
+    monkeypatch.setattr("clampz.queries.solve.SOLVE", SOLVE.without("log-determinant", "block mean field"))
     count, coupling, field = 200, 1.5 / 200, 0.002
     ups = np.arange(count + 1)
     total = 2 * ups - count
@@ -232,7 +231,7 @@ def test_curie_weiss_keeps_both_modes(clock):
     scores += coupling * (total**2 - count) / 2 + field * total
     edges = np.stack(np.triu_indices(count, 1), axis=1)
     result = cz.solve(
-        cz.IsingModel(np.full(count, field), edges, np.full(len(edges), coupling)), time_limit=6, threads=1
+        cz.IsingModel(np.full(count, field), edges, np.full(len(edges), coupling)), time_limit=2, threads=1
     )
     assert_brackets(result, logsumexp(scores))
     assert abs(result.marginals[:, 1] - np.exp(scores - logsumexp(scores)) @ ups / count).max() < 0.1
@@ -246,8 +245,8 @@ def test_a_ferromagnet_keeps_both_modes():
     assert np.abs(result.marginals - cz.exact(model).marginals).max() < 0.05
 
 
-def test_a_large_grid_is_bounded_in_one_pass(monkeypatch):
-    monkeypatch.setattr("clampz.elimination.bounded.engines.is_too_large_for_rounds", lambda *_: True)
+def test_a_grid_is_bounded_in_one_pass_on_each_side(monkeypatch, machine):
+    only_engines(monkeypatch, TrivialBounds, OnePassAbove, OnePassBelow)
     model = glass((14, 14), 0.3)
     exact, result = cz.exact(model), cz.solve(model, max_width=7, time_limit=3, marginal_bounds=True)
     assert "one pass" in result.explain()

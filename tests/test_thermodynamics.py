@@ -10,7 +10,7 @@ from scipy.special import logsumexp, softmax
 from scipy.stats import binom
 
 import clampz as cz
-from clampz.core.engine import Row
+from clampz.core.engine import Portfolio
 from clampz.errors import IncompleteWarning, InterruptWarning
 from clampz.queries.convexity import shared_bounds
 from clampz.simplify.trivial_bounds import TrivialBounds
@@ -67,7 +67,7 @@ def test_elimination_gives_the_specific_heat():
 @pytest.mark.usefixtures("no_enumeration")
 @pytest.mark.parametrize("kind", MODELS)
 def test_annealing_measures_what_elimination_may_not(kind, monkeypatch):
-    monkeypatch.setattr("clampz.queries.sweep_bounds._POLICY", (Row(TrivialBounds, 0),))
+    monkeypatch.setattr("clampz.queries.sweep_bounds._PORTFOLIO", Portfolio((TrivialBounds,)))
     monkeypatch.setattr("clampz.sampling.populations._MOST_REPLICAS", 512)
     curve = cz.sweep(MODELS[kind](), BETAS, time_limit=None, risk=1e-3, threads=2)
     truth, is_sampled = measured(MODELS[kind](), BETAS), BETAS != 0

@@ -20,10 +20,14 @@ from .errors import InputError, expect
 
 NARROW = 1e-3  #: An interval of so few nats says more of a value than the method behind it does.
 _SHOWN_VARIABLES, _SHOWN_STATES = 20, 8
-_STOPS = {
+#: What a printed result says of why the work ended, and of the option that would let it go on.
+STOPS = {
     "gap": "the bounds are within the gap asked for",
-    "iterations": "stopped at the limit on iterations",
+    "iterations": "stopped at the limit on iterations; raise max_iterations to go on",
+    "max_width": "stopped at the limit on width; raise max_width to go on",
+    "memory": "stopped at the memory limit; raise memory to go on",
     "time": "stopped at the time limit",
+    "interrupted": "interrupted",
 }
 
 
@@ -104,7 +108,9 @@ class Result:
     converged: bool = True  #: Whether every iterative part converged.
     iterations: int = 0  #: Sweeps of messages, or passes of elimination.
     impossible: bool = False  #: Whether Z = 0.
-    stop_reason: str = "converged"  #: exact, gap, converged, iterations, time or interrupted.
+    #: exact; gap; converged, if the methods had no more to give; interrupted; or the limit that ended the
+    #: work: time, memory, max_width or iterations.
+    stop_reason: str = "converged"
     marginals: _PaddedOnUse = _PaddedOnUse()  #: P(x_i = k) at `[i, k]`, padded with zeros.
     marginal_bounds: _PaddedOnUse = _PaddedOnUse()  #: A guaranteed [low, high] at `[i, k]`.
     #: A table for each edge of an `IsingModel`, or for each of another model's `factors`, in their order.
@@ -154,7 +160,7 @@ class Result:
         return 0.0 if self.upper == -math.inf else self.upper - self.lower
 
     def explain(self) -> str:
-        """A table of the engines that `solve` ran: how long each turn took, and what it gave."""
+        """A table of the engines that `solve` ran: the seconds of each, over all threads, and its best."""
         turns = () if self._answer is None else self._answer.turns
         rows = [("engine", "seconds", "lower", "estimate", "upper")]
         for name, seconds, *values in turns or [
@@ -276,7 +282,7 @@ def _summary(result: Result) -> list[tuple[str, str]]:
     run = [result.method or "unnamed", f"{result.seconds:.2f} s"]
     if not result.exact:
         if result.stop_reason != "converged":
-            run.append(_STOPS.get(result.stop_reason, result.stop_reason))
+            run.append(STOPS.get(result.stop_reason, result.stop_reason))
         if not result.converged:
             run.append("not converged")
     rows = [

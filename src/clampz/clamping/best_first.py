@@ -114,6 +114,10 @@ class BestFirst:
         return self._root.lower, self._root.upper
 
     @property
+    def node_count(self) -> int:
+        return len(self._known)
+
+    @property
     def is_exact(self) -> bool:
         return self._root.answer.exact
 

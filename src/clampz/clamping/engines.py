@@ -5,20 +5,20 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from .._arrays import Integers
-from ..core.answer import Answer, tightened
+from ..core.answer import Answer
 from ..core.budget import Budget
-from ..core.engine import Engine, Quote
+from ..core.engine import BOUNDS, CERTAIN, GROWTH, Engine, Goal, Offer, Step
 from ..core.estimates import MISSED
 from ..core.executors import worker_count
 from ..core.finding import Finding
-from ..elimination.bounded.engines import bounder_of
-from ..elimination.bounded.warm_start import WarmStart, bound_from
-from ..elimination.exact.choose import WORTH_A_SECOND_LOOK, Route, cover_route, direct_route, fastest
-from ..elimination.exact.engines import Elimination
-from ..elimination.exact.plan import plan_exact
+from ..elimination.exact.choose import WORTH_A_SECOND_LOOK, Route, cover_route, fastest
+from ..elimination.exact.engines import Conditioning
+from ..elimination.exact.plan import ExactPlan, plan_exact
 from ..elimination.exact.run import run_exact
 from ..elimination.orders import restricted_order
-from ..elimination.shared_orders import best_plan
+from ..elimination.shared_orders import Orders
+from ..peeling.growing import Leader, upper_beliefs
+from ..peeling.warm_start import WarmStart, bound_from
 from ..simplify.problem import Problem
 from ..simplify.trivial_bounds import trivial_bounds
 from ..variational.interface import Branch, Refiner
@@ -27,12 +27,21 @@ from .cutset import plan_cutset
 from .depth_first import DepthFirst
 from .tree import Tree
 
-_CLAMPING_GAIN = 3  # at most: smaller tables run faster, and each branch gets an order of its own
-_BRANCHES_FOR_A_THREAD = 8  # at once: enough to even out the load, and few enough to stop soon
-_NODE_SHARE = 1 / 30  # of the time, for one node of the best-first tree
-_WORTH_THREADS = 2e5  # entries of a node's tables; below it, threads only wait for the interpreter
-_TREE_MEMORY = 0.5  # the rest is for the tables of the nodes being solved
-_MUCH_TIGHTER = 4  # times; only then does the tree's estimate beat the root's, which had far more work
+_CLAMPING_GAIN = 3  # Clamping is at most so many times faster: smaller tables run faster, and get new orders.
+_BRANCHES_FOR_A_THREAD = 8  # So many at once even out the load, and are few enough to stop soon.
+_SLOW = 1.0  # A plan that fits the memory is worth clamping only if it takes more seconds than this.
+_PLANNING_SHARE = 0.02  # Planning a cutset costs about this share of the time that it may take.
+_LONGEST_CUTSET = 1e6  # No cutset of more seconds is sought.
+_PASSES_IN_A_NODE = 30  # Bounding one node costs so many forward passes.
+_NODE_SECONDS = 0.3  # Its tables are made small enough for this, since more nodes gain more.
+_SECONDS_TO_CLAMP = 2e-3  # The interpreter takes this long for each node.
+_NODES_PER_SPLIT = 2
+_WORTH_THREADS = 2e5  # With fewer entries in a node's tables, threads only wait for the interpreter.
+_TREE_MEMORY = 0.5  # The rest is for the tables of the nodes being solved.
+_TREE_PROMISE = 0.2
+_MUCH_TIGHTER = (
+    4  # The tree's estimate beats the root's, which had far more work, only if it is so much tighter.
+)
 
 
 class LeavesOnly(Refiner):
@@ -61,26 +70,71 @@ class _Eliminating(LeavesOnly):
         return (plan and run_exact(plan, budget, self.marginals)) or trivial_bounds(model, budget)
 
 
-class CutsetConditioning(Elimination):
-    """Clamps a few variables so that elimination fits each branch. With an executor, its workers do those."""
+class CutsetPlanning(Engine[Problem]):
+    """Looks for a few variables whose clamping lets elimination fit each branch, or be shared by an executor.
+
+    Each step allows the branches more time than the last, until they fit.
+    """
 
     name = "cutset"
+    _plan: ExactPlan | None = None  # that the last step began from
+    _allowed = 0.0  # the seconds that it allowed
+    _has_found = False
+    _limits: Budget  # those of the whole call, which the route will have
 
-    def route(self, seconds: float, budget: Budget) -> Route | None:
+    def _workers(self, budget: Budget) -> int:
+        return budget.threads if self.query.executor is None else worker_count(self.query.executor)
+
+    def offers(self, budget: Budget) -> Iterator[Offer]:
+        if (orders := self.ledger.note(Orders)) is None:
+            return
+        self._limits = budget
+        if (plan := orders.plan) is None:
+            if not self._allowed and self.problem.traits.is_spins:  # a vertex cover may still be small
+                yield Offer((Goal.EXACT,), orders.search.trial_seconds, detail=_LONGEST_CUTSET)
+            return
+        seconds, is_new = (
+            plan.seconds(False, 1),
+            self._plan is None or 2 * plan.operations < self._plan.operations,
+        )
+        if seconds < _SLOW and plan.fits(self.query.needs_marginals, budget.memory, budget.max_entries):
+            return
+        allowed = max(_CLAMPING_GAIN * plan.seconds(self.query.needs_marginals, 1), _SLOW)
+        if not is_new and (self._has_found or (allowed := GROWTH * self._allowed) > _LONGEST_CUTSET):
+            return
+        least = (seconds / _CLAMPING_GAIN if is_new else self._allowed / _CLAMPING_GAIN) / self._workers(
+            budget
+        )
+        yield Offer(
+            (Goal.EXACT,),
+            _PLANNING_SHARE * min(allowed, 30 * _SLOW),
+            promise=CERTAIN / 10,
+            pending=least,
+            detail=allowed,
+        )
+
+    def work(self, offer: Offer, budget: Budget) -> Step:
+        orders, query = self.ledger.note(Orders), self.query
+        assert orders is not None
+        limits = replace(budget, threads=self._limits.threads, memory=self._limits.memory)
+        self._plan, self._allowed = orders.plan, offer.detail
+        whole = self._route(query.needs_marginals, limits)
+        alone = self._route(False, limits) if query.needs_marginals and not query.marginal_bounds else None
+        self._has_found = whole is not None
+        yield Finding(note=Conditioning(whole, alone))
+
+    def _route(self, marginals: bool, budget: Budget) -> Route | None:
         """Enumerating a vertex cover in blocks is conditioning too, and may be the faster."""
-        route = self._by_cutset(seconds, budget)
-        if self.query.factor_marginals or (route is not None and route.seconds <= WORTH_A_SECOND_LOOK):
+        route, with_factors = self._by_cutset(marginals, budget), self.query.factor_marginals and marginals
+        if with_factors or (route is not None and route.wall_seconds <= WORTH_A_SECOND_LOOK):
             return route
-        return fastest(route, cover_route(self.problem.model, budget, self.with_marginals, clamping=True))
+        return fastest(route, cover_route(self.problem.model, budget, marginals, clamping=True))
 
-    def _by_cutset(self, seconds: float, budget: Budget) -> Route | None:
-        plan, executor, marginals = best_plan(self.problem, budget), self.query.executor, self.with_marginals
-        workers = budget.threads if executor is None else worker_count(executor)
-        if plan is None or plan.seconds(marginals, 1) > _CLAMPING_GAIN * seconds * workers:
-            return None
+    def _by_cutset(self, marginals: bool, budget: Budget) -> Route | None:
+        executor, workers = self.query.executor, self._workers(budget)
         memory = budget.memory if executor is None else budget.memory * workers  # each task has its own
         pooled = replace(budget, threads=workers, memory=memory)
-        if (cutset := plan_cutset(plan, pooled, marginals, seconds)) is None:
+        if self._plan is None or not (cutset := plan_cutset(self._plan, pooled, marginals, self._allowed)):
             return None
         tree = Tree(
             model=self.problem.model,
@@ -90,24 +144,12 @@ class CutsetConditioning(Elimination):
             factor_marginals=self.query.factor_marginals and marginals,
             at_once=_BRANCHES_FOR_A_THREAD * workers,
         )
-        return Route(cutset.seconds, lambda share: DepthFirst(tree, share, executor).total())
+        threads, memory = (budget.threads, budget.memory) if executor is None else (1, 0)
 
+        def run(share: Budget) -> Answer:
+            return DepthFirst(tree, replace(share, memory=budget.memory), executor).total()
 
-class LogZAlone(CutsetConditioning):
-    """Exact log Z where the second pass, for the marginals, does not fit. Other engines estimate those."""
-
-    name = "exact log Z"
-
-    @property
-    def with_marginals(self) -> bool:
-        return False
-
-    def route(self, seconds: float, budget: Budget) -> Route | None:
-        if not self.query.needs_marginals or self.query.marginal_bounds:
-            return None
-        plan = best_plan(self.problem, budget)
-        route = direct_route(self.problem.model, plan, budget, False, False, may_give_up=True)
-        return route if route is not None and route.seconds <= seconds else super().route(seconds, budget)
+        return Route.in_one_piece(cutset.seconds, threads, memory, run)
 
 
 class _Bounding(Refiner):
@@ -123,53 +165,76 @@ class _Bounding(Refiner):
 
 
 class BestFirstClamping(Engine[Problem]):
-    """Splits the branch that holds the most gap, for when tables can grow no more. It ends exact."""
+    """Splits the branch that holds the most gap, once tables can grow no more. It ends exact."""
 
     name = "clamping"
-    _start: WarmStart | None = None
+    _tree: BestFirst | None = None
+    _bits = 0.0  # of the nodes' tables
+    _node_seconds = 0.0
+    _spent = 0.0
+    _root_gap = math.inf
 
-    def quote(self, seconds: float, budget: Budget) -> Quote | None:
-        bounder = bounder_of(self.problem)
-        if bounder is None or budget.expired or not self.ledger.gap:
-            return None
-        self._start = bounder.warm_start(_NODE_SHARE * seconds)
-        return None if self._start is None else Quote(0, 0)
+    def offers(self, budget: Budget) -> Iterator[Offer]:
+        leader = self.ledger.note(Leader)
+        if leader is None or not self.ledger.gap or self.limit or not (self._tree or leader.is_at_limit):
+            return
+        if self._tree is None:
+            seconds = _NODE_SECONDS / _PASSES_IN_A_NODE
+            self._bits = min(leader.widths.bits_within(seconds, budget.memory), leader.widths.bits)
+            self._node_seconds = _SECONDS_TO_CLAMP + _PASSES_IN_A_NODE * leader.widths.seconds(self._bits)
+        threads = budget.threads if self.problem.traits.count * 2.0**self._bits >= _WORTH_THREADS else 1
+        goals = (*BOUNDS, Goal.INTERVALS)
+        seconds = max(_NODES_PER_SPLIT * self._node_seconds, self._spent / 4)
+        yield Offer(
+            goals,
+            seconds,
+            self.bytes_held,
+            threads,
+            _TREE_PROMISE,
+            shortest=self._node_seconds,
+            longest=seconds,
+        )
 
-    def run(self, seconds: float, budget: Budget) -> Iterator[Finding]:
-        model, query, start, known = self.problem.model, self.query, self._start, self.ledger.answer()
-        assert start is not None
-        budget = budget.within(seconds)
-        again = bound_from(model, start, budget)  # which finds the variables worth clamping
-        tree = BestFirst(
+    def work(self, offer: Offer, budget: Budget) -> Step:
+        query, budget = self.query, replace(budget, memory=budget.memory + int(self.bytes_held))
+        self._tree = tree = self._tree or self._planted(budget)
+        end = self._spent + offer.seconds
+        while self._spent < end and not tree.is_exact and not self.limit:
+            before = tree.node_count
+            tree.expand(budget)
+            self.bytes_held, (lower, upper) = tree.bytes, tree.bounds
+            self.limit = "memory" if tree.bytes > _TREE_MEMORY * budget.memory else ""
+            if upper - lower <= query.gap or budget.expired:
+                break
+            yield Finding(lower=lower, upper=upper)
+            self._spent += (seconds := _SECONDS_TO_CLAMP + (tree.node_count - before) * self._node_seconds)
+            yield seconds
+        answer = tree.answer()
+        finding = replace(Finding.of(answer, math.inf), method="exact" if answer.exact else "clamping")
+        is_better = _MUCH_TIGHTER * answer.gap < self._root_gap
+        is_better |= self.ledger.bare_estimate().log_z < answer.lower - MISSED
+        yield finding if answer.exact or is_better else replace(finding, estimate=None)
+
+    def _planted(self, budget: Budget) -> BestFirst:
+        model, query, leader = self.problem.model, self.query, self.ledger.note(Leader)
+        assert leader is not None
+        start = WarmStart(
+            leader.scheme,
+            self._bits,
+            query.factor_marginals,
+            self.ledger.assignment,
+            upper_beliefs(self.ledger),
+        )
+        root, self._root_gap = bound_from(model, start, budget), self.ledger.gap  # it finds what to clamp
+        return BestFirst(
             model,
-            again if again.exact else tightened(again, known),
+            root,
             _Bounding(),
             lambda answer: answer.state.candidates,
             track_factors=query.factor_marginals,
             by_mass=query.marginal_bounds,
         )
-        if self.problem.traits.count * 2.0**start.bits < _WORTH_THREADS:
-            budget = replace(budget, threads=1)
-        while not (budget.expired or tree.is_exact or tree.bytes > _TREE_MEMORY * budget.memory):
-            tree.expand(budget)
-            lower, upper = tree.bounds
-            if upper - lower <= query.gap:
-                break
-            yield _own(Finding(lower=lower, upper=upper), known)
-        answer = tree.answer()
-        finding = replace(
-            _own(Finding.of(answer, math.inf), known), method="exact" if answer.exact else "clamping"
-        )
-        is_better = _MUCH_TIGHTER * answer.gap < known.gap or known.log_z < answer.lower - MISSED
-        yield finding if answer.exact or is_better else replace(finding, estimate=None)
 
-
-def _own(finding: Finding, known: Answer) -> Finding:
-    """Without the bounds that the tree's root only took from the ledger."""
-    if finding.lower == finding.upper:
-        return finding
-    return replace(
-        finding,
-        lower=finding.lower if finding.lower > known.lower else -math.inf,
-        upper=finding.upper if finding.upper < known.upper else math.inf,
-    )
+    def release(self) -> None:
+        super().release()
+        self._tree = None

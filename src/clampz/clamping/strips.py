@@ -20,7 +20,7 @@ import numpy as np
 
 from .._arrays import Floats, Integers, sums_by
 from ..core.budget import Budget
-from ..core.engine import Engine, Quote
+from ..core.engine import BOUNDS, FAVOURITE, Engine, Offer, Step
 from ..core.finding import Finding
 from ..elimination.exact.run import run_exact
 from ..elimination.orders import OrderSearch
@@ -29,10 +29,13 @@ from ..models.pairs import Pairs
 from ..simplify.problem import Problem
 from ..simplify.rounding import LARGE
 
-_SECONDS_PER_LINK, _BYTES_PER_LINK = 3e-6, 100  # for the first few depths
-_DEPTH_SHARE = 0.7  # of the turn, for one depth; each costs a multiple of the one before
-_HOPE = 6  # times the last gain, which is more than the rest of an inverse square within reach
-_WORTH_ANOTHER = 2  # times the last turn; with less, the strips would be no deeper
+_SECONDS_PER_LINK = 2e-7  # Recognising a ferromagnet takes this long.
+_BYTES_PER_LINK = 100
+_SECONDS_PER_ROW = 1.2e-3  # Finding a row's strip takes this long, apart from its variables...
+_SECONDS_PER_MEMBER = 1e-6  # ...and this long for each.
+_SECONDS_PER_PLAN = 1e-3
+_OVERRUN = 3.0  # A strip may take this many times its share of the step before it is put off.
+_MEMORY_SHARE = 0.4
 _ROUNDING = 1e-14  # of each strip's log Z
 
 
@@ -83,6 +86,7 @@ class Strips:
         self._firsts = range(0, count, self._length)
         #: Each row and its strip, in ascending order, for as long as they can be solved.
         self.members = {first: np.arange(first, min(first + self._length, count)) for first in self._firsts}
+        self.spent = 0.0  #: Nominal seconds so far.
         self._gains = {first: [-math.inf, math.inf] for first in self._firsts}
 
     @property
@@ -91,32 +95,36 @@ class Strips:
         return totals
 
     def deepen(self, seconds: float, budget: Budget) -> None:
-        """Widen each strip by one step. Rows whose strips are alike are solved once, and pool their time."""
+        """Widen each strip by one step. Rows whose strips are alike are solved once, and pool their time.
+
+        A strip that needs more than its share of the seconds stays as it was.
+        """
         alike, strips = defaultdict(list), {}
         for first, members in list(self.members.items()):
             if budget.expired:
                 return
             reached = self._graph[members].indices
-            self.members[first] = wider = np.union1d(members, reached[reached < first])
+            wider = np.union1d(members, reached[reached < first])
+            self.spent += _SECONDS_PER_ROW + _SECONDS_PER_MEMBER * len(wider)
             if len(wider) == len(members) and self._gains[first][1] < math.inf:
                 del self.members[first]  # it has all that it is connected to
                 continue
             pair, earlier = self._both_ways(wider, first), int(np.searchsorted(wider, first))
             key = earlier, *(array.tobytes() for strip in pair for array in strip)
-            alike[key].append(first)
+            alike[key].append((first, wider))
             strips[key] = pair, earlier, wider % self._length
         for key, firsts in sorted(alike.items(), key=lambda item: -len(item[1])):
             pair, earlier, columns = strips[key]
             share = seconds * len(firsts) / len(self._firsts) / 4
             found = self._row_bounds(pair, earlier, columns, share, budget)
-            if found is None and self._gains[firsts[0]][1] == math.inf:  # so the total has no bound
+            if found is None and self._gains[firsts[0][0]][1] == math.inf:  # so the total has no bound
                 self.members.clear()
                 return
-            for first in firsts:
+            for first, wider in firsts:
                 if found is None:
                     del self.members[first]
-                else:
-                    self._gains[first] = found
+                elif not math.isnan(sum(found)):
+                    self._gains[first], self.members[first] = found, wider
 
     def _both_ways(self, members: Integers, first: int) -> tuple[Ferromagnet, Ferromagnet]:
         """The model on these variables, with the other earlier ones deleted and with them clamped."""
@@ -137,10 +145,13 @@ class Strips:
         seconds: float,
         budget: Budget,
     ) -> list[float] | None:
+        """None if they do not fit the memory, and NaN if they do not fit the seconds."""
         gains = []
         for sign, strip in zip((-1, 1), pair, strict=True):
             whole = self._log_z(strip, columns, seconds, budget)
-            before = None if whole is None else self._log_z(strip, columns[:earlier], seconds, budget)
+            if whole is not None and math.isnan(whole):
+                return [whole, whole]
+            before = None if whole is None else self._log_z(strip, columns[:earlier], math.inf, budget)
             if whole is None or before is None:
                 return None
             gains.append(whole - before + sign * _ROUNDING * (whole + before))
@@ -158,42 +169,52 @@ class Strips:
             return None
         tables = pairs.expanded(np.full(count, size))
         plan = OrderSearch(tables, budget, np.argsort(columns, kind="stable")).improve(budget, seconds=0)
-        if plan is None or plan.seconds(False, budget.threads) > seconds:
+        self.spent += _SECONDS_PER_PLAN + 4 * _SECONDS_PER_MEMBER * count
+        if plan is None or not plan.fits(False, budget.memory, budget.max_entries):
             return None
-        answer = (
-            run_exact(plan, budget, False) if plan.fits(False, budget.memory, budget.max_entries) else None
-        )
+        if plan.seconds(False, 1) > seconds:
+            return math.nan
+        self.spent += plan.seconds(False, 1)
+        answer = run_exact(plan, budget, False)
         return None if answer is None else answer.log_z
 
 
 class FerromagnetStrips(Engine[Problem]):
-    """Deepens the strips for as long as they can be solved and may yet beat the other bounds.
+    """Its first step finds out whether the model is a ferromagnet, and each later one deepens the strips."""
 
-    A later turn starts again, since the last depth costs more than all those before it.
-    """
+    name = "strips"
+    _strips: Strips | None = None
+    _constant = 0.0
+    _costs = (0.0, 0.0)  # of the last two steps
+    _has_begun = False
 
-    name, _seconds = "strips", 0.0  # of the last turn
-    _found: tuple[Ferromagnet, float] | None = None
+    def offers(self, budget: Budget) -> Iterator[Offer]:
+        traits = self.problem.traits
+        if not self._has_begun and traits.is_pairwise:
+            seconds = _SECONDS_PER_LINK * traits.links + 1e-8 * traits.stored
+            yield Offer(BOUNDS, seconds, _BYTES_PER_LINK * traits.links)
+        elif self._strips is not None and self._strips.members:
+            before, last = self._costs
+            growth = min(max(last / before, 1.5), 16.0) if before else 1.5
+            seconds = growth * last or 3 * _SECONDS_PER_ROW * len(self._strips.members)
+            memory = _BYTES_PER_LINK * traits.links + min(_MEMORY_SHARE * budget.memory, 1e8 * seconds)
+            yield Offer(BOUNDS, seconds, memory, budget.threads if last > 0.5 else 1, prior=FAVOURITE / 2)
 
-    def quote(self, seconds: float, budget: Budget) -> Quote | None:
-        links = self.problem.traits.links
-        needed = Quote(_SECONDS_PER_LINK * links, _BYTES_PER_LINK * links)
-        applies = seconds > _WORTH_ANOTHER * self._seconds and needed.fits(seconds, budget)
-        self._found = as_ferromagnet(self.problem.model) if applies else None
-        return None if self._found is None else needed
-
-    def run(self, seconds: float, budget: Budget) -> Iterator[Finding]:
-        assert self._found is not None
-        self._seconds = seconds
-        (ferromagnet, constant), turn, ledger = self._found, budget.within(seconds), self.ledger
-        strips = Strips(ferromagnet, int(self.problem.model.cardinalities[0]))
-        slack, last = _ROUNDING * abs(constant), np.array([-math.inf, math.inf])
-        while strips.members and not turn.expired:
-            strips.deepen(_DEPTH_SHARE * seconds, turn)
-            bounds = strips.bounds + constant + [-slack, slack]
-            if not np.isfinite(bounds).all():
-                return
-            yield Finding(lower=float(bounds[0]), upper=float(bounds[1]))
-            if (_HOPE * np.abs(bounds - last) < np.abs(bounds - [ledger.lower, ledger.upper])).all():
-                return
-            last = bounds
+    def work(self, offer: Offer, budget: Budget) -> Step:
+        if (strips := self._strips) is None:
+            self._has_begun = True
+            if (found := as_ferromagnet(self.problem.model)) is not None:
+                self._strips, self._constant = (
+                    Strips(found[0], int(self.problem.model.cardinalities[0])),
+                    found[1],
+                )
+            return
+        before, bounds = strips.spent, strips.bounds
+        strips.deepen(_OVERRUN * offer.seconds, budget)
+        seconds, slack = strips.spent - before, _ROUNDING * abs(self._constant)
+        is_put_off = np.array_equal(bounds, strips.bounds)
+        self._costs = self._costs[1], _OVERRUN * offer.seconds if is_put_off else seconds
+        lower, upper = (strips.bounds + self._constant + [-slack, slack]).tolist()
+        if math.isfinite(lower + upper):
+            yield Finding(lower=lower, upper=upper)
+        yield seconds

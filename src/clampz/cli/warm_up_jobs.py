@@ -3,7 +3,6 @@
 The jobs that compile longest come first, and those side by side share few kernels.
 """
 
-import itertools
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
@@ -14,15 +13,18 @@ import numpy as np
 import clampz as cz
 
 from ..core.budget import Budget
-from ..core.engine import Query, Row
-from ..core.jit import KERNELS, use_clock
+from ..core.engine import Portfolio, Query
+from ..core.jit import KERNELS
+from ..elimination.exact.choose import cover_route
+from ..elimination.orders import OrderSearch
 from ..formats.tokens import _COMPILE_FROM
 from ..models import FactorGraph, IsingModel, PairwiseModel
-from ..optimisation.branch_and_bound import BranchAndBound
+from ..optimisation.branch_and_bound import BranchAndBound, Relaxation
 from ..optimisation.expansion import Expansion
 from ..optimisation.flow import Network
 from ..optimisation.heuristics import Greedy
 from ..optimisation.shrinking import dead_ends
+from ..planning.simulation import simulated
 from ..planning.solver import infer
 from ..sampling.engines import Annealing
 from ..sampling.kinds import chains_for
@@ -30,17 +32,15 @@ from ..simplify.reduction import simplify
 from ..simplify.trivial_bounds import TrivialBounds
 from ..variational.dense.block_mean_field import block_mean_field
 
-#: The clock of a warm-up job advances by this many seconds each time it is read.
-_TICK = 1e-3
-#: For a job that would go on tightening its bounds. With one thread it ends at the same place on any machine.
+#: For a job that would go on tightening its bounds. On the simulated clock it ends at one place anywhere.
 _BRIEFLY: dict[str, Any] = {"time_limit": 0.5, "threads": 1}
 JOBS: list[Callable[[], None]] = []
 
 
 def run(index: int) -> dict[str, int]:
     """Do one job in a process of its own, and count the signatures of each kernel that it then has."""
-    use_clock(itertools.count(0, _TICK).__next__)
-    JOBS[index]()
+    with simulated():
+        JOBS[index]()
     return {name: len(compiled.signatures) for name, compiled in KERNELS.items() if compiled.signatures}
 
 
@@ -108,8 +108,9 @@ def _counting() -> None:
 
 @JOBS.append
 def _exact_methods() -> None:
-    cz.exact(_spins(5, 5), factor_marginals=True)
+    cz.exact(_spins(15, 15), factor_marginals=True)
     cz.sample(_colouring(4), 10)
+    OrderSearch(simplify(_spins(24, 24)).model.tables, Budget.start()).improve(Budget.start(), seconds=0.1)
 
 
 @JOBS.append
@@ -121,12 +122,11 @@ def _compiled_networks() -> None:
 
 @JOBS.append
 def _best_assignments() -> None:
-    """A short limit, since annealing doubles its work between readings of the clock."""
     for model in _spins(12, 12), _colouring(6), _image(8):
         cz.most_probable(model, max_width=4, time_limit=0.1, threads=1)
-    for engine in Expansion, BranchAndBound:
-        policy = Row(Greedy, 0), Row(engine, 1)
-        infer(_image(3, 4).scaled(-1), Query(policy=policy, task="max"), Budget.start(**_BRIEFLY))
+    for engines in (Expansion,), (Relaxation, BranchAndBound):
+        portfolio = Portfolio((Greedy,), engines=engines)
+        infer(_image(3, 4).scaled(-1), Query(portfolio=portfolio, task="max"), Budget.start(**_BRIEFLY))
     dead_ends(simplify(_colouring(3)).model.tables, np.zeros(8, np.int64))
     Network(2, np.array([[0, 1]])).push_relabel(Budget.start())
 
@@ -136,10 +136,12 @@ def _dense_models() -> None:
     generator = np.random.default_rng(0)
     clique = np.transpose(np.triu_indices(60, 1))
     model = IsingModel(np.zeros(60), clique, generator.normal(0, 0.2, len(clique)))
-    block_mean_field(model, Budget.start(**_BRIEFLY), np.zeros((0, 60), np.int64))
-    cz.solve(model, **_BRIEFLY)
-    layers = np.argwhere(np.ones((22, 100))) + np.array([0, 22])
-    cz.solve(IsingModel(np.zeros(122), layers, generator.normal(0, 0.2, len(layers))))
+    block_mean_field(model, Budget.start(max_width=6, **_BRIEFLY), np.zeros((0, 60), np.int64))
+    layers = np.argwhere(np.ones((12, 100))) + np.array([0, 12])
+    rbm = IsingModel(np.zeros(112), layers, generator.normal(0, 0.2, len(layers)))
+    route = cover_route(rbm, budget := Budget.start(), True, clamping=False)
+    assert route is not None
+    route.run(budget)
 
 
 @JOBS.append
@@ -151,7 +153,7 @@ def _annealing() -> None:
         simplify(_colouring(3)).model,
     ):
         chains_for(model).start(1, np.random.default_rng(0))
-    query, square = Query(policy=(Row(TrivialBounds, 0), Row(Annealing, 1))), cz.lattice((16, 16))
+    query, square = Query(portfolio=Portfolio((TrivialBounds,), engines=(Annealing,))), cz.lattice((16, 16))
     for ferromagnet in (
         PairwiseModel.potts(np.zeros((16, 3)), cz.lattice((4, 4)), 1.0),
         IsingModel(np.zeros(256), square, np.full(len(square), 0.5)),

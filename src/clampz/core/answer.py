@@ -14,7 +14,7 @@ import numpy as np
 from .._arrays import Floats, Integers
 from .intervals import meet, meet_rows, nested, overlap
 
-_STOP_REASONS = ("exact", "gap", "converged", "iterations", "time", "interrupted")
+_STOP_REASONS = ("exact", "gap", "converged", "iterations", "max_width", "memory", "time", "interrupted")
 _BASES = ("exact", "sampling", "propagation", "bounds")  # from the firmest to the weakest
 _ROUNDING_OF_A_BRANCH = 2.0**-50  # of its log Z: a few units in the last place
 _HARMLESS_DRIFT = 4e-9  # in log-odds, which moves a probability by at most 1e-9
@@ -49,7 +49,7 @@ def resized_draws(rows: Integers, effective_size: float, method: str, count: int
 
 
 class Turn(NamedTuple):
-    """What one engine gave in one turn."""
+    """What one engine gave, over all its steps."""
 
     engine: str
     seconds: float

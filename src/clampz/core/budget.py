@@ -11,7 +11,7 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import TypeVar
 
@@ -28,6 +28,14 @@ _interrupt = threading.Event()
 _last_interrupted = -math.inf  # when the last such call returned, by the wall clock
 
 
+@dataclass
+class Lease:
+    """The part of a step's budget that the scheduler may change while the step runs."""
+
+    cutoff: float  #: The step must stop at this time, which it cannot see coming.
+    threads: int
+
+
 @dataclass(frozen=True)
 class Budget:
     """Limits, checked once. Loops poll `expired` between short slices of work."""
@@ -38,6 +46,7 @@ class Budget:
     max_width: int | None
     threads: int
     seed: int
+    lease: Lease | None = field(default=None, kw_only=True)
 
     @classmethod
     def start(
@@ -66,7 +75,9 @@ class Budget:
 
     @property
     def remaining(self) -> float:
-        return 0.0 if self.interrupted else max(0.0, self.deadline - clock())
+        now = clock()
+        is_cut = self.interrupted or (self.lease is not None and now >= self.lease.cutoff)
+        return 0.0 if is_cut else max(0.0, self.deadline - now)
 
     @property
     def interrupted(self) -> bool:
@@ -90,10 +101,17 @@ class Budget:
         """The same budget, ending no later than `seconds` from now."""
         return replace(self, deadline=min(self.deadline, clock() + seconds))
 
+    def unleased(self) -> "Budget":
+        """The same budget with any cutoff as its deadline, for work that the scheduler cannot reach."""
+        if self.lease is None:
+            return self
+        return replace(self, deadline=min(self.deadline, self.lease.cutoff), lease=None)
+
     def map(self, work: Callable[[_Item], _Outcome], items: Iterable[_Item]) -> list[_Outcome]:
         """Do the work on each item, on this budget's threads. Calls may be nested."""
         queue = list(enumerate(items))[::-1]
-        if self.threads == 1 or len(queue) < 2:
+        threads = self.threads if self.lease is None else min(self.threads, self.lease.threads)
+        if threads == 1 or len(queue) < 2:
             return [work(item) for _, item in reversed(queue)]
         outcomes: dict[int, _Outcome] = {}
 
@@ -105,7 +123,7 @@ class Budget:
                     return
                 outcomes[index] = work(item)
 
-        others = [_pool().submit(drain) for _ in range(min(self.threads, len(queue)) - 1)]
+        others = [thread_pool().submit(drain) for _ in range(min(threads, len(queue)) - 1)]
         try:
             drain()
         finally:
@@ -117,12 +135,12 @@ class Budget:
 
 
 @cache
-def _pool() -> ThreadPoolExecutor:
+def thread_pool() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(MAX_THREADS, thread_name_prefix="clampz")
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_pool.cache_clear)  # threads do not survive a fork
+    os.register_at_fork(after_in_child=thread_pool.cache_clear)  # threads do not survive a fork
 
 
 def _cores() -> int:

@@ -1,27 +1,38 @@
-"""Queries, engines and policies.
+"""Queries, engines and portfolios.
 
-A query says what is wanted. An engine is one method of getting some of it. A policy is a table that says
-which engines to try, when, and for how long. `planning.driver` runs it.
+A query says what is wanted. An engine is one method of getting some of it: it offers its next step at a
+stated cost, and keeps its state between steps. A portfolio lists the engines for one kind of query, and
+`planning.scheduler` decides whose step comes next. Only the scheduler knows the time limit.
 """
 
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
+from enum import Enum, auto
 from typing import Any, ClassVar, Generic, Literal, NamedTuple, TypeVar
 
+from .answer import Answer
 from .budget import Budget
 from .finding import Finding
 from .ledger import Ledger
 
 _Problem = TypeVar("_Problem")
 
+#: A step that repeats the last one on a larger scale costs so many times as much.
+GROWTH = 5.0
+#: The promise of a step that ends in an exact answer. It starts when other work has had a tenth of its cost.
+CERTAIN = 5.0
+#: The prior of an engine that is likely to lead on this model, of one that may, and of one that seldom does.
+FAVOURITE, USUAL_PRIOR, LONG_SHOT = 1.0, 0.1, 0.01
+
 
 @dataclass(frozen=True, kw_only=True)
 class Query:
     """What one call asks for, apart from its budget."""
 
-    policy: "Policy"
+    portfolio: "Portfolio"
     task: Literal["sum", "max", "draw"] = "sum"  #: log Z, the best assignment, or samples.
     gap: float = 0.0  #: The work ends once the bounds are this close.
     risk: float = 0.0  #: With which the likely bounds may fail. Engines get shares of it from the ledger.
@@ -37,55 +48,121 @@ class Query:
         return self.marginals or self.marginal_bounds or self.factor_marginals
 
 
-class Quote(NamedTuple):
-    """The least that an engine needs in order to find anything, known before it allocates."""
+class Goal(Enum):
+    """What a step may improve."""
 
-    seconds: float  #: Nominal, which means computed from sizes.
-    memory: float  #: Bytes.
+    LOWER = auto()
+    UPPER = auto()
+    LIKELY_LOWER = auto()
+    LIKELY_UPPER = auto()
+    ESTIMATE = auto()  #: An estimate of log Z and the marginals whose error cannot be measured.
+    ERROR = auto()  #: The standard error of a sampled estimate.
+    INTERVALS = auto()  #: The bounds on the marginals.
+    DRAWS = auto()
+    EXACT = auto()  #: All of them at once, but none until the method ends.
 
-    def fits(self, seconds: float, budget: Budget) -> bool:
-        return self.seconds <= seconds and self.memory <= budget.memory
+
+BOUNDS = (Goal.LOWER, Goal.UPPER)
+
+
+class Offer(NamedTuple):
+    """An engine's next step. Its seconds are nominal: computed from sizes, for one core of a server."""
+
+    goals: tuple[Goal, ...]
+    seconds: float
+    memory: float = 0.0  #: The bytes that the engine holds during the step.
+    threads: int = 1  #: The most that the step can keep busy.
+    #: The distance to its goals falls at least as the engine's time to this power. Without a promise, the
+    #: scheduler goes by what the engine has gained before.
+    promise: float = 0.0
+    #: If the step can have any length between these two, the scheduler fits it to the time that is left.
+    #: Its memory is taken to grow in proportion, up to `most_memory`.
+    shortest: float = math.inf
+    longest: float = math.inf
+    most_memory: float = 0.0
+    pending: float = 0.0  #: The seconds that must follow the step before anything comes of it.
+    is_whole: bool = False  #: Whether the step is lost unless it ends, so that a late one is given up.
+    is_input: bool = False  #: Whether other engines need time to build on what it finds.
+    prior: float = USUAL_PRIOR  #: The power that is assumed until it has found something.
+    detail: Any = None  #: For the engine itself.
+
+
+class Parts(NamedTuple):
+    """The smaller problems that a reducer hands to the scheduler."""
+
+    problems: Sequence[Any]
+    slack: float = 0.0  #: The gap that is left even if they are solved exactly.
+    is_lossy: bool = False  #: Whether they give up an exact answer, which the whole may then still get.
+
+
+#: A step yields the nominal seconds of each short slice of its work, and what it finds.
+Step = Iterator[float | Finding | Parts]
 
 
 class Engine(ABC, Generic[_Problem]):
-    """One method at work on one problem. It keeps its state from one turn to the next."""
+    """One method at work on one problem.
 
-    name: ClassVar[str]
-    bytes_held: float = 0  #: Between turns. Other engines get that much less.
+    Steps of different engines run side by side, so engines share nothing that changes. They learn from one
+    another through the ledger.
+    """
+
+    name: ClassVar[str]  #: No two engines of a portfolio have the same.
+    method: ClassVar[str] = ""  #: What results call the method, if not by that name.
+    bytes_held: float = 0.0  #: Between steps.
+    limit = ""  #: The option that keeps it from going on, if one does: "memory", "max_width" or "iterations".
 
     def __init__(self, problem: _Problem, query: Query, ledger: Ledger) -> None:
         self.problem, self.query = problem, query
-        self.ledger = ledger  #: What other engines have found, and the risk. Only the driver adds findings.
+        self.ledger = ledger  #: A private copy, which the scheduler keeps up to date.
 
     @abstractmethod
-    def quote(self, seconds: float, budget: Budget) -> Quote | None:
-        """The cost of a turn of at most `seconds`. None if it does not apply, or has no more to give."""
+    def offers(self, budget: Budget) -> Iterable[Offer]:
+        """Its next step, and then any that it would settle for. There is none if it has nothing to give.
 
-    @abstractmethod
-    def run(self, seconds: float, budget: Budget) -> Iterator[Finding]:
-        """Work for about `seconds`, and never past the end of `budget`, which is that of the whole call.
-
-        The driver may stop at any finding, so each must hold on its own.
+        This is called often, so it is quick and changes nothing. The budget has the limits other than time.
         """
 
+    @abstractmethod
+    def work(self, offer: Offer, budget: Budget) -> Step:
+        """Take the step. It may be paused or dropped at any yield, so each finding must hold on its own.
 
-class Row(NamedTuple):
-    """One turn of one engine."""
+        The budget has no deadline, but it expires when the step must stop.
+        """
 
-    engine: type[Engine[Any]]
-    share: float  #: Of the time that is left when the turn comes.
-    at_most: float = float("inf")  #: Seconds, so that a generous limit does not make a trial slow.
-    when: Callable[[Any, Query, Ledger], bool] | None = None  #: A condition on the problem and the findings.
-    is_last: bool = False  #: Whether the policy ends here if this engine runs.
+    def release(self) -> None:
+        """Free the tables, and keep what was learnt."""
+        self.bytes_held = 0.0
 
-
-class Contest(NamedTuple):
-    """Time for those of the engines that hold a best bound, in proportion to what each might still gain."""
-
-    engines: tuple[type[Engine[Any]], ...]
-    share: float = 1.0  #: Of the time that is left.
-    at_most: float = float("inf")
-    margin: float = 1.0  #: An engine leads if its bound is at most so many times as far off as the best.
+    def completed(self, finding: Finding, ledger: Ledger) -> Finding:
+        """The finding as it enters this ledger."""
+        return finding
 
 
-Policy = tuple[Row | Contest, ...]
+class Reducer(Engine[_Problem]):
+    """An engine whose step may end in `Parts`. The portfolio then works on those instead."""
+
+    @abstractmethod
+    def bounds(self, ledgers: Sequence[Ledger]) -> Finding:
+        """What the parts' ledgers prove about the whole. It is called whenever one of them changes."""
+
+    def combined(self, answers: Sequence[Answer], budget: Budget) -> Finding:
+        """The rest of what the parts' answers give, which costs more to put together."""
+        return Finding()
+
+
+class Portfolio(NamedTuple):
+    """The engines for one kind of query."""
+
+    #: These take one quick step each, in order, on every problem. Those that cost nothing need no time left.
+    opening: tuple[type[Engine[Any]], ...]
+    #: So do these, until one makes parts. The parts go on from the next.
+    presolve: tuple[type[Reducer[Any]], ...] = ()
+    engines: tuple[type[Engine[Any]], ...] = ()  #: These compete for the time. Their order only breaks ties.
+    is_serial: bool = False  #: Whether the engines share state after all, and so take one step at a time.
+
+    def without(self, *names: str) -> "Portfolio":
+        return self._replace(
+            opening=tuple(engine for engine in self.opening if engine.name not in names),
+            presolve=tuple(engine for engine in self.presolve if engine.name not in names),
+            engines=tuple(engine for engine in self.engines if engine.name not in names),
+        )

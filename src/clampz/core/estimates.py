@@ -32,6 +32,7 @@ def best_estimate(estimates: Sequence[Estimate], lower: float, upper: float) -> 
         return estimate.rank == -math.inf, miss, estimate.basis != "propagation"
 
     samples = [each for each in estimates if each.basis == "sampling" and is_credible(each)]
+    samples = [each for each in samples if each.is_steady or (each.standard_error or 0.0) < upper - lower]
     unsampled = sorted((each for each in estimates if each.basis != "sampling"), key=preference, reverse=True)
     propagated = next((each for each in unsampled if each.basis == "propagation" and is_credible(each)), None)
     refuted = [each.log_z for each in estimates if each.basis != "bounds"]

@@ -105,7 +105,8 @@ def map_tasks(
     try:
         while not budget.expired:
             if len(pending) < _IN_FLIGHT and finished.empty() and (item := next(waiting, None)):
-                sent = _Sent(function, item[1], budget, _WORKING_SHARE * budget.remaining)
+                own = budget.unleased()
+                sent = _Sent(function, item[1], own, _WORKING_SHARE * own.remaining)
                 try:
                     future = executor.submit(_work, handle, sent)
                 except Exception as error:

@@ -1,9 +1,10 @@
 """What an engine reports. Every part is optional, so nobody invents a value to carry another."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
-from .._arrays import Floats, Integers
+from .._arrays import Flags, Floats, Integers
 from .answer import Answer, Draws
 
 
@@ -36,6 +37,10 @@ class Estimate:
             rank=rank,
         )
 
+    @cached_property
+    def bare(self) -> "Estimate":
+        return replace(self, marginals=None, factor_marginals=None)
+
     @property
     def cautious_log_z(self) -> float:
         """Two standard errors down. Missing a mode errs low, so a sampler far below this is wrong."""
@@ -62,6 +67,9 @@ class Finding:
     assignment: Integers | None = None
     score: float = -math.inf  #: The log-weight of `assignment`, which bounds log Z and the best score below.
     draws: Draws | None = None
+    #: A flag for each state. Unless the ledger holds an optimum, all the optima use only these states.
+    candidates: Flags | None = None
+    note: object = None  #: For other engines, such as an order. It replaces the last of its type.
     #: Whether the engine takes back its earlier bounds, as it must if its own ledger has dropped some.
     withdraws: bool = False
     method: str = ""  #: What results call the method, if not by the engine's name.

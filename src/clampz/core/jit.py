@@ -102,10 +102,11 @@ def clock() -> float:
     return _read_clock()
 
 
-def use_clock(read: Callable[[], float]) -> None:
-    """Measure limits by another clock from now on, so that work does not depend on the machine's speed."""
+def use_clock(read: Callable[[], float]) -> Callable[[], float]:
+    """Measure limits by another clock, so that work does not depend on the machine. Returns the old one."""
     global _read_clock
-    _read_clock = read
+    old, _read_clock = _read_clock, read
+    return old
 
 
 def on_first_compile(notify: Callable[[], None]) -> None:

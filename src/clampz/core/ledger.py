@@ -9,16 +9,18 @@ proved or goes on to prove is used, and the interval is that of the others.
 
 import math
 from dataclasses import replace
+from typing import Any, TypeVar
 
 import numpy as np
 
-from .._arrays import Floats, Integers
-from .answer import Answer, Draws, Turn, is_exact
+from .._arrays import Flags, Floats, Integers
+from .answer import Answer, Draws, is_exact
 from .estimates import best_estimate
 from .finding import Estimate, Finding
 from .intervals import Rounding, meet, meet_rows, nested, overlap
 from .risk import Allowance
 
+_Note = TypeVar("_Note")
 _UNBOUNDED = (-math.inf, math.inf)
 
 
@@ -30,10 +32,11 @@ class Ledger:
         self.draws: Draws | None = None
         self.bounds_by: dict[str, tuple[float, float]] = {}  #: Each engine's own best.
         self.estimates: dict[tuple[str, str], Estimate] = {}  #: By engine and basis.
-        self.turns: list[Turn] = []
+        self.candidates: Flags | None = None  #: As in `Finding`.
+        self.notes: dict[type, Any] = {}
         self.refuted: set[str] = set()  #: The engines that have contradicted another, or themselves.
         self._clamped: dict[int, None] = {}
-        self._iterations = 0
+        self.iterations = 0
         self._clear()
 
     def _clear(self) -> None:
@@ -63,6 +66,16 @@ class Ledger:
         """Whether some method has estimated them from more than the unary factors."""
         return any(each.marginals is not None and each.rank > -math.inf for each in self.estimates.values())
 
+    def note(self, kind: type[_Note]) -> _Note | None:
+        return self.notes.get(kind)
+
+    def copy_from(self, other: "Ledger") -> None:
+        """Become the same as another. Arrays are shared, since none is changed in place."""
+        vars(self).update(
+            (name, value.copy() if isinstance(value, dict | set) else value)
+            for name, value in vars(other).items()
+        )
+
     def add(self, engine: str, finding: Finding) -> None:
         method, lower = finding.method or engine, max(finding.lower, finding.score)
         if finding.withdraws:
@@ -88,8 +101,13 @@ class Ledger:
         if (draws := finding.draws) is not None:
             draws = draws if is_trusted else draws._replace(drift=math.inf)
             self.draws = max(self.draws or draws, draws, key=lambda each: (-each.drift, each.effective_size))
+        if finding.candidates is not None and is_trusted:
+            known = self.candidates
+            self.candidates = finding.candidates if known is None else known & finding.candidates
+        if finding.note is not None:
+            self.notes[type(finding.note)] = finding.note
         self._clamped |= dict.fromkeys(finding.clamped)
-        self._iterations += finding.iterations
+        self.iterations += finding.iterations
 
     def _narrow(self, engine: str, method: str, lower: float, upper: float) -> None:
         """Bounds that meet are kept as they came, so that another's rounding never moves an exact value."""
@@ -147,6 +165,16 @@ class Ledger:
         """The best guess so far, which lies within the likely bounds."""
         return best_estimate(list(self.estimates.values()), self.likely_lower, self.likely_upper)
 
+    def bare_estimate(self) -> Estimate:
+        """The same without the marginals, which take long to blend on a large model."""
+        bare = [each.bare for each in self.estimates.values()]
+        return best_estimate(bare, self.likely_lower, self.likely_upper)
+
+    @property
+    def method(self) -> str:
+        """The methods behind the two bounds."""
+        return _joined(self._methods)
+
     def _drift(self, needs_marginals: bool) -> float:
         if not needs_marginals:
             return math.inf if self.gap else 0.0
@@ -163,7 +191,6 @@ class Ledger:
             Estimate(log_z=self.lower, basis="exact") if self.is_exact(needs_marginals) else self.estimate()
         )
         marginals = proved or guess
-        names = [guess.method, *self._methods]
         return Answer(
             log_z=guess.log_z,
             lower=self.lower,
@@ -171,8 +198,8 @@ class Ledger:
             drift=self._drift(needs_marginals),
             estimated_by=guess.basis,
             standard_error=guess.standard_error if guess.is_steady else None,
-            iterations=self._iterations,
-            method="+".join(dict.fromkeys(part for name in names for part in name.split("+") if part)),
+            iterations=self.iterations,
+            method=_joined([guess.method, *self._methods]),
             clamped=tuple(self._clamped),
             marginals=marginals.marginals,
             factor_marginals=marginals.factor_marginals,
@@ -184,5 +211,8 @@ class Ledger:
             risk=self.risk,
             assignment=self.assignment,
             draws=self.draws,
-            turns=tuple(self.turns),
         )
+
+
+def _joined(methods: list[str]) -> str:
+    return "+".join(dict.fromkeys(part for name in methods for part in name.split("+") if part))

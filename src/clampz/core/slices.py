@@ -22,14 +22,3 @@ def finish(work: Work[_Outcome], budget: Budget) -> _Outcome | None:
             outcome: _Outcome = stop.value
             return outcome
     return None
-
-
-def resume(work: Work[None], budget: Budget, seconds: float) -> float | None:
-    """Do about so many nominal seconds. Returns how many, or None if the work has ended."""
-    spent = 0.0
-    while spent < seconds and not budget.expired:
-        slice_seconds = next(work, None)
-        if slice_seconds is None:
-            return None
-        spent += slice_seconds
-    return spent

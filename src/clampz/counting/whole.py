@@ -7,16 +7,18 @@ import numpy as np
 
 from ..core.answer import Answer
 from ..core.budget import Budget
+from ..elimination.orders import OrderSearch
+from ..elimination.shared_orders import Orders
 from ..models import FactorGraph, Model
 from ..models.formula import Formula
 from ..simplify.feasibility import with_backbone
 from ..simplify.gates import whole_count, with_gates
-from ..simplify.problem import Problem
 from ..simplify.reduction import simplify
 from ..simplify.summing import sum_out
 from .circuit import count_solutions
-from .engines import advance, new_search
+from .engines import WORK_PER_SLICE, new_search
 
+_ORDERING_SECONDS = 0.1
 _LEAST_SECONDS, _PATIENCE = 2.0, 3  # the digits may take so long, or so many times as long as log Z took
 
 
@@ -47,8 +49,10 @@ def _count(model: Model, budget: Budget) -> int | None:
         return factor
     if budget.expired:
         return None
-    search = new_search(Problem(simple), budget)
-    advance(search, math.inf, budget)
+    orders = OrderSearch(simple.tables, budget)
+    search = new_search(simple.tables, Orders(orders, orders.improve(budget, seconds=_ORDERING_SECONDS)))
+    while search.log_z is None and not budget.expired and search.advance(WORK_PER_SLICE, budget.memory):
+        pass
     if search.log_z is None:
         return None
     count = count_solutions(search.circuit, len(search.clauses.log_weights), budget)

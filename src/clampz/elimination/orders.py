@@ -20,7 +20,7 @@ from .annealed_orders import OrderAnnealer
 from .exact.plan import MAX_BITS, ExactPlan, plan_exact
 
 _LOOKUPS = 20_000_000  # for one greedy order, beyond what a sparse graph needs
-_GREEDY_SHARE = 0.02  # of the time limit, for one greedy order, which cannot be interrupted
+_GREEDY_SECONDS = 0.15  # One greedy order cannot be interrupted, so it is given up after this long.
 _MOST_JOINED = 24  # neighbours, about as many as a table of bounded elimination holds
 _GREEDY_NODES = 300_000  # larger graphs get a greedy order only when they are nearly trees
 _TRIALS_FIRST, _SECONDS_FIRST = 8, 0.01  # before annealing and separators, which small solves never load
@@ -32,7 +32,7 @@ _PATIENCE = (
     3  # a search has stalled once it has lasted so many times as long as it took to last halve the cost
 )
 _STALL_SECONDS = 0.3  # and at least so long
-_OUT_OF_REACH = 30  # times the time left; a stalled search seldom gains as much
+OUT_OF_REACH = 30.0  #: A stalled search seldom makes a plan so many times faster.
 
 
 class OrderSearch:
@@ -46,8 +46,6 @@ class OrderSearch:
         self._annealer: OrderAnnealer | None = None
         self._cost_at_gain, self._spent_at_gain = math.inf, 0.0
         self._tried = self._annealed = 0.0  # nominal seconds
-        self._greedy_seconds = _GREEDY_SHARE * (budget.deadline - budget.began)
-        self._is_too_dense_for_greed = False
         self._bits = np.log2(tables.cardinalities)
         if hint is not None:
             self._keep(plan_exact(tables, hint))
@@ -59,7 +57,8 @@ class OrderSearch:
         return 1e-4 + 2e-7 * float(len(self.graph.neighbours) + filled)
 
     @property
-    def _spent(self) -> float:
+    def spent(self) -> float:
+        """Nominal seconds so far."""
         return self._tried + self._annealed
 
     @property
@@ -67,11 +66,14 @@ class OrderSearch:
         return self._trials >= _TRIALS_FIRST and self._tried >= _SECONDS_FIRST
 
     def improve(self, budget: Budget, share: float = 0.1, seconds: float = math.inf) -> ExactPlan | None:
-        """Go on until the trials have cost `share` of running the best plan, or about `seconds`.
+        """Go on until the trials have cost `share` of running the best plan, or about `seconds` in all.
 
         The search also ends if it has stalled at a plan that could not run in the time left.
         """
-        while not self._trials or (not budget.expired and self._pays(budget, share, seconds)):
+        while not self._trials or (not budget.expired and self.pays(share, seconds)):
+            is_far = self.best and self.best.seconds(False, budget.threads) > OUT_OF_REACH * budget.remaining
+            if is_far and self.has_stalled:
+                break
             if self._is_thorough and self._annealed < _ANNEALING_RATIO * self._tried and self._anneal(budget):
                 continue
             count = 1 if self._trials < 4 else 4
@@ -86,15 +88,15 @@ class OrderSearch:
             self._tried += count * self.trial_seconds
         return self.best
 
-    def _pays(self, budget: Budget, share: float, seconds: float) -> bool:
-        if self._trials >= 2 and self._spent >= seconds:
+    def pays(self, share: float, seconds: float = math.inf) -> bool:
+        """Whether `improve` would go on."""
+        if self._trials >= 2 and self.spent >= seconds:
             return False
-        if self.best is None:
-            return self._trials < 3
-        if self._spent >= share * self.best.seconds(True, 1):
-            return False
-        has_stalled = self._spent > _STALL_SECONDS + _PATIENCE * self._spent_at_gain
-        return not has_stalled or self.best.seconds(False, budget.threads) < _OUT_OF_REACH * budget.remaining
+        return self._trials < 3 if self.best is None else self.spent < share * self.best.seconds(True, 1)
+
+    @property
+    def has_stalled(self) -> bool:
+        return self.spent > _STALL_SECONDS + _PATIENCE * self._spent_at_gain
 
     def _anneal(self, budget: Budget) -> bool:
         """Do a slice of annealing. False if this model is not fit for it."""
@@ -117,7 +119,7 @@ class OrderSearch:
             self.graph, self._bits, generator
         )
         greed = Greed(np.ones(count), tie, 0.0, float(MAX_BITS), count, _LOOKUPS + SPARSE_WORK * count)
-        order = min_fill_order(self.graph, self._bits, greed, self._greedy_seconds)
+        order = min_fill_order(self.graph, self._bits, greed, _GREEDY_SECONDS)
         return None if order is None else plan_exact(self.tables, order)
 
     def _keep(self, plan: ExactPlan | None) -> bool:
@@ -126,7 +128,7 @@ class OrderSearch:
             return False
         self.best, has_halved = plan, plan.operations < self._cost_at_gain / 2
         if has_halved:
-            self._cost_at_gain, self._spent_at_gain = plan.operations, self._spent
+            self._cost_at_gain, self._spent_at_gain = plan.operations, self.spent
         return has_halved
 
     def _cost(self, plan: ExactPlan) -> tuple[float, float]:
@@ -143,7 +145,7 @@ class OrderSearch:
                 self.graph, generator.permutation(count), int(generator.integers(3)), trial > 2
             )
         else:
-            found = self._greedy(trial, max_bits, count, self._greedy_seconds)
+            found = self._greedy(trial, max_bits, count, _GREEDY_SECONDS)
             if found is None:
                 return None
             order = found
@@ -186,20 +188,10 @@ class OrderSearch:
         """A greedy order for a search, which builds no tables and so may follow one too wide for a plan."""
         return self._greedy(0, math.inf, self.graph.node_count)
 
-    def for_approximation(self, greedy: bool, variant: int) -> Integers | None:
-        """An order to be judged by the bounds that it gives. Variant 0 is the plain one."""
-        count = self.graph.node_count
-        if not greedy and variant == 0:
-            return self.sweep
-        if not greedy:
-            return sweep_order(self.graph, np.random.default_rng([self._seed, variant]).permutation(count), 1)
-        if variant == 0 and self.best is not None and self.best.order is not self.sweep:
-            return self.best.order
-        if self._is_too_dense_for_greed:
-            return None
-        order = self._greedy(variant, math.inf, _MOST_JOINED, self._greedy_seconds)
-        self._is_too_dense_for_greed = order is None
-        return order
+    @cached_property
+    def greedy_for_approximation(self) -> Integers | None:
+        """A greedy order that joins no more neighbours than a table of bounded elimination would."""
+        return self._greedy(0, math.inf, _MOST_JOINED, _GREEDY_SECONDS)
 
 
 def restricted_order(order: Integers, variables: Integers) -> Integers:

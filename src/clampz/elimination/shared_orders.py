@@ -1,27 +1,51 @@
-"""The one search for an elimination order that all the engines on a problem share."""
+"""The one search for an elimination order on a problem, as engines. They prove nothing themselves."""
 
 import math
 from collections.abc import Iterator
+from typing import NamedTuple
 
+from .._arrays import Integers
 from ..core.budget import Budget
-from ..core.costs import INSTANT
-from ..core.engine import Engine, Quote
+from ..core.costs import Quote
+from ..core.engine import Engine, Goal, Offer, Step
 from ..core.finding import Finding
 from ..models.pairs import MAX_EXPANSION
 from ..simplify.problem import Problem
 from .exact.plan import ExactPlan
-from .orders import OrderSearch
+from .orders import OUT_OF_REACH, OrderSearch
 
-_SECONDS_PER_VARIABLE, _SECONDS_PER_LINK = 1.5e-6, 1e-7
-_SECONDS_TO_EXPAND = 2e-8  # for each entry of a model that has kept its tables shared
-_BYTES_PER_VARIABLE, _BYTES_PER_LINK, _BYTES_PER_ENTRY = 300, 60, 16
-_FIRST_SHARE, _FIRST_SECONDS = 0.02, 0.1  # of the time left, and at most, for the first orders
-_WORTH_SEARCHING = 0.15  # of the time that the best plan would take
-_TOO_SLOW, _TOO_WIDE = 100, 2**14  # times the limits, beyond which no better order is likely to fit
+_SECONDS_PER_VARIABLE = 5e-7
+_SECONDS_PER_LINK = 1e-7
+_SECONDS_TO_EXPAND = 2e-8  # A model that has kept its tables shared takes this long for each entry.
+_BYTES_PER_VARIABLE = 300
+_BYTES_PER_LINK = 60
+_BYTES_PER_ENTRY = 16
+_AT_ONCE = 0.01  # A graph that takes less long to lay out is ordered before anything else is tried.
+_FIRST_SECONDS = 0.004  # Those first orders take about this long, unless two alone take longer.
+_LONGEST_STEP = 0.1
+_WORTH_SEARCHING = 0.15  # The search ends once it has cost this share of running the best plan.
+_TOO_WIDE = 2**14  # No better order is likely to fit if the tables are so many times too large.
+#: A better order may make the plan so many times faster, and the search is worth so much: before it stalls...
+_HOPE = (100.0, 0.5)
+_STALLED_HOPE = (OUT_OF_REACH, 0.15)  # ...and after.
+_ON_A_LATTICE = 0.03  # A lattice that is too large to order at once is seldom narrow, so its search can wait.
+
+
+class Orders(NamedTuple):
+    """The search as other engines see it. They use only its methods that change nothing."""
+
+    search: OrderSearch
+    plan: ExactPlan | None  #: The best so far.
+
+    def greedy(self) -> Integers | None:
+        """An order with narrow buckets, to be judged by the bounds that it gives."""
+        if self.plan is not None and self.plan.order is not self.search.sweep:
+            return self.plan.order
+        return self.search.greedy_for_approximation
 
 
 def ordering_quote(problem: Problem) -> Quote:
-    """The cost of the tables, the graph and a first order."""
+    """The cost of the tables, the graph and a sweep."""
     traits = problem.traits
     seconds = _SECONDS_PER_VARIABLE * traits.count + _SECONDS_PER_LINK * traits.links
     if traits.is_shared:
@@ -31,46 +55,63 @@ def ordering_quote(problem: Problem) -> Quote:
         + _BYTES_PER_LINK * traits.links
         + _BYTES_PER_ENTRY * traits.entries
     )
-    return Quote(0.0 if seconds < INSTANT or OrderSearch in problem.analyses else seconds, memory)
+    return Quote(seconds, memory)
 
 
-def orders_of(problem: Problem, budget: Budget) -> OrderSearch:
-    """The search, which starts from an earlier call's order if that was for as many variables."""
+def new_search(problem: Problem, budget: Budget) -> OrderSearch:
+    """It starts from an earlier call's order, if that was for as many variables."""
     hint = problem.hints.get("order")
     hint = hint if hint is not None and len(hint) == problem.traits.count else None
-    return problem.analysis(OrderSearch, lambda: OrderSearch(problem.model.tables, budget, hint))
+    return OrderSearch(problem.model.tables, budget, hint)
 
 
-def best_plan(problem: Problem, budget: Budget) -> ExactPlan | None:
-    """The best exact plan so far, after a short search if there has been none."""
-    orders = orders_of(problem, budget)
-    plan = problem.analysis(
-        ExactPlan,
-        lambda: orders.improve(budget, seconds=min(_FIRST_SECONDS, _FIRST_SHARE * budget.remaining)),
-    )
-    plan = orders.best or plan
-    if plan is not None:
-        problem.hints["order"] = plan.order
-    return plan
+class _Ordering(Engine[Problem]):
+    def found(self, search: OrderSearch) -> Finding:
+        if search.best is not None:
+            self.problem.hints["order"] = search.best.order
+        return Finding(note=Orders(search, search.best))
 
 
-class Ordering(Engine[Problem]):
-    """Searches for a better order when exact elimination is nearly in reach. It proves nothing itself."""
+class FirstOrders(_Ordering):
+    name = "first orders"
+
+    def offers(self, budget: Budget) -> Iterator[Offer]:
+        if (quote := ordering_quote(self.problem)).seconds < _AT_ONCE:
+            yield Offer((Goal.EXACT,), *quote)
+
+    def work(self, offer: Offer, budget: Budget) -> Step:
+        (search := new_search(self.problem, budget)).improve(budget, seconds=_FIRST_SECONDS)
+        yield self.found(search)
+
+
+class Ordering(_Ordering):
+    """Lays out a large graph, and searches for a better order while exact elimination is nearly in reach."""
 
     name = "ordering"
 
-    def quote(self, seconds: float, budget: Budget) -> Quote | None:
-        quote = ordering_quote(self.problem)
-        if (
-            budget.expired
-            or not quote.fits(seconds, budget)
-            or (plan := best_plan(self.problem, budget)) is None
-        ):
-            return None
-        is_near = plan.seconds(False, budget.threads) < _TOO_SLOW * budget.remaining
-        return quote if is_near and plan.largest < _TOO_WIDE * budget.max_entries else None
+    def offers(self, budget: Budget) -> Iterator[Offer]:
+        if (orders := self.ledger.note(Orders)) is None:
+            if (quote := ordering_quote(self.problem)).seconds < math.inf:
+                yield Offer((Goal.LOWER, Goal.UPPER, Goal.EXACT), *quote, promise=1.0)
+            return
+        search, plan = orders
+        seconds = max(2 * search.trial_seconds, min(search.spent, _LONGEST_STEP))
+        hope, promise = _STALLED_HOPE if search.has_stalled else _HOPE
+        if not search.pays(_WORTH_SEARCHING) or (search.has_stalled and self.ledger.gap <= self.query.gap):
+            return
+        if plan is None:
+            yield Offer(
+                (Goal.EXACT,), seconds, promise=_ON_A_LATTICE if search.is_like_a_lattice else promise
+            )
+        elif plan.largest < _TOO_WIDE * budget.max_entries:
+            yield Offer((Goal.EXACT,), seconds, promise=promise, pending=plan.seconds(False, 1) / hope)
 
-    def run(self, seconds: float, budget: Budget) -> Iterator[Finding]:
-        orders_of(self.problem, budget).improve(budget.within(seconds), _WORTH_SEARCHING, seconds)
-        best_plan(self.problem, budget)
-        yield Finding()
+    def work(self, offer: Offer, budget: Budget) -> Step:
+        if (orders := self.ledger.note(Orders)) is None:
+            search = new_search(self.problem, budget)
+            search.is_like_a_lattice  # noqa: B018 - cached, so that offers need not wait for it
+        else:
+            search, before = orders.search, orders.search.spent
+            search.improve(budget, _WORTH_SEARCHING, before + offer.seconds)
+            yield search.spent - before
+        yield self.found(search)

@@ -16,18 +16,23 @@ from numpy.typing import NDArray
 
 from .._arrays import Floats, Integers
 from ..core.budget import Budget
-from ..core.costs import INSTANT
-from ..core.engine import Quote
+from ..core.engine import BOUNDS, Offer, Step
 from ..core.finding import Finding
 from ..core.jit import lean_kernel, lean_subroutine
 from ..sampling.local_search import Climber
 from ..simplify.normalisation import TIE
-from ..simplify.problem import Problem
 from .dual import Costs, decode, tighten
 from .maximiser import Maximiser
 
 _SECONDS_PER_ENTRY, _BYTES_PER_ENTRY, _BYTES_PER_LINK = 1e-8, 24, 60
-_WORK_IN_A_SLICE = 5_000_000
+WORK_IN_A_SLICE = 3_000_000
+SECONDS_PER_WORK = 2e-9
+_SLICES_IN_A_STEP = 4
+_SECONDS_PER_CALL = 5e-5
+_REVIVING = 0.7  # Messages go on once the gap is this share of that at which they stalled.
+#: On spins, where a cut gives as much as the messages do, and on tables.
+_ROOT_PROMISES = {True: 0.2, False: 2.0}
+_SEARCH_PROMISES = {True: 0.1, False: 0.5}  # A search can end in a proof while its bound hardly moves.
 _ROOT_STALLED, _ROOT_ROUNDS = 0.01, 4  # of the gap, gained in so many rounds
 _NODE_STALLED = 0.1  # of the gap, gained in one round
 _MOST_ROUNDS = 20  # at one node
@@ -39,64 +44,80 @@ _BOUND, _BUMP = range(2)
 PAUSED, IMPROVED, FULL, FINISHED = range(4)
 
 
-class _Root:
-    """The messages and the states left before any choice is made. Both engines here improve them."""
+class Root(NamedTuple):
+    """The messages and the states left before any choice is made, once `Relaxation` has stalled."""
 
-    def __init__(self, problem: Problem) -> None:
-        self.costs, self.top = Costs.of(problem.model.tables)
-        self.messages, self.sizes = self.costs.root()
-        self.regrets = np.zeros(problem.traits.count)
-        self.states, self.chosen = np.zeros((2, problem.traits.count), np.int64)
+    costs: Costs
+    top: float  #: A score is this less its cost.
+    messages: Floats
+    sizes: Integers
 
 
 class OnCosts(Maximiser):
-    @property
-    def root(self) -> _Root:
-        return self.problem.analysis(_Root, lambda: _Root(self.problem))
+    top = 0.0
 
     @property
     def cutoff(self) -> float:
         """The least cost that is no gain."""
-        score, top = self.ledger.score, self.root.top
+        score, top = self.ledger.score, self.top
         return math.inf if score == -math.inf else top - score - max(self.scores.least_gain(score), TIE * top)
 
-    def quote(self, seconds: float, budget: Budget) -> Quote | None:
+    @property
+    def memory(self) -> float:
         traits = self.problem.traits
-        memory = _BYTES_PER_ENTRY * traits.entries + _BYTES_PER_LINK * traits.links
-        return Quote(INSTANT + _SECONDS_PER_ENTRY * traits.entries, memory)
+        return max(_BYTES_PER_ENTRY * traits.entries + _BYTES_PER_LINK * traits.links, self.bytes_held)
 
     def bounded(self, bound: float) -> Finding:
         """The finding for a bound on the costs below the cutoff."""
         if bound >= self.cutoff:
             return self.proved(self.ledger.assignment)
-        return Finding(upper=self.root.top - bound)
+        return Finding(upper=self.top - bound)
 
 
 class Relaxation(OnCosts):
-    """Messages at the root, until they stall. They give a bound, assignments, and states to remove."""
+    """Messages at the root, until they stall. They give a bound, assignments, and states to remove.
+
+    They go on if a better assignment narrows the gap by much, since more states can then be removed.
+    """
 
     name = "messages"
+    _root: Root | None = None
+    _stalled_gap = math.inf
 
     @cached_property
     def _climber(self) -> Climber:
         return Climber(self.problem.model.tables, 0)
 
-    def search(self, seconds: float, budget: Budget) -> Iterator[Finding]:
-        root, turn, work, bounds = self.root, budget.within(seconds), np.zeros(1, np.int64), [-math.inf]
-        cheapest, run, last = math.inf, 0, math.inf
-        while not turn.expired:
-            bound = tighten(root.costs, root.messages, root.sizes, run, self.cutoff, root.regrets, work)
+    def offers(self, budget: Budget) -> Iterator[Offer]:
+        if self.problem.traits.has_tables and (
+            self._root is None or self.ledger.gap < _REVIVING * self._stalled_gap
+        ):
+            seconds = _ROOT_ROUNDS * _SECONDS_PER_ENTRY * self.problem.traits.entries
+            yield Offer(BOUNDS, seconds, self.memory, promise=_ROOT_PROMISES[self.problem.traits.is_spins])
+
+    def work(self, offer: Offer, budget: Budget) -> Step:
+        if self._root is None:
+            costs, self.top = Costs.of(self.problem.model.tables)
+            self._root = Root(costs, self.top, *costs.root())
+        costs, _, messages, sizes = self._root
+        count, work, bounds = self.problem.traits.count, np.zeros(1, np.int64), [-math.inf]
+        regrets, (states, chosen) = np.zeros(count), np.zeros((2, count), np.int64)
+        cheapest, run, last, gap = math.inf, 0, math.inf, 0.0
+        while len(bounds) <= _ROOT_ROUNDS or bounds[-1] - bounds[-1 - _ROOT_ROUNDS] > _ROOT_STALLED * gap:
+            bound = tighten(costs, messages, sizes, run, self.cutoff, regrets, work)
             run, last = run + 1 if bound > last else 0, bound
             bounds.append(max(bound, bounds[-1]))
             yield self.bounded(bound)
-            cost = decode(root.costs, root.messages, root.sizes, root.chosen, root.states, work)
-            if cost < cheapest:
+            if (cost := decode(costs, messages, sizes, chosen, states, work)) < cheapest:
                 cheapest = cost
-                yield self.found(self._climber.cool(root.states, np.zeros(0), turn))
+                yield self.found(self._climber.cool(states, np.zeros(0), budget))
+            if not self.ledger.gap:
+                return
             gap = min(self.cutoff - bound, abs(bound))
-            if len(bounds) > _ROOT_ROUNDS and bounds[-1] - bounds[-1 - _ROOT_ROUNDS] <= _ROOT_STALLED * gap:
-                break
-        self.scores.candidates[~root.costs.flags(root.sizes)] = False
+            yield offer.seconds / _ROOT_ROUNDS
+        self._stalled_gap = self.ledger.gap
+        own = costs._replace(members=costs.members.copy(), previous=costs.previous.copy())
+        yield Finding(candidates=costs.flags(sizes), note=Root(own, self.top, messages.copy(), sizes.copy()))
 
 
 class _Search(NamedTuple):
@@ -139,10 +160,15 @@ class Tree:
         return float(self._search.bounds[: self._search.counters[_DEPTH] + 1].min())
 
     @property
+    def work(self) -> int:
+        """Since it last began."""
+        return int(self._search.counters[_WORK])
+
+    @property
     def bytes(self) -> int:
         return self._search.messages.nbytes + self._search.sizes.nbytes
 
-    def explore(self, aim: float, cutoff: float, memory: int, work: int = _WORK_IN_A_SLICE) -> int:
+    def explore(self, aim: float, cutoff: float, memory: int, work: int = WORK_IN_A_SLICE) -> int:
         """Look among the costs below `aim` for so long, or until `states` cost less than `cutoff`."""
         search = self._search
         status = _explore(self.costs, search, aim, cutoff, work, self._regrets, self._chosen, self.states)
@@ -161,30 +187,40 @@ class BranchAndBound(OnCosts):
 
     name = "search"
     _aim = -math.inf
+    _tree: Tree | None = None
 
-    @cached_property
-    def _tree(self) -> Tree:
-        return Tree(self.root.costs)
+    def offers(self, budget: Budget) -> Iterator[Offer]:
+        if self.ledger.note(Root) is not None and not self.limit:
+            seconds = _SLICES_IN_A_STEP * WORK_IN_A_SLICE * SECONDS_PER_WORK
+            yield Offer(BOUNDS, seconds, self.memory, promise=_SEARCH_PROMISES[self.problem.traits.is_spins])
 
-    def search(self, seconds: float, budget: Budget) -> Iterator[Finding]:
-        root, tree, turn = self.root, self._tree, budget.within(seconds)
-        if self._aim == -math.inf:
-            self._least = root.top - self.ledger.upper
+    def work(self, offer: Offer, budget: Budget) -> Step:
+        root = self.ledger.note(Root)
+        assert root is not None
+        if (tree := self._tree) is None:
+            self._tree = tree = Tree(root.costs)
+            self.top, self._least = root.top, root.top - self.ledger.upper
             self._aim = self._least + _FIRST_AIM * (self.cutoff - self._least)
             tree.begin(root.costs.members, root.messages, root.sizes)
-        while not turn.expired:
-            aim = min(self._aim, self.cutoff)
+        spent = 0.0
+        while spent < offer.seconds and self.ledger.gap and not self.limit:
+            aim, before = min(self._aim, self.cutoff), tree.work
             status, self.bytes_held = tree.explore(aim, self.cutoff, budget.memory), tree.bytes
+            seconds = (tree.work - before) * SECONDS_PER_WORK + _SECONDS_PER_CALL
             if status == IMPROVED:
                 yield self.found(tree.states)
             yield self.bounded(aim if status == FINISHED else min(aim, tree.bound))
-            if status == FULL:
-                return
+            self.limit, spent = "memory" if status == FULL else "", spent + seconds
             if status == FINISHED:
                 self._aim = self._least + _AIM_GROWTH * (aim - self._least)
                 if not self._aim > aim:
                     self._aim = math.inf
                 tree.begin(root.costs.members, root.messages, root.sizes)
+            yield seconds
+
+    def release(self) -> None:
+        super().release()
+        self._tree = None
 
 
 def _deepened(stack: NDArray[Any], more: int) -> NDArray[Any]:

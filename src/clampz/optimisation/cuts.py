@@ -16,14 +16,14 @@ original's, and likewise for -1 (Hammer, Hansen and Simeone, 1984).
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from .._arrays import Floats, Integers, sums_by
 from ..core.budget import Budget
-from ..core.engine import Quote
-from ..core.finding import Finding
+from ..core.engine import BOUNDS, Offer, Step
 from ..graph.balance import balancing_signs
 from ..models import IsingModel
 from ..simplify.normalisation import TIE
@@ -32,6 +32,8 @@ from .maximiser import Maximiser
 
 #: Of a bound on spins. It exceeds a tie, so that a pin's rounding never passes for a closed gap.
 SPIN_ROUNDING = 4 * TIE
+_UNBALANCED_SECONDS = 10.0
+_SECONDS_PER_LINK = 3e-7
 
 
 class Cut(NamedTuple):
@@ -44,14 +46,18 @@ class Cut(NamedTuple):
 class MinimumCut(Maximiser):
     name = "cut"
 
-    def quote(self, seconds: float, budget: Budget) -> Quote | None:
-        return Quote(0, 0) if self.problem.traits.is_spins else None
+    def offers(self, budget: Budget) -> Iterator[Offer]:
+        """A balanced model is solved however long that takes. The seconds are for any other."""
+        if self.problem.traits.is_spins:
+            yield Offer(BOUNDS, _UNBALANCED_SECONDS, shortest=0.0)
 
-    def search(self, seconds: float, budget: Budget) -> Iterator[Finding]:
+    def work(self, offer: Offer, budget: Budget) -> Step:
         assert isinstance(self.problem.model, IsingModel)
-        cut = minimum_cut(self.problem.model, budget, seconds)
-        self.scores.candidates[2 * cut.settled + 1 - cut.states[cut.settled]] = False
-        yield self.proved(cut.states) if cut.is_best else self.found(cut.states, cut.upper)
+        cut, candidates = minimum_cut(self.problem.model, budget, offer.seconds), self.in_play()
+        candidates[2 * cut.settled + 1 - cut.states[cut.settled]] = False
+        found = self.proved(cut.states) if cut.is_best else self.found(cut.states, cut.upper)
+        yield replace(found, candidates=candidates)
+        yield _SECONDS_PER_LINK * self.problem.traits.links
 
 
 def minimum_cut(model: IsingModel, budget: Budget, unbalanced_seconds: float) -> Cut:

@@ -14,14 +14,14 @@ import numpy as np
 
 from .._arrays import Floats, Integers, frozen
 from ..core.budget import Budget
-from ..core.engine import Quote
-from ..core.finding import Finding
+from ..core.engine import Goal, Offer, Step
 from ..core.jit import inlined, lean_kernel
 from ..models.pairs import Pairs
 from .flow import Network
 from .maximiser import Maximiser
 
 _SECONDS_PER_EDGE, _BYTES_PER_EDGE = 3e-7, 150
+_PROMISES = {True: 0.6, False: 0.15}  # The moves suit images, whose tables are shared.
 _PENALTY = 4.0  # times the gap, in place of -inf
 
 
@@ -46,28 +46,24 @@ class Expansion(Maximiser):
         assert self._pairs is not None
         return Network(len(self._pairs.unaries), self._pairs.edges)
 
-    def quote(self, seconds: float, budget: Budget) -> Quote | None:
-        pairs = self._pairs
-        if pairs is None or pairs.size < 3 or self.ledger.assignment is None:
-            return None
-        if self._score < self.ledger.score:
-            self._failures = 0
-        size = len(pairs.edges) + len(pairs.unaries)
-        return (
-            Quote(_SECONDS_PER_EDGE * size, _BYTES_PER_EDGE * size) if self._failures < pairs.size else None
-        )
+    def offers(self, budget: Budget) -> Iterator[Offer]:
+        if self.ledger.assignment is None or (pairs := self._pairs) is None or pairs.size < 3:
+            return
+        if self._score < self.ledger.score or self._failures < pairs.size:
+            size, promise = len(pairs.edges) + len(pairs.unaries), _PROMISES[self.problem.traits.is_shared]
+            yield Offer((Goal.LOWER,), _SECONDS_PER_EDGE * size, _BYTES_PER_EDGE * size, promise=promise)
 
-    def search(self, seconds: float, budget: Budget) -> Iterator[Finding]:
-        pairs, turn, ledger = self._pairs, budget.within(seconds), self.ledger
+    def work(self, offer: Offer, budget: Budget) -> Step:
+        """One move."""
+        pairs, ledger, states = self._pairs, self.ledger, self.ledger.assignment
         assert pairs is not None
+        assert states is not None
         fields, couplings = np.empty(len(pairs.unaries)), np.empty(len(pairs.edges))
-        while self._failures < pairs.size and not turn.expired and (states := ledger.assignment) is not None:
-            _pose(pairs, states, self._state, _PENALTY * ledger.gap, fields, couplings)
-            if not self._network.saturate(fields, couplings, turn):
-                return
+        _pose(pairs, states, self._state, _PENALTY * ledger.gap, fields, couplings)
+        if self._network.saturate(fields, couplings, budget):
             is_moved = (self._network.sides > 0) & (states != self._state)
             finding = self.found(np.where(is_moved, self._state, states) if is_moved.any() else None)
-            self._failures = 1 if finding.score > ledger.score else self._failures + 1
+            self._failures = 1 if max(finding.score, ledger.score) > self._score else self._failures + 1
             self._state, self._score = (self._state + 1) % pairs.size, max(finding.score, ledger.score)
             yield finding
 

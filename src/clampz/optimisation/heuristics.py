@@ -1,25 +1,27 @@
 """Engines that find good assignments, and prove little or nothing."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
 from .._arrays import Integers, owners_of
 from ..core.budget import Budget
-from ..core.costs import INSTANT
-from ..core.engine import Quote
-from ..core.finding import Finding
+from ..core.engine import BOUNDS, GROWTH, Goal, Offer, Step
 from ..models import IsingModel, Model
-from ..sampling.annealing import cooling_rounds
+from ..sampling.annealing import FEWEST_SWEEPS, Cooling
+from ..sampling.kinds import chain_quote
 from ..sampling.local_search import Climber
-from ..simplify.feasibility import Constraints
 from ..simplify.normalisation import tops, typical_range
 from .cuts import SPIN_ROUNDING
 from .maximiser import Maximiser
 
-_COLDEST, _MOST_SWEEPS = 1 / 30, 100_000  # of the first temperature, and in one run
+_COLDEST = 1 / 30  # A run on tables ends at this share of its first temperature.
+_SECONDS_PER_LOOKUP = 3e-9
+_SECONDS_PER_STATE = 2e-8
+_LONGEST = 100.0  # With no time limit, no longer run is made.
+#: However little it has gained, annealing keeps so much of the time: on spins, and on tables.
+_PROMISES = {True: 0.6, False: 0.15}
 
 
 class Greedy(Maximiser):
@@ -27,10 +29,10 @@ class Greedy(Maximiser):
 
     name = "greedy"
 
-    def quote(self, seconds: float, budget: Budget) -> Quote:
-        return Quote(0, 0)
+    def offers(self, budget: Budget) -> Iterator[Offer]:
+        yield Offer(BOUNDS, 0.0)
 
-    def search(self, seconds: float, budget: Budget) -> Iterator[Finding]:
+    def work(self, offer: Offer, budget: Budget) -> Step:
         model = self.problem.model
         upper = float(tops(model).sum()) * (1 + SPIN_ROUNDING * isinstance(model, IsingModel))
         guesses = self.problem.hints.pop("start", None), favourite_states(model)
@@ -47,46 +49,44 @@ def favourite_states(model: Model) -> Integers:
     return np.lexsort((-model.tables.values[: starts[-1]], owners_of(starts)))[starts[:-1]] - starts[:-1]
 
 
-class Satisfying(Maximiser):
-    """Any allowed assignment, or the proof that there is none."""
-
-    name = "sat"
-
-    @cached_property
-    def _constraints(self) -> Constraints:
-        return Constraints(self.problem.model.tables)
-
-    def quote(self, seconds: float, budget: Budget) -> Quote | None:
-        return Quote(0, 0) if self.ledger.assignment is None else None
-
-    def search(self, seconds: float, budget: Budget) -> Iterator[Finding]:
-        preferences = self.problem.model.tables.values[: self.problem.traits.states]
-        states = self._constraints.find(preferences, budget.within(seconds))
-        yield self.proved(None) if self._constraints.contradictory else self.found(states)
-
-
 class SimulatedAnnealing(Maximiser):
     """Ever slower runs: of many replicas for spins, and from the best assignment so far for tables."""
 
     name = "annealing"
-    _turns = _sweeps = 0
+    _seconds = 0.0  # of the last run
+    _cooling: Cooling | None = None
+    _climber: Climber | None = None
 
     @cached_property
-    def _climber(self) -> Climber:
-        return Climber(self.problem.model.tables, self._seed)
+    def _costs(self) -> tuple[float, float]:
+        """The seconds of a sweep, and the bytes."""
+        model, traits = self.problem.model, self.problem.traits
+        if traits.is_spins:
+            setup, one = chain_quote(model, 0), chain_quote(model, 1)
+            return one.seconds - setup.seconds, setup.memory
+        lookups = traits.states * (1 + traits.links / traits.count)
+        return _SECONDS_PER_LOOKUP * lookups + _SECONDS_PER_STATE * traits.states, 24 * traits.entries
 
-    def quote(self, seconds: float, budget: Budget) -> Quote | None:
-        return None if self.ledger.assignment is None else Quote(INSTANT, 0)
-
-    def search(self, seconds: float, budget: Budget) -> Iterator[Finding]:
-        self._seed, self._turns = budget.seed + self._turns, self._turns + 1
-        model, turn = self.problem.model, replace(budget.within(seconds), seed=self._seed)
-        if isinstance(model, IsingModel):
-            yield from (self.found(rows[0]) for rows in cooling_rounds(model, turn))
+    def offers(self, budget: Budget) -> Iterator[Offer]:
+        if self.ledger.assignment is None or not self.problem.traits.has_tables or self._seconds > _LONGEST:
             return
-        hot = typical_range(model)
-        while not turn.expired and self.ledger.assignment is not None:
-            temperatures = np.geomspace(hot, _COLDEST * hot, self._sweeps)
-            yield self.found(self._climber.cool(self.ledger.assignment, temperatures, turn))
-            if not turn.expired:
-                self._sweeps = min(2 * self._sweeps + 8, _MOST_SWEEPS)
+        (sweep, memory), has_agreed = self._costs, self._cooling is not None and self._cooling.agrees
+        shortest, promise = (
+            2 * FEWEST_SWEEPS * sweep,
+            _PROMISES[self.problem.traits.is_spins] * (not has_agreed),
+        )
+        seconds = max(shortest, GROWTH * self._seconds, 1e-3)
+        yield Offer(
+            (Goal.LOWER,), seconds, memory, promise=promise, shortest=max(shortest, self._seconds / GROWTH)
+        )
+
+    def work(self, offer: Offer, budget: Budget) -> Step:
+        model, start, self._seconds = self.problem.model, self.ledger.assignment, offer.seconds
+        sweeps = int(offer.seconds / self._costs[0])
+        if isinstance(model, IsingModel):
+            self._cooling = self._cooling or Cooling(model, budget.seed)
+            yield self.found(self._cooling.run(sweeps, budget)[0])
+            return
+        assert start is not None
+        self._climber, hot = self._climber or Climber(model.tables, budget.seed), typical_range(model)
+        yield self.found(self._climber.cool(start, np.geomspace(hot, _COLDEST * hot, sweeps), budget))

@@ -4,17 +4,15 @@ They work on a normalised model (see `simplify.normalisation`).
 """
 
 import math
-from abc import abstractmethod
-from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
 from .._arrays import Flags, Floats, Integers, starts_of
-from ..core.budget import Budget
 from ..core.engine import Engine
 from ..core.finding import Finding
+from ..core.ledger import Ledger
 from ..models import IsingModel, Model
 from ..simplify.normalisation import TIE, terms
 from ..simplify.problem import Problem
@@ -32,18 +30,6 @@ class Scores:
     @classmethod
     def of(cls, problem: Problem) -> "Scores":
         return problem.analysis(cls, lambda: cls(problem.model))
-
-    @cached_property
-    def candidates(self) -> Flags:
-        """A flag for each state. Unless the ledger holds an optimum, all the optima use only these."""
-        return np.ones(int(self._model.cardinalities.sum()), np.bool_)
-
-    def in_play(self, best: Integers | None) -> Flags:
-        """The candidates and the states of the best assignment so far. Together they hold an optimum."""
-        flags = self.candidates.copy()
-        if best is not None:
-            flags[starts_of(self._model.cardinalities)[:-1] + best] = True
-        return flags
 
     @cached_property
     def grain(self) -> float:
@@ -78,13 +64,6 @@ def _divisor(values: Floats) -> float:
 class Maximiser(Engine[Problem]):
     """An engine whose findings become exact as soon as no better score is left below the bound."""
 
-    @abstractmethod
-    def search(self, seconds: float, budget: Budget) -> Iterator[Finding]:
-        """As `run`. A finding with no score of its own need not have an assignment."""
-
-    def run(self, seconds: float, budget: Budget) -> Iterator[Finding]:
-        return map(self._closed, self.search(seconds, budget))
-
     @property
     def scores(self) -> Scores:
         return Scores.of(self.problem)
@@ -101,8 +80,15 @@ class Maximiser(Engine[Problem]):
         finding = self.found(states)
         return replace(finding, upper=finding.score)
 
-    def _closed(self, finding: Finding) -> Finding:
-        ledger = self.ledger
+    def in_play(self) -> Flags:
+        """The candidates and the states of the best assignment so far. Together they hold an optimum."""
+        candidates, best = self.ledger.candidates, self.ledger.assignment
+        flags = np.ones(self.problem.traits.states, np.bool_) if candidates is None else candidates.copy()
+        if best is not None:
+            flags[starts_of(self.problem.model.cardinalities)[:-1] + best] = True
+        return flags
+
+    def completed(self, finding: Finding, ledger: Ledger) -> Finding:
         best = finding if finding.score > ledger.score else ledger
         gap = min(finding.upper, ledger.upper) - best.score
         if finding.upper == finding.score or not 0 <= gap < math.inf:  # the ledger judges bounds that cross

@@ -9,14 +9,15 @@ visit, is d below its top scores at least d below the bound, and states for whic
 """
 
 import math
+import sys
 from collections.abc import Iterator
 from functools import cached_property, partial
 
 import numpy as np
 
-from .._arrays import Floats
+from .._arrays import Flags, Floats
 from ..core.budget import Budget
-from ..core.engine import Quote
+from ..core.engine import BOUNDS, Offer, Step
 from ..core.finding import Finding
 from ..core.jit import lean_kernel
 from ..models import PairwiseModel
@@ -27,11 +28,15 @@ from .maximiser import Maximiser
 _DECODING_GROWTH = 1.15  # of the rounds so far, before the next assignment is read off
 _STALLED, _ROUNDS = 0.003, 4  # of the gap, gained in so many rounds
 _REVIVING = 0.8  # of the gap at which they stalled
+_MOST_ROUNDS = 1000  # With no allowed assignment in sight, there is no gap to judge them by.
+_PROMISE = 1.0  # Nothing else bounds a large image.
+_ROOMY = 0.8  # Momentum needs a second set of messages, and gets it if all fits this share of the memory.
 
 
 class SharedMessages(Maximiser):
     name = "trws"
     _due, _run, _last, _stalled_gap = 2.0, 0, -math.inf, math.inf
+    _messages: Floats | None = None
     _previous: Floats | None = None  # the messages a round ago, where there is room for them
 
     @cached_property
@@ -40,62 +45,66 @@ class SharedMessages(Maximiser):
         return SharedGraph(self.problem.model._pairs)
 
     @cached_property
-    def _messages(self) -> Floats:
-        return np.zeros((len(self._graph.pairs.edges), self._graph.size))
-
-    @cached_property
     def _uppers(self) -> list[float]:
         return [math.inf] * _ROUNDS
 
-    def quote(self, seconds: float, budget: Budget) -> Quote | None:
-        if (
-            not isinstance(model := self.problem.model, PairwiseModel)
-            or self.ledger.gap > _REVIVING * self._stalled_gap
-        ):
-            return None
-        sweep, setup, memory = sweep_costs(model._pairs, with_messages=False)
-        return Quote((sweep + setup) / 2, memory / 2 + 8 * len(model._pairs.edges) * model._pairs.size)
+    def offers(self, budget: Budget) -> Iterator[Offer]:
+        if (pairs := self.problem.model._pairs) is None or self.ledger.gap > _REVIVING * self._stalled_gap:
+            return
+        (sweep, setup, memory), size = (
+            sweep_costs(pairs, with_messages=False),
+            8 * len(pairs.edges) * pairs.size,
+        )
+        memory = memory / 2 + size * (2 if memory / 2 + 2 * size <= _ROOMY * budget.memory else 1)
+        seconds = (sweep + setup * (self._messages is None)) / 2
+        yield Offer(BOUNDS, seconds, memory, budget.threads, _PROMISE, detail=memory > 2 * size)
 
-    def search(self, seconds: float, budget: Budget) -> Iterator[Finding]:
-        graph, messages, uppers, turn = self._graph, self._messages, self._uppers, budget.within(seconds)
-        states, quote = np.zeros(len(graph.degrees), np.int64), self.quote(seconds, budget)
-        assert quote is not None
-        if self._previous is None and quote.memory + messages.nbytes <= budget.memory:
-            self._previous = np.zeros_like(messages)
-        self.bytes_held = quote.memory + messages.nbytes * (self._previous is not None)
-        has_stalled = False
-        while not (turn.expired or has_stalled):
-            if self._previous is not None:
-                _extrapolate(messages.ravel(), self._previous.ravel(), self._run / (self._run + 3))
-            for forward in (True, False):
-                if (upper := self._sweep(forward, budget)) == math.inf:
-                    return
-                yield Finding(upper=upper, iterations=1)
-            self._run, self._last = self._run + 1 if upper < self._last else 0, upper
-            uppers.append(min(upper, uppers[-1]))
-            has_stalled = uppers[-1 - _ROUNDS] - uppers[-1] < _STALLED * self.ledger.gap < math.inf
-            if len(uppers) - _ROUNDS >= self._due or has_stalled or turn.expired or graph.is_forest:
-                self._due = max(self._due * _DECODING_GROWTH, self._due + 2)
-                for is_polishing in (False, True):
-                    graph.sweep(
-                        partial(choose_states, graph.links, messages, states, is_polishing), True, budget
-                    )
-                yield self.found(states)
-        if has_stalled:
-            self._remove_states(budget)
-            self._stalled_gap = self.ledger.gap
+    def work(self, offer: Offer, budget: Budget) -> Step:
+        """One round, forwards and back."""
+        graph, uppers = self._graph, self._uppers
+        if self._messages is None:
+            self._messages, self.bytes_held = np.zeros((len(graph.pairs.edges), graph.size)), offer.memory
+            self._previous = np.zeros_like(self._messages) if offer.detail else None
+        if self._previous is not None:
+            _extrapolate(self._messages.ravel(), self._previous.ravel(), self._run / (self._run + 3))
+        for forward in (True, False):
+            if (upper := self._sweep(forward, budget)) == math.inf:
+                return
+            yield Finding(upper=upper, iterations=1)
+        self._run, self._last = self._run + 1 if upper < self._last else 0, upper
+        uppers.append(min(upper, uppers[-1]))
+        has_stalled = uppers[-1 - _ROUNDS] - uppers[-1] < _STALLED * self.ledger.gap < math.inf
+        if len(uppers) - _ROUNDS >= self._due or has_stalled or graph.is_forest:
+            self._due, states = (
+                max(self._due * _DECODING_GROWTH, self._due + 2),
+                np.zeros(len(graph.degrees), np.int64),
+            )
+            for is_polishing in (False, True):
+                graph.sweep(
+                    partial(choose_states, graph.links, self._messages, states, is_polishing), True, budget
+                )
+            yield self.found(states)
+        if has_stalled or (len(uppers) > _MOST_ROUNDS and self.ledger.gap == math.inf):
+            yield Finding(candidates=self._candidates(budget))
+            self._stalled_gap = min(self.ledger.gap, sys.float_info.max)
+
+    def release(self) -> None:
+        super().release()
+        self._messages = self._previous = None
 
     def _sweep(self, forward: bool, budget: Budget) -> float:
         graph = self._graph
+        assert self._messages is not None
         upper = graph.sweep(
             partial(send_maxima, graph.links, graph.shares, self._messages, forward), forward, budget
         )
         return math.inf if upper is None else upper + graph.allowance
 
-    def _remove_states(self, budget: Budget) -> None:
+    def _candidates(self, budget: Budget) -> Flags | None:
         from scipy.sparse import csr_array  # SciPy is slow to import
 
         graph, links = self._graph, self._graph.links
+        assert self._messages is not None
         beliefs, uppers = links.unaries.copy(), []
         for forward in (True, False):
             uppers.append(self._sweep(forward, budget))
@@ -104,9 +113,11 @@ class SharedMessages(Maximiser):
                 csr_array((1.0 * (links.is_later != forward), links.edges, links.starts), shape)
                 @ self._messages
             )
-        if max(uppers) < math.inf:
-            least = beliefs.max(axis=1, keepdims=True) - (uppers[0] + graph.allowance - self.ledger.score)
-            self.scores.candidates[(beliefs < least).ravel()] = False
+        if max(uppers) == math.inf:
+            return None
+        least = beliefs.max(axis=1, keepdims=True) - (uppers[0] + graph.allowance - self.ledger.score)
+        flags: Flags = (beliefs >= least).ravel()
+        return flags
 
 
 @lean_kernel

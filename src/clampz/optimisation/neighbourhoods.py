@@ -5,55 +5,62 @@ smaller while they do not. Nothing here is a bound.
 """
 
 from collections.abc import Iterator
-from functools import cached_property
 
 import numpy as np
 
 from .._arrays import Flags, positions_of
 from ..core.budget import Budget
-from ..core.engine import Quote
-from ..core.finding import Finding
-from .branch_and_bound import FINISHED, IMPROVED, OnCosts, Tree
+from ..core.engine import Goal, Offer, Step
+from .branch_and_bound import FINISHED, IMPROVED, SECONDS_PER_WORK, OnCosts, Root, Tree
 
 _FIRST_SIZE, _GROWTH = 16.0, 1.05
 _FIRST_WORK, _MOST_WORK, _PATIENCE = 1e6, 3e7, 1.02  # for one patch, and its growth after each that fails
+_SECONDS_PER_PATCH = 3e-4
+_STEP_SECONDS = 0.02
+_PROMISE = 0.25  # Its gains are rare and small beside the gap, but they are what the user takes away.
+_LONGEST = 600.0  # With no time limit, it ends after so many seconds without a gain.
 
 
 class NeighbourhoodSearch(OnCosts):
     name = "neighbourhoods"
-    _size, _work, _turns = _FIRST_SIZE, _FIRST_WORK, 0
+    _size, _work, _steps = _FIRST_SIZE, _FIRST_WORK, 0
+    _tree: Tree | None = None
+    _in_vain = 0.0  # seconds since it last found a better assignment
 
-    @cached_property
-    def _tree(self) -> Tree:
-        return Tree(self.root.costs)
+    def offers(self, budget: Budget) -> Iterator[Offer]:
+        if self.ledger.assignment is not None and Root in self.ledger.notes and self._in_vain < _LONGEST:
+            yield Offer((Goal.LOWER,), _STEP_SECONDS, self.memory, promise=_PROMISE)
 
-    def quote(self, seconds: float, budget: Budget) -> Quote | None:
-        return None if self.ledger.assignment is None else super().quote(seconds, budget)
-
-    def search(self, seconds: float, budget: Budget) -> Iterator[Finding]:
-        tree, turn, count = self._tree, budget.within(seconds), self.problem.traits.count
-        generator, self._turns = np.random.default_rng([budget.seed, self._turns]), self._turns + 1
+    def work(self, offer: Offer, budget: Budget) -> Step:
+        root, count, spent = self.ledger.note(Root), self.problem.traits.count, 0.0
+        assert root is not None
+        self._tree = tree = self._tree or Tree(root.costs)
+        self.top = root.top
+        generator, self._steps = np.random.default_rng([budget.seed, self._steps]), self._steps + 1
         (messages, sizes), firsts = tree.costs.root(), tree.costs.starts[:count]
         cardinalities, setup = self.problem.model.cardinalities, 8 * len(messages)
         members = np.arange(self.problem.traits.states) - np.repeat(firsts, cardinalities)
-        while not turn.expired and (best := self.ledger.assignment) is not None:
+        while spent < offer.seconds and (best := self.ledger.assignment) is not None:
             ordered = members.copy()
             ordered[firsts + best], ordered[firsts] = 0, best
-            sizes[:count] = np.where(self._patch(generator), cardinalities, 1)
+            sizes[:count] = np.where(self._patch(root, generator), cardinalities, 1)
             tree.begin(ordered, messages, sizes)
             work = setup + int(self._work)
             while (status := tree.explore(self.cutoff, self.cutoff, budget.memory, work)) == IMPROVED:
                 yield self.found(tree.states)
-                if turn.expired:
+                if budget.expired:
                     return
             self._size = (
                 min(self._size * _GROWTH, count) if status == FINISHED else max(self._size / _GROWTH**2, 2)
             )
             if self.ledger.assignment is best:
                 self._work = min(self._work * _PATIENCE, _MOST_WORK)
+            spent += (seconds := (tree.work + setup) * SECONDS_PER_WORK + _SECONDS_PER_PATCH)
+            self._in_vain = self._in_vain + seconds if self.ledger.assignment is best else 0.0
+            yield seconds
 
-    def _patch(self, generator: np.random.Generator) -> Flags:
-        costs, inside = self.root.costs, np.zeros(self.problem.traits.count, np.bool_)
+    def _patch(self, root: Root, generator: np.random.Generator) -> Flags:
+        costs, inside = root.costs, np.zeros(self.problem.traits.count, np.bool_)
         room, rim = int(self._size), generator.integers(len(inside), size=1)
         while room and len(rim):
             inside[rim], room = True, room - len(rim)

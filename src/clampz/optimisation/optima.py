@@ -8,7 +8,8 @@ import numpy as np
 
 from .._arrays import Floats
 from ..core.budget import Budget
-from ..elimination.shared_orders import ordering_quote, orders_of
+from ..core.costs import INSTANT
+from ..elimination.shared_orders import new_search, ordering_quote
 from ..models import Model
 from ..simplify.normalisation import TIE
 from ..simplify.problem import Problem
@@ -24,9 +25,10 @@ def log_count_of_optima(model: Model, budget: Budget) -> float | None:
     if not len(model.cardinalities):
         return 0.0
     problem = Problem(model)
-    if not ordering_quote(problem).fits(budget.remaining, budget):
+    seconds, memory = ordering_quote(problem)
+    if seconds > budget.remaining + INSTANT or memory > budget.memory:
         return None
-    plan = orders_of(problem, budget).improve(budget, seconds=_SEARCHING * budget.remaining)
+    plan = new_search(problem, budget).improve(budget, seconds=_SEARCHING * budget.remaining)
     if plan is None or plan.largest > min(budget.max_entries, budget.memory / _BYTES_PER_ENTRY):
         return None
     if plan.operations * _SECONDS_PER_ENTRY > budget.remaining:

@@ -15,16 +15,19 @@ import numpy as np
 
 from .._arrays import Floats, Integers, starts_of
 from ..core.arithmetic import plus
+from ..core.blas import one_blas_thread
 from ..core.budget import Budget
-from ..core.engine import Quote
-from ..core.finding import Finding
+from ..core.engine import Goal, Offer, Step
 from ..core.jit import lean_kernel
 from ..models import IsingModel
 from .maximiser import Maximiser
 
 _MOST_RANK = 32  # optima of a higher rank are rare, and a lower one only loosens the bound
-_SECONDS_PER_FLOP, _FACTORISATIONS = 3e-11, 8
-_STEPS_IN_A_SLICE = 1 << 24
+_SECONDS_PER_FLOP = 3e-11
+_SECONDS_PER_PRODUCT = 4e-10
+_SLICE_SECONDS = 0.01
+_MOST_SWEEPS = 1 << 17
+_PROMISE = 0.3  # It gives nothing until a check succeeds, and then usually beats the other bounds.
 _MOMENTUM = 0.8  # over-relaxation, which speeds the slow modes several times
 _FIRST_SWEEPS, _FIRST_MARGIN, _MARGIN_STEP = 16, 2.0**-6, 4
 _CLOSE_ENOUGH = 1e-3  # of the gap, between the bound and the value of the vectors
@@ -32,35 +35,50 @@ _CLOSE_ENOUGH = 1e-3  # of the gap, between the bound and the value of the vecto
 
 class SemidefiniteBound(Maximiser):
     name = "semidefinite"
+    _vectors: Floats | None = None  # the last row is scratch
+    _sweeps, _margin, _has_ended = _FIRST_SWEEPS, _FIRST_MARGIN, False
 
-    def quote(self, seconds: float, budget: Budget) -> Quote | None:
+    @property
+    def _costs(self) -> tuple[float, float]:
+        """The seconds of a sweep and of a factorisation."""
         size = self.problem.traits.count + 1
-        quote = Quote(1e-3 + _FACTORISATIONS * _SECONDS_PER_FLOP * size**3 / 3, 16 * size**2)
-        return quote if self.problem.traits.is_spins else None
+        links = self.problem.traits.links + 4 * size
+        return _SECONDS_PER_PRODUCT * links * _MOST_RANK, 1e-4 + size**2 * (
+            _SECONDS_PER_FLOP * size / 3 + 1e-8
+        )
 
-    def search(self, seconds: float, budget: Budget) -> Iterator[Finding]:
+    def offers(self, budget: Budget) -> Iterator[Offer]:
+        if self.problem.traits.is_spins and not self._has_ended:
+            seconds, memory = (
+                self._sweeps * self._costs[0] + 2 * self._costs[1],
+                16 * (self.problem.traits.count + 1) ** 2,
+            )
+            yield Offer((Goal.UPPER,), seconds, memory, promise=_PROMISE)
+
+    def work(self, offer: Offer, budget: Budget) -> Step:
+        """Twice as many sweeps as before, and then checks at ever smaller margins until one fails."""
         assert isinstance(self.problem.model, IsingModel)
-        turn, matrix = budget.within(seconds), _matrix(self.problem.model)
+        matrix, (sweep, factorisation) = _matrix(self.problem.model), self._costs
         size, (rows, columns) = len(matrix), np.nonzero(matrix)
         starts, entries = starts_of(np.bincount(rows, minlength=size)), matrix[rows, columns]
-        rank = min(_MOST_RANK, 4 * math.ceil(math.sqrt(2 * size) / 4))
-        vectors = np.random.default_rng(budget.seed).normal(size=(size + 1, rank))  # the last row is scratch
-        vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
-        lengths, sweeps, margin = np.empty(size), _FIRST_SWEEPS, _FIRST_MARGIN
-        at_once, columns = max(1, _STEPS_IN_A_SLICE // (len(entries) * rank + 1)), columns.copy()
-        while not turn.expired:
-            for first in range(0, sweeps, at_once):
-                _mix(starts, columns, entries, min(at_once, sweeps - first), vectors, lengths)
-                if turn.expired:
-                    break
-            if lengths.sum() >= self.ledger.upper:  # about the best that this bound could become
-                return
-            while not budget.expired and (upper := checked_bound(matrix, lengths * (1 + margin))) < math.inf:
-                yield self.found(((vectors[: size - 1] @ vectors[size - 1]) > 0).astype(np.int64), upper)
-                if margin * upper < _CLOSE_ENOUGH * self.ledger.gap or turn.expired:
-                    return
-                margin /= _MARGIN_STEP
-            sweeps *= 2
+        if (vectors := self._vectors) is None:
+            rank = min(_MOST_RANK, 4 * math.ceil(math.sqrt(2 * size) / 4))
+            self._vectors = vectors = np.random.default_rng(budget.seed).normal(size=(size + 1, rank))
+            vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
+        lengths, sweeps, self._sweeps = np.empty(size), self._sweeps, 2 * self._sweeps
+        at_once, columns = max(1, int(_SLICE_SECONDS / sweep)), columns.copy()
+        for first in range(0, sweeps, at_once):
+            _mix(starts, columns, entries, min(at_once, sweeps - first), vectors, lengths)
+            yield min(at_once, sweeps - first) * sweep
+        # The sum of the lengths is about the best that this bound could become.
+        self._has_ended = bool(lengths.sum() >= self.ledger.upper) or sweeps > _MOST_SWEEPS
+        while (
+            not self._has_ended and (upper := checked_bound(matrix, lengths * (1 + self._margin))) < math.inf
+        ):
+            yield self.found(((vectors[: size - 1] @ vectors[size - 1]) > 0).astype(np.int64), upper)
+            self._has_ended = self._margin * upper < _CLOSE_ENOUGH * self.ledger.gap or self._margin < 1e-12
+            self._margin /= _MARGIN_STEP
+            yield factorisation
 
 
 def _matrix(model: IsingModel) -> Floats:
@@ -78,8 +96,9 @@ def checked_bound(matrix: Floats, diagonal: Floats) -> float:
     size, slack = len(matrix), -matrix
     diagonal = diagonal + 1e-12 * diagonal.mean()  # a spin on its own has no field
     np.fill_diagonal(slack, diagonal)
-    if dpotrf(slack.T, overwrite_a=1, clean=0)[1]:
-        return math.inf
+    with one_blas_thread():
+        if dpotrf(slack.T, overwrite_a=1, clean=0)[1]:
+            return math.inf
     return float(diagonal.sum()) * (1 + (size + 2) ** 2 * 2.0**-52)
 
 

@@ -1,66 +1,45 @@
-"""Disconnected parts, each solved by the whole policy on its own."""
+"""Disconnected parts, each solved by the whole portfolio."""
 
-from collections.abc import Iterator
-from dataclasses import replace
-from functools import cached_property
+import math
+from collections.abc import Iterator, Sequence
 
 from ..core.answer import Answer
 from ..core.budget import Budget
-from ..core.engine import Engine, Quote
+from ..core.engine import Goal, Offer, Parts, Reducer, Step
 from ..core.finding import Finding
-from ..simplify.components import Part, multiply_parts, split_components
+from ..core.ledger import Ledger
+from ..simplify.components import Part, is_connected, multiply_parts, split_components
 from ..simplify.problem import Problem
-from ..simplify.trivial_bounds import trivial_bounds
-from .driver import Driver
 
-_SECONDS_PER_ENTRY, _BYTES_PER_ENTRY = 6e-8, 50
-_LEAST_SHARE = 0.5  # of an even split, so that a small part which is hard still gets time
+_SECONDS_PER_LINK = 1e-7
+_BYTES_PER_ENTRY = 50
 
 
-class Components(Engine[Problem]):
-    """Z is the product of the parts' Z, so bounds on log Z add; and so do bounds on the best score."""
+class Components(Reducer[Problem]):
+    """Z is the product of the parts' Z, so bounds on log Z add."""
 
     name = "components"
+    parts: Sequence[Part] = ()
 
-    @cached_property
-    def _parts(self) -> list[Part]:
-        parts = split_components(self.problem.model)
-        return parts if len(parts) > 1 else []  # a lone part would only be a copy to hold
-
-    def quote(self, seconds: float, budget: Budget) -> Quote | None:
-        entries = self.problem.traits.stored
-        quote = Quote(_SECONDS_PER_ENTRY * entries, _BYTES_PER_ENTRY * entries)
-        return quote if quote.fits(seconds, budget) and len(self._parts) > 1 else None
-
-    def run(self, seconds: float, budget: Budget) -> Iterator[Finding]:
-        """The smallest part comes first, so that time which it does not need goes to the larger ones."""
-        parts, model = self._parts, self.problem.model
-        answers: list[Answer] = [trivial_bounds(part.model, budget) for part in parts]
-        sizes, query = (
-            [len(part.variables) for part in parts],
-            replace(self.query, gap=self.query.gap / len(parts)),
+    def offers(self, budget: Budget) -> Iterator[Offer]:
+        traits = self.problem.traits
+        yield Offer(
+            (Goal.EXACT,), _SECONDS_PER_LINK * (traits.links + traits.count), _BYTES_PER_ENTRY * traits.stored
         )
-        risks = self.ledger.allowance.take(budget.seed).split(len(parts))
-        for index, part in enumerate(parts):
-            share = max(sizes[index] / sum(sizes[index:]), _LEAST_SHARE / (len(parts) - index))
-            own = budget.within(share * budget.remaining)
-            driver = Driver(
-                self.problem.part(index, part.model),
-                replace(query, risk=risks[index].risk),
-                replace(own, seed=risks[index].seed),  # with one seed, the parts' samples would be correlated
-            )
-            others = answers[:index] + answers[index + 1 :]
-            lower, upper = (
-                model.offset + sum(getattr(each, side) for each in others) for side in ("lower", "upper")
-            )
-            for _ in driver.steps():
-                if query.task == "sum":
-                    ledger = driver.ledger
-                    yield Finding(
-                        lower=lower + ledger.lower, upper=upper + ledger.upper, withdraws=bool(ledger.refuted)
-                    )
-            answers[index] = driver.answer()
-            self.ledger.turns += answers[index].turns
-            if answers[index].impossible:
-                break
-        yield Finding.of(multiply_parts(model, parts, answers))
+
+    def work(self, offer: Offer, budget: Budget) -> Step:
+        if not is_connected(self.problem.model) and len(parts := split_components(self.problem.model)) > 1:
+            self.parts = parts
+            yield Parts([self.part_problem(index, part) for index, part in enumerate(parts)])
+
+    def part_problem(self, index: int, part: Part) -> Problem:
+        return self.problem.part(index, part.model)
+
+    def bounds(self, ledgers: Sequence[Ledger]) -> Finding:
+        if any(ledger.impossible for ledger in ledgers):
+            return Finding(upper=-math.inf)
+        lower, upper = (sum(getattr(each, side) for each in ledgers) for side in ("lower", "upper"))
+        return Finding(lower=self.problem.model.offset + lower, upper=self.problem.model.offset + upper)
+
+    def combined(self, answers: Sequence[Answer], budget: Budget) -> Finding:
+        return Finding.of(multiply_parts(self.problem.model, self.parts, answers), math.inf)

@@ -1,4 +1,4 @@
-"""Sharing an inexact solve over an executor: each worker runs the whole policy on a clamped branch."""
+"""Sharing an inexact solve over an executor: each worker runs the whole portfolio on a clamped branch."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -12,14 +12,17 @@ from ..clamping.engines import LeavesOnly
 from ..clamping.tree import Tree
 from ..core.answer import Answer
 from ..core.budget import Budget
-from ..core.engine import Engine, Query, Quote
+from ..core.engine import BOUNDS, GROWTH, Engine, Offer, Query, Step
 from ..core.executors import worker_count
 from ..core.finding import Finding
-from ..elimination.shared_orders import best_plan, ordering_quote
+from ..core.ledger import Ledger
+from ..core.risk import Allowance
+from ..elimination.shared_orders import Orders
 from ..simplify.problem import Problem
 from ..variational.interface import Branch
-from .driver import Driver
+from .scheduler import solved
 
+FIRST_SECONDS = 1.0  #: A shorter task would spend most of its time on the way.
 _MAX_BRANCHES = 4096
 
 
@@ -28,25 +31,34 @@ class _Solving(LeavesOnly):
     query: Query
 
     def refine(self, branches: Sequence[Branch], budget: Budget) -> list[Answer]:
-        drivers = [Driver(Problem(branch.reduction.model), self.query, budget) for branch in branches]
-        return [replace(driver.finish(), state=None, turns=()) for driver in drivers]
+        answers = [solved(Problem(branch.reduction.model), self.query, budget) for branch in branches]
+        return [replace(answer, state=None, turns=()) for answer in answers]
 
 
 class Distribution(Engine[Problem]):
     name = "executor"
+    _seconds = 0.0  # of the last step
 
-    def quote(self, seconds: float, budget: Budget) -> Quote | None:
-        applies = self.query.executor is not None and self.problem.model.cardinalities.min() <= _MAX_BRANCHES
-        return ordering_quote(self.problem) if applies and not budget.expired else None
+    def __init__(self, problem: Problem, query: Query, ledger: Ledger) -> None:
+        super().__init__(problem, query, ledger)
+        self._allowance = Allowance(ledger.allowance.take(0).risk if query.executor else 0.0)
 
-    def run(self, seconds: float, budget: Budget) -> Iterator[Finding]:
-        model, executor = self.problem.model, self.query.executor
+    def offers(self, budget: Budget) -> Iterator[Offer]:
+        """The workers start again each time, and the one thread that is asked for only waits for them."""
+        is_ready = self.query.executor is not None and self.ledger.note(Orders) is not None
+        if is_ready and self.problem.model.cardinalities.min() <= _MAX_BRANCHES:
+            seconds = max(FIRST_SECONDS, GROWTH * self._seconds)
+            yield Offer(BOUNDS, seconds, promise=2.0, shortest=max(FIRST_SECONDS / GROWTH, 2 * self._seconds))
+
+    def work(self, offer: Offer, budget: Budget) -> Step:
+        model, executor, seconds = self.problem.model, self.query.executor, offer.seconds
+        self._seconds = seconds
         assert executor is not None
         workers = min(worker_count(executor), _MAX_BRANCHES)
-        variables = self._variables(max(2, workers), budget)
+        variables = self._variables(max(2, workers))
         branches = math.prod(model.cardinalities[variables].tolist())
         # A branch that the executor loses is solved again here, so each may run twice.
-        risk, seed = self.ledger.allowance.take(budget.seed).split(2 * branches)[0]
+        risk, seed = self._allowance.take(budget.seed + 1).split(2 * branches)[0]
         budget = replace(budget, seed=seed) if risk else budget
         tree = Tree(
             model=model,
@@ -59,9 +71,10 @@ class Distribution(Engine[Problem]):
         )
         yield Finding.of(DepthFirst(tree, budget.within(seconds), executor).total(), math.inf)
 
-    def _variables(self, most: int, budget: Budget) -> list[int]:
+    def _variables(self, most: int) -> list[int]:
         """The busiest variables, for as long as their states make at most so many branches."""
-        model, plan = self.problem.model, best_plan(self.problem, budget)
+        model, orders = self.problem.model, self.ledger.note(Orders)
+        plan = None if orders is None else orders.plan
         sizes, chosen = model.cardinalities, list[int]()
         degrees = np.bincount(model.tables.scopes, minlength=len(sizes))
         ranked = np.argsort(-degrees / np.log(sizes), kind="stable")[: _MAX_BRANCHES.bit_length()].tolist()

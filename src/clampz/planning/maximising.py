@@ -1,4 +1,4 @@
-"""From a model to its best assignment: normalise, drive the query's policy, and lift the answer back."""
+"""From a model to its best assignment: normalise, run the query's portfolio, and lift the answer back."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -10,7 +10,8 @@ from ..core.budget import Budget
 from ..core.engine import Query
 from ..simplify.normalisation import Normalised
 from ..simplify.problem import Problem
-from .driver import Driver
+from .scheduler import Scheduler
+from .subproblems import Subproblem
 
 
 def maximise(
@@ -27,8 +28,8 @@ def maximise(
     if (start := problem.hints.get("start")) is not None:
         missing = len(normalised.original.cardinalities) - len(start)
         problem.hints["start"] = normalised.lower_states(np.pad(start, (0, missing)))
-    driver = Driver(problem, replace(query, gap=query.gap / normalised.unit), budget)
-    for _ in driver.steps():
+    root = Subproblem(problem, replace(query, gap=query.gap / normalised.unit), budget)
+    for _ in Scheduler([root], budget).run():
         if listener is not None:
-            listener(driver.ledger.lower, driver.ledger.upper, lambda: normalised.lift(driver.answer()))
-    return normalised.lift(driver.answer())
+            listener(root.ledger.lower, root.ledger.upper, lambda: normalised.lift(root.answer()))
+    return normalised.lift(root.answer())

@@ -1,147 +1,144 @@
-"""Engines that hand a smaller problem to the whole policy for the best assignment."""
+"""Engines that hand a smaller problem to the whole portfolio for the best assignment."""
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 
-from .._arrays import Integers, starts_of
+from .._arrays import Flags, Integers, starts_of
 from ..core.answer import Answer
 from ..core.budget import Budget
-from ..core.costs import INSTANT
-from ..core.engine import Query, Quote
+from ..core.engine import BOUNDS, GROWTH, Goal, Offer, Parts, Query, Reducer, Step
 from ..core.executors import map_tasks, worker_count
 from ..core.finding import Finding
+from ..core.ledger import Ledger
 from ..models import Model
 from ..optimisation.heuristics import favourite_states
 from ..optimisation.maximiser import Maximiser
 from ..optimisation.shrinking import Remainder, entries_left, restricted, shrink
-from ..simplify.components import Part, split_components
-from ..simplify.normalisation import TIE, tops
+from ..simplify.components import Part
+from ..simplify.normalisation import TIE
 from ..simplify.problem import Hints, Problem
-from .driver import Driver
+from .components import Components
+from .distribution import FIRST_SECONDS
 from .maximising import maximise
 
-_SECONDS_PER_STATE, _BYTES_PER_STATE = 1e-7, 100  # of the variables, once for each factor, or of the entries
-_SMALLER = 0.8  # of the variables or the entries, to be worth a fresh start
+_SECONDS_PER_ENTRY = 1e-7
+_BYTES_PER_ENTRY = 100
+_SECONDS_PER_VARIABLE = 3e-5  # Variables of low degree are eliminated one at a time.
+_SMALLER = (
+    0.8  # What is left must have this share of the variables or the entries, to be worth a fresh start.
+)
 _MOST_BRANCHES = 4096
-_LEAST_SHARE = 0.5  # of an even split, so that a small part which is hard still gets time
 
 
-def _driven(problem: Problem, start: Integers | None, query: Query, budget: Budget) -> Iterator[Driver]:
-    """The driver after each of its findings, and at its end."""
-    problem.hints["start"] = start
-    driver = Driver(problem, query, budget)
-    for _ in driver.steps():
-        yield driver
-    yield driver
-
-
-class Shrinking(Maximiser):
+class Shrinking(Maximiser, Reducer[Problem]):
     """Solves what is left once the states that no optimum needs, and the variables of low degree, are gone.
 
     Scores there differ from those here by a constant, so the gap there is the gap here.
     """
 
     name = "shrinking"
-    _remainder: Remainder | None = None
-    _tried = (-1, 0.0)
+    _remainder: Remainder
+    _tried: Flags | None = None  # the candidates of the last step
+    _sized: tuple[Flags, float] | None = None  # candidates, and the entries that they leave
+    _lifted: tuple[Integers | None, Finding] = (
+        None,
+        Finding(),
+    )  # the part's best assignment, and as found here
 
-    def quote(self, seconds: float, budget: Budget) -> Quote | None:
-        traits, best = self.problem.traits, self.ledger.assignment
-        if budget.expired:
-            return None
-        entries = entries_left(self.problem.model, allowed := self.scores.in_play(best))
-        if not Quote(INSTANT + _SECONDS_PER_STATE * entries, _BYTES_PER_STATE * entries).fits(
-            seconds, budget
-        ):
-            return None
-        if self._tried == (state := (int(allowed.sum()), self.ledger.score)):
-            return None
-        self._tried, guide = state, favourite_states(self.problem.model) if best is None else best
-        self._remainder = remainder = shrink(self.problem.model, allowed, guide, budget.within(seconds))
-        if len(remainder.model.cardinalities) < _SMALLER * traits.count:
-            return Quote(0, 0)
-        return Quote(0, 0) if Problem(remainder.model).traits.entries < _SMALLER * traits.entries else None
+    def offers(self, budget: Budget) -> Iterator[Offer]:
+        """Each time that some engine has ruled states out."""
+        if (candidates := self.ledger.candidates) is None or candidates is self._tried:
+            return
+        if self._sized is None or self._sized[0] is not candidates:
+            self._sized = candidates, entries_left(self.problem.model, self.in_play())
+        entries, traits = self._sized[1], self.problem.traits
+        seconds = _SECONDS_PER_ENTRY * entries + _SECONDS_PER_VARIABLE * traits.count * (not traits.is_spins)
+        yield Offer((Goal.EXACT,), seconds, _BYTES_PER_ENTRY * entries, promise=2.0)
 
-    def search(self, seconds: float, budget: Budget) -> Iterator[Finding]:
-        remainder = self._remainder
-        assert remainder is not None
+    def work(self, offer: Offer, budget: Budget) -> Step:
+        model, traits, best, self._tried = (
+            self.problem.model,
+            self.problem.traits,
+            self.ledger.assignment,
+            self.ledger.candidates,
+        )
+        guide = favourite_states(model) if best is None else best
+        remainder = shrink(model, self.in_play(), guide, budget.within(10 * offer.seconds + 1))
         if not len(remainder.model.cardinalities):
             yield self.proved(None if remainder.impossible else remainder.lift_states(remainder.guide))
             return
-        finding, seen = Finding(), None
-        for driver in _driven(Problem(remainder.model), remainder.guide, self.query, budget):
-            ledger = driver.ledger
-            if ledger.assignment is not None and ledger.assignment is not seen:
-                finding = self.found(remainder.lift_states(seen := ledger.assignment))
-            upper = math.inf if seen is None and not ledger.impossible else finding.score + ledger.gap
-            yield replace(finding, upper=upper, method=ledger.answer().method, withdraws=bool(ledger.refuted))
-        self.ledger.turns += ledger.turns
+        part = Problem(remainder.model, Hints(start=remainder.guide))
+        if part.traits.count < _SMALLER * traits.count or part.traits.entries < _SMALLER * traits.entries:
+            self._remainder = remainder
+            yield Parts([part])
+
+    def bounds(self, ledgers: Sequence[Ledger]) -> Finding:
+        (ledger,) = ledgers
+        if (states := ledger.assignment) is None:
+            return Finding(upper=-math.inf if ledger.impossible else math.inf)
+        if states is not self._lifted[0]:
+            self._lifted = states, self.found(self._remainder.lift_states(states))
+        return replace(self._lifted[1], upper=self._lifted[1].score + ledger.gap, method=ledger.method)
 
 
-class BestOfParts(Maximiser):
-    """Disconnected parts, the smallest first. Their scores add, and so do their bounds."""
+class BestOfParts(Maximiser, Components):
+    """The scores of disconnected parts add, and so do their bounds."""
 
     name = "components"
+    _joined: tuple[list[Integers | None], Finding] = [], Finding()  # the parts' best, and as found here
 
-    @cached_property
-    def _parts(self) -> list[Part]:
-        return split_components(self.problem.model)
+    def part_problem(self, index: int, part: Part) -> Problem:
+        problem, known = super().part_problem(index, part), self.ledger.assignment
+        problem.hints["start"] = None if known is None else known[part.variables]
+        return problem
 
-    def quote(self, seconds: float, budget: Budget) -> Quote | None:
-        size = self.problem.traits.states + self.problem.traits.links
-        quote = Quote(INSTANT + _SECONDS_PER_STATE * size, 0)
-        return quote if quote.fits(seconds, budget) and len(self._parts) > 1 else None
-
-    def search(self, seconds: float, budget: Budget) -> Iterator[Finding]:
-        parts, known = self._parts, self.ledger.assignment
-        query = replace(self.query, gap=self.query.gap / len(parts))
-        states = favourite_states(self.problem.model) if known is None else known.copy()
-        sizes, uppers = (
-            [len(part.variables) for part in parts],
-            [float(tops(part.model).sum()) for part in parts],
+    def bounds(self, ledgers: Sequence[Ledger]) -> Finding:
+        if any(ledger.impossible for ledger in ledgers):
+            return Finding(upper=-math.inf)
+        pieces, uppers = [each.assignment for each in ledgers], [each.upper for each in ledgers]
+        is_new = not self._joined[0] or any(a is not b for a, b in zip(pieces, self._joined[0], strict=True))
+        if is_new and all(piece is not None for piece in pieces):
+            states = np.empty(self.problem.traits.count, np.int64)
+            for part, piece in zip(self.parts, pieces, strict=True):
+                assert piece is not None
+                states[part.variables] = piece
+            self._joined = pieces, self.found(states)
+        found, upper = self._joined[1], math.fsum(uppers) + 2 * TIE * sum(map(abs, uppers))
+        method = "+".join(dict.fromkeys(name for each in ledgers for name in each.method.split("+")))
+        return replace(
+            found, upper=upper if any(each.gap for each in ledgers) else found.score, method=method
         )
-        is_exact, methods = True, dict[str, None]()
-        for index, part in enumerate(parts):
-            share = max(sizes[index] / sum(sizes[index:]), _LEAST_SHARE / (len(parts) - index))
-            problem, turn = self.problem.part(index, part.model), budget.within(share * budget.remaining)
-            seen = None
-            for driver in _driven(problem, states[part.variables], query, turn):
-                ledger, uppers[index] = driver.ledger, driver.ledger.upper
-                is_new = ledger.assignment is not None and ledger.assignment is not seen
-                if (seen := ledger.assignment) is not None:
-                    states[part.variables] = seen
-                upper = math.fsum(uppers) + 2 * TIE * sum(abs(each) for each in uppers if each > -math.inf)
-                finding = self.found(states if is_new else None, upper)
-                yield replace(finding, method=ledger.answer().method, withdraws=bool(ledger.refuted))
-            is_exact &= ledger.is_exact(False)
-            methods |= dict.fromkeys(ledger.answer().method.split("+"))
-            self.ledger.turns += ledger.turns
-        if is_exact:
-            yield replace(self.proved(states), method="+".join(methods))
+
+    def combined(self, answers: Sequence[Answer], budget: Budget) -> Finding:
+        return Finding()
 
 
 class SharedSearch(Maximiser):
     """Halves the busiest variables' states until each worker has a branch. The highest bound holds."""
 
     name = "executor"
+    _seconds = 0.0  # of the last step
 
-    def quote(self, seconds: float, budget: Budget) -> Quote | None:
-        return None if self.query.executor is None else Quote(INSTANT, 0)
+    def offers(self, budget: Budget) -> Iterator[Offer]:
+        if self.query.executor is not None and self.problem.traits.has_tables:
+            seconds = max(FIRST_SECONDS, GROWTH * self._seconds)
+            yield Offer(BOUNDS, seconds, promise=2.0, shortest=max(FIRST_SECONDS / GROWTH, 2 * self._seconds))
 
-    def search(self, seconds: float, budget: Budget) -> Iterator[Finding]:
-        model, executor = self.problem.model, self.query.executor
+    def work(self, offer: Offer, budget: Budget) -> Step:
+        model, executor, self._seconds = self.problem.model, self.query.executor, offer.seconds
         assert executor is not None
         count = max(1, min(worker_count(executor), _MOST_BRANCHES).bit_length() - 1)
         variables = np.argsort(-np.bincount(model.tables.scopes), kind="stable")[:count]
         halves = list(itertools.product((0, 1), repeat=len(variables)))
         shared = model, variables, self.ledger.assignment, replace(self.query, executor=None)
         uppers = [math.inf] * len(halves)
-        for index, answer in map_tasks(executor, _search_branch, shared, halves, budget.within(seconds)):
+        for index, answer in map_tasks(
+            executor, _search_branch, shared, halves, budget.within(offer.seconds)
+        ):
             uppers[index] = answer.upper
             yield replace(self.found(answer.assignment, max(uppers)), method=answer.method)
 

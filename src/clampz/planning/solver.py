@@ -1,4 +1,4 @@
-"""From a model and a query to an answer: simplify, drive the query's policy, and lift the answer back."""
+"""From a model and a query to an answer: simplify, run the query's portfolio, and lift the answer back."""
 
 import warnings
 from collections.abc import Callable
@@ -8,8 +8,8 @@ import numpy as np
 
 from ..core.answer import Answer, Draws
 from ..core.budget import Budget, format_bytes
-from ..core.costs import GRACE, SIMPLIFY_EDGE, SIMPLIFY_ENTRY, SIMPLIFY_SHARED, SPARE_MEMORY
-from ..core.engine import Query, Quote
+from ..core.costs import GRACE, SIMPLIFY_EDGE, SIMPLIFY_ENTRY, SIMPLIFY_SHARED, SPARE_MEMORY, Quote
+from ..core.engine import Query
 from ..models import IsingModel, Model
 from ..simplify.conflicts import despite_conflicts
 from ..simplify.gates import with_gates, without_gates
@@ -19,8 +19,9 @@ from ..simplify.reduction import simplify
 from ..simplify.running import empty_answer
 from ..simplify.shared import stays_shared
 from ..simplify.trivial_bounds import bounds_without_simplifying
-from .driver import Driver
 from .maximising import maximise
+from .scheduler import Scheduler
+from .subproblems import Subproblem
 
 #: It is told the bounds whenever they may have changed, with a way to get the whole answer, which costs more.
 Listener = Callable[[float, float, Callable[[], Answer]], None]
@@ -48,12 +49,12 @@ def _infer(
     reduction = simplify(model, track_factors=query.factor_marginals).centred()
     if not len(reduction.variables):
         return reduction.lift(with_no_variables(reduction.model, query))
-    driver = Driver(Problem(reduction.model, earlier), query, budget)
-    for _ in driver.steps():
+    root = Subproblem(Problem(reduction.model, earlier), query, budget)
+    for _ in Scheduler([root], budget).run():
         if listener is not None:
-            lower, upper = driver.ledger.lower + reduction.shift, driver.ledger.upper + reduction.shift
-            listener(lower, upper, lambda: reduction.lift(driver.answer()))
-    return reduction.lift(driver.answer())
+            lower, upper = root.ledger.lower + reduction.shift, root.ledger.upper + reduction.shift
+            listener(lower, upper, lambda: reduction.lift(root.answer()))
+    return reduction.lift(root.answer())
 
 
 def _ungated(listener: Listener | None, model: Model) -> Listener | None:

@@ -18,7 +18,7 @@ from ..errors import InputError
 from ..models import Model
 from ..models.checks import as_integers
 from ..optimisation.optima import log_count_of_optima
-from ..planning.best_policy import BEST
+from ..planning.portfolios import BEST
 from ..planning.solver import infer
 from ..result import plain_name
 from ..simplify.conflicts import near_zero
@@ -42,7 +42,7 @@ class BestAssignment:
     upper: float
     exact: bool  #: Whether no assignment scores higher, up to rounding.
     impossible: bool  #: Whether every assignment is proved to be forbidden.
-    stop_reason: str  #: exact, gap, converged, time or interrupted.
+    stop_reason: str  #: As in `Result`.
     method: str
     seconds: float
     labels: Sequence[Hashable]
@@ -150,7 +150,7 @@ def most_probable(
     budget = Budget.start(
         time_limit=time_limit, memory=memory, max_width=max_width, threads=threads, seed=seed
     )
-    query = Query(policy=BEST, task="max", gap=amount("gap", gap), executor=executor)
+    query = Query(portfolio=BEST, task="max", gap=amount("gap", gap), executor=executor)
     if callback is not None and not callable(callback):
         raise InputError(f"callback must be a function of a BestAssignment, not {type(callback).__name__}")
     if over is not None:
@@ -209,7 +209,7 @@ def _named(model: Model, answer: Answer, budget: Budget) -> BestAssignment:
         upper=answer.upper,
         exact=bool(answer.exact),
         impossible=answer.impossible,
-        stop_reason="converged" if answer.stop_reason == "iterations" else answer.stop_reason,
+        stop_reason=answer.stop_reason,
         method=answer.method,
         seconds=budget.elapsed,
         labels=model.labels,

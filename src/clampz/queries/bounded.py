@@ -3,14 +3,14 @@
 from dataclasses import replace
 
 from ..core.budget import DEFAULT_MEMORY, Budget, amount, catching_interrupts, whole
-from ..core.engine import Query, Row
-from ..elimination.bounded.engines import BoundedElimination, MiniBuckets, Peeling
+from ..core.engine import Portfolio, Query
 from ..models import Model
+from ..planning.portfolios import MINI_BUCKET, PEEL
 from ..planning.solver import infer
 from ..result import Result
 from ..simplify.running import check_model, to_result
-from ..simplify.trivial_bounds import TrivialBounds
-from ..variational.engines import UnsweptBeliefs
+
+_MANY_PASSES = 100_000  # The default limit, which no run reaches.
 
 
 def peel(
@@ -32,7 +32,7 @@ def peel(
     and other sparse graphs. The arguments that are not listed are those of `solve`.
 
     Args:
-        max_iterations: The most forward passes over the model, half of them for each bound.
+        max_iterations: The most forward passes over the model, for the two bounds and the estimate together.
 
     Returns:
         A result whose bounds hold however early the run ends. It is exact if no table had to be split.
@@ -46,7 +46,7 @@ def peel(
     budget = Budget.start(
         time_limit=time_limit, memory=memory, max_width=max_width, threads=threads, seed=seed
     )
-    return _run(Peeling, model, budget, gap, max_iterations, marginals, factor_marginals)
+    return _run("peel", PEEL, model, budget, gap, max_iterations, marginals, factor_marginals)
 
 
 def mini_bucket(
@@ -79,11 +79,12 @@ def mini_bucket(
     budget = Budget.start(
         time_limit=time_limit, memory=memory, max_width=max_width, threads=threads, seed=seed
     )
-    return _run(MiniBuckets, model, budget, gap, max_iterations, marginals, factor_marginals)
+    return _run("mini-bucket", MINI_BUCKET, model, budget, gap, max_iterations, marginals, factor_marginals)
 
 
 def _run(
-    engine: type[BoundedElimination],
+    method: str,
+    portfolio: Portfolio,
     model: Model,
     budget: Budget,
     gap: float,
@@ -91,20 +92,18 @@ def _run(
     marginals: bool,
     factor_marginals: bool,
 ) -> Result:
+    is_counted = whole("max_iterations", max_iterations) < _MANY_PASSES
     query = Query(
-        policy=(Row(TrivialBounds, 0), Row(UnsweptBeliefs, 0), Row(engine, 1)),
+        portfolio=portfolio._replace(
+            is_serial=is_counted
+        ),  # so that each step knows how many passes are left
         gap=amount("gap", gap),
         marginals=bool(marginals),
         factor_marginals=bool(factor_marginals),
-        max_iterations=whole("max_iterations", max_iterations),
+        max_iterations=max_iterations,
     )
     check_model(model)
     with catching_interrupts():
         answer = infer(model, query, budget)
-        # Each side has half of the passes. If neither used them up, the tables can grow no more.
-        if answer.stop_reason == "iterations" and answer.iterations < query.max_iterations // 2:
-            answer = replace(answer, converged=True, stop_reason="converged")
         shown = answer.marginals if marginals else None
-        return to_result(
-            model, replace(answer, method=engine.name, marginals=shown, marginal_bounds=None), budget
-        )
+        return to_result(model, replace(answer, method=method, marginals=shown, marginal_bounds=None), budget)

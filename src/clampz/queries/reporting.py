@@ -6,15 +6,9 @@ import warnings
 
 from ..core.answer import Answer
 from ..errors import IncompleteWarning
-from ..result import Result
+from ..result import STOPS, Result
 
 _VAGUE = 1.0  # A point that merely lies in an interval of more nats than this is no estimate.
-_STOPS = {
-    "gap": "within the gap asked for",
-    "iterations": "stopped at the limit on iterations",
-    "time": "stopped at the time limit",
-    "interrupted": "interrupted",
-}
 
 
 def is_vague(answer: Answer | Result) -> bool:
@@ -36,4 +30,4 @@ def finite(value: float) -> float | None:
 
 
 def run_line(method: str, seconds: float, stop_reason: str) -> str:
-    return ", ".join(filter(None, [method, f"{seconds:.2f} s", _STOPS.get(stop_reason)]))
+    return ", ".join(filter(None, [method, f"{seconds:.2f} s", STOPS.get(stop_reason)]))

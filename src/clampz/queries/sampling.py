@@ -11,7 +11,7 @@ from ..core.budget import DEFAULT_MEMORY, Budget, catching_interrupts, format_by
 from ..core.engine import Query
 from ..errors import InputError, LimitError
 from ..models import Model
-from ..planning.policy import SAMPLE
+from ..planning.portfolios import SAMPLE
 from ..planning.solver import infer
 from ..simplify.running import check_model
 
@@ -28,7 +28,7 @@ class Samples:
     exact: bool  #: Whether the rows are independent draws from exactly the model's distribution.
     effective_size: float  #: How many such draws they are worth; an estimate unless `exact`.
     method: str
-    stop_reason: str  #: exact, converged or interrupted.
+    stop_reason: str  #: As in `Result`.
     seconds: float
     labels: Sequence[Hashable]
     state_names: Sequence[Sequence[Hashable]]
@@ -98,7 +98,7 @@ def sample(
             f"{format_bytes(budget.memory)}; raise it, or draw fewer at a time with different seeds"
         )
     with catching_interrupts():
-        answer = infer(model, Query(policy=SAMPLE, task="draw", count=count), budget)
+        answer = infer(model, Query(portfolio=SAMPLE, task="draw", count=count), budget)
         if answer.impossible:
             raise InputError(_IMPOSSIBLE)
         if (drawn := answer.draws) is None and budget.interrupted:
@@ -110,7 +110,7 @@ def sample(
             exact=drawn.exact,
             effective_size=float(drawn.effective_size),
             method=drawn.method,
-            stop_reason="exact" if drawn.exact else "interrupted" if budget.interrupted else "converged",
+            stop_reason="exact" if drawn.exact else answer.stop_reason,
             seconds=budget.elapsed,
             labels=model.labels,
             state_names=model.state_names,

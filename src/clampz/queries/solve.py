@@ -1,7 +1,7 @@
 """`solve`: exact when it can be, and otherwise as tight as the budget allows.
 
-This file checks the arguments and names the result. `planning.policy` says what is tried, and
-`planning.driver` runs it.
+This file checks the arguments and names the result. `planning.portfolios` lists what is tried, and
+`planning.scheduler` runs it.
 """
 
 from collections.abc import Callable
@@ -19,7 +19,7 @@ from ..core.risk import check_risk
 from ..counting.whole import with_count
 from ..errors import InputError
 from ..models import Model
-from ..planning.policy import SOLVE
+from ..planning.portfolios import SOLVE
 from ..planning.progress import Progress, Row
 from ..planning.solver import infer
 from ..result import Result
@@ -60,9 +60,9 @@ def solve(
             the model itself and about 300 MB of Python and libraries.
         max_width: No table that is built has more than 2^(max_width + 1) entries, unless one of the
             model's own factors does.
-        threads: By default, one for each core. Exact elimination uses many, and its marginals as many as
-            a variable has states. Peeling uses two.
-        seed: The same seed gives the same answer, unless the time limit shaped the run.
+        threads: By default, one for each core. Methods run side by side, and share out their large tables.
+        seed: The same seed and threads give the same answer, if the run ends within a tenth of its time
+            limit or has none.
         callback: Called with the `Result` so far as it improves, and with the final one.
         executor: A `concurrent.futures` executor, for clamped branches and for draws.
         marginals: False asks for log Z alone, which can be much faster.
@@ -86,7 +86,7 @@ def solve(
         time_limit=time_limit, memory=memory, max_width=max_width, threads=threads, seed=seed
     )
     query = Query(
-        policy=SOLVE,
+        portfolio=SOLVE,
         gap=amount("gap", gap),
         risk=check_risk(risk),
         marginals=bool(marginals),

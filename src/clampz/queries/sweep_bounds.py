@@ -11,14 +11,15 @@ from .._arrays import Flags, Floats, Integers
 from ..core.answer import Answer, tightened
 from ..core.budget import Budget
 from ..core.costs import GRACE, INSTANT
-from ..core.engine import Query, Row
+from ..core.engine import Query
 from ..core.risk import Share
-from ..elimination.bounded.engines import WeightedDraws
-from ..elimination.bounded.envelope_engines import PerfectDraws
+from ..counting.engines import Counting
+from ..elimination.exact.engines import ExactDraws
+from ..elimination.shared_orders import Ordering
 from ..errors import InputError
 from ..models import IsingModel, Model
 from ..models.base import FREE
-from ..planning.policy import SAMPLE, SOLVE
+from ..planning.portfolios import SAMPLE, SOLVE
 from ..planning.solver import infer, setup_quote
 from ..result import NARROW
 from ..sampling.engines import Annealing
@@ -28,12 +29,8 @@ from .convexity import shared_bounds, slope_and_entropy_bounds
 from .solve import as_requested
 
 #: One run of annealing serves all the betas, so none has its own.
-_POLICY = tuple(step for step in SOLVE if not (isinstance(step, Row) and step.engine is Annealing))
-_EXACT_DRAWS = tuple(
-    step
-    for step in SAMPLE
-    if isinstance(step, Row) and step.engine not in (Annealing, PerfectDraws, WeightedDraws)
-)
+_PORTFOLIO = SOLVE.without(Annealing.name)
+_EXACT_DRAWS = SAMPLE._replace(engines=(Ordering, ExactDraws, Counting))
 _BOUNDING_SHARE = 0.35  # of the time, once answers are not exact; the rest is for that run
 _EXPANDING_SHARE = 0.05  # of each beta's time, for the tables whose marginals give the exact energy
 _MOST_FOR_A_BETA = 0.7  # of the time, so that a lone beta leaves some for that run too
@@ -56,7 +53,7 @@ class SweepBounds:
 
     def __init__(self, model: Model, simple: Model | None, betas: Floats, gap: float, budget: Budget) -> None:
         self._model, self._betas, self._budget = model, betas, budget
-        self._query, self._hints = Query(policy=_POLICY, gap=gap), None
+        self._query, self._hints = Query(portfolio=_PORTFOLIO, gap=gap), None
         self.log_states = float(np.log(model.cardinalities[model.evidence == FREE]).sum())
         self._uniform = None if simple is None else _when_uniform(simple)
         extremes = np.array(_extreme_scores(model))
@@ -70,7 +67,8 @@ class SweepBounds:
         """
         budget, count, was_exact = self._budget, len(self._betas), True
         affordable = max(_EXPANDING_SHARE * budget.remaining / count, INSTANT)
-        may_expand = setup_quote(self._model, True).fits(affordable, budget)
+        seconds, memory = setup_quote(self._model, True)
+        may_expand = seconds <= affordable and memory <= budget.memory
         may_expand &= not (stays_shared(self._model) and budget.expired)
         due, each = budget.elapsed, budget.remaining / count
         for index, (beta, own) in enumerate(zip(self._betas.tolist(), share.split(count), strict=True)):
@@ -142,7 +140,7 @@ class SweepBounds:
 
     def draws(self, beta: float, count: int, budget: Budget) -> Integers | None:
         """Exact, independent samples, if the budget allows."""
-        query = Query(policy=_EXACT_DRAWS, task="draw", count=count)
+        query = Query(portfolio=_EXACT_DRAWS, task="draw", count=count)
         drawn = infer(self._model.scaled(beta), query, budget, None, self._hints).draws
         return drawn.rows if drawn is not None and drawn.exact else None
 

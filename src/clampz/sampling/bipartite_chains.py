@@ -13,7 +13,7 @@ import numpy as np
 
 from .._arrays import Flags, Floats, Integers
 from ..core.arithmetic import exp, log, plus
-from ..core.engine import Quote
+from ..core.costs import Quote
 from ..core.jit import lean_kernel
 from ..graph.balance import balancing_signs
 from ..models import IsingModel, Model

@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._arrays import Floats, Integers
-from ..core.engine import Quote
+from ..core.costs import Quote
 from ..core.jit import inlined
 from ..models import Model
 

@@ -3,16 +3,18 @@
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from ..core.answer import Draws, resized_draws
 from ..core.budget import Budget
 from ..core.confidence import unbiased_lower
-from ..core.engine import Engine, Quote
-from ..core.finding import Estimate, Finding
-from ..core.risk import Share
+from ..core.costs import Quote
+from ..core.engine import GROWTH, Engine, Goal, Offer, Query, Step
+from ..core.finding import Finding
+from ..core.ledger import Ledger
+from ..core.risk import Allowance, Share
 from ..simplify.problem import Problem
 from .estimation import Job, Outcome, anneal, best_pilot, effective_size, least_loss, pooled, run_shares
 from .kinds import chain_quote, chains_for
@@ -20,64 +22,87 @@ from .populations import FEWEST_STEPS, enough_sweeps, outcomes_of, planned, popu
 from .schedules import PILOT_STEPS, Pilot
 
 _REPEATS = 16  # times that a row may be returned, where memory is short
-_OVERRUN = 2.0  # times its turn, by which a run on a slow machine may stretch before it hurries
 _WORTH_A_RUN = 0.25  # of the gap; annealing that would lose more has nothing to add
+_PROMISE = 0.5  # A standard error falls as the square root of the time.
+_VARIANCE_SHARE = 0.2  # Before any pilot, the path's squared length is taken as this share of the first gap.
+_SHORTEST = 0.01
+_LONGEST = 60.0  # With no time limit, no longer step is taken.
+_ENOUGH_DRAWS = 0.8  # Samples are not improved once they are worth this share of their number.
+_MEMORY_SHARE = 0.4
 _ROW_BYTES = 24  # for each variable of a sample: the rows of the runs, and the copies that pool them
 _ENTRY_BYTES = 48  # for each entry whose marginal is wanted, in the runs and pooled
 
 
 class Annealing(Engine[Problem]):
-    """Each turn plans its runs from a pilot, and only then draws them.
+    """Each step plans its runs from a pilot, and only then draws them.
 
     Their estimates are then independent and unbiased, and `unbiased_lower` holds for the first so many of
     them, wherever they are cut off. So the bound counts them up to the first that was lost or hurried.
     """
 
     name = "annealing"
-    _pace = 0.0, 1.0  # the length of the last pilot's path, and the seconds of a sweep
-    _estimate: Estimate | None = None
-    _seconds = 0.0  # that went into `_estimate`
+    _length = 0.0  # of the last pilot's path
+    _slowness = 1.0  # of a sweep of the chains that were chosen, against the quote's
+    _seconds = 0.0  # that each worker had in the last step
 
-    def quote(self, seconds: float, budget: Budget) -> Quote | None:
-        if self._is_hopeless(seconds):
-            return None
-        needed = chain_quote(self.problem.model, PILOT_STEPS + 2 * FEWEST_STEPS)
-        return Quote(needed.seconds, needed.memory + self._output_bytes())
+    def __init__(self, problem: Problem, query: Query, ledger: Ledger) -> None:
+        super().__init__(problem, query, ledger)
+        self._trivial_gap = min(ledger.gap, problem.traits.count)
+        self._share = ledger.allowance.take(0)
+        self._allowance = Allowance(self._share.risk)
+
+    @cached_property
+    def _quotes(self) -> tuple[Quote, float]:
+        """For setting up, and the seconds of a sweep."""
+        setup, one = (chain_quote(self.problem.model, sweeps) for sweeps in (0, 1))
+        return setup, one.seconds - setup.seconds
+
+    def offers(self, budget: Budget) -> Iterator[Offer]:
+        """Length comes first, so threads help only once a run is long enough."""
+        query, drawn, (setup, sweep) = self.query, self.ledger.draws, self._quotes
+        if self._seconds >= _LONGEST or (drawn and drawn.effective_size >= _ENOUGH_DRAWS * query.count):
+            return
+        sweeps = float(PILOT_STEPS + 2 * FEWEST_STEPS)
+        if query.task == "sum":
+            length = self._length or math.sqrt(_VARIANCE_SHARE * self._trivial_gap)
+            sweeps = max(sweeps, least_loss(length, 1) / max(_WORTH_A_RUN * self.ledger.likely_gap, 1e-9))
+        shortest = max(setup.seconds + sweeps * sweep * self._slowness, _SHORTEST, 2 * self._seconds)
+        threads = budget.threads if query.task == "draw" else max(1, budget.threads // 2)
+        memory = threads * setup.memory + self._output_bytes()
+        yield Offer(
+            (Goal.DRAWS,) if query.task == "draw" else (Goal.ERROR, Goal.LIKELY_LOWER),
+            threads * max(shortest, GROWTH * self._seconds),
+            memory,
+            threads,
+            _PROMISE if self._seconds or query.task == "draw" else 0.0,
+            shortest=threads * shortest,
+            most_memory=max(memory, _MEMORY_SHARE * budget.memory),
+        )
 
     def _output_bytes(self) -> int:
         traits, query = self.problem.traits, self.query
         entries = traits.entries if query.factor_marginals else traits.states
         return _ENTRY_BYTES * entries + _ROW_BYTES * traits.count * query.count // _REPEATS
 
-    def _is_hopeless(self, seconds: float) -> bool:
-        length, sweep_seconds = self._pace
-        loss = least_loss(length, seconds / sweep_seconds)
-        return self.query.task == "sum" and loss > _WORTH_A_RUN * self.ledger.likely_gap
+    def work(self, offer: Offer, budget: Budget) -> Step:
+        share, (setup, sweep) = self._allowance.take(self._share.seed + budget.seed), self._quotes
+        self._seconds = seconds = offer.seconds / budget.threads
+        chains, generator = chains_for(self.problem.model), np.random.default_rng(share.split(1)[0].seed)
+        if (pilot := best_pilot(chains, generator, seconds, budget)) is None:
+            return
+        self._length, self._slowness = pilot.path.length, chains.sweep_seconds / sweep
+        yield setup.seconds + PILOT_STEPS * chains.sweep_seconds
+        spare = max(0, int(budget.memory - setup.memory - self._output_bytes()))
+        yield from self._sample(pilot, share, seconds - setup.seconds, budget, spare)
 
-    def run(self, seconds: float, budget: Budget) -> Iterator[Finding]:
-        model, share = self.problem.model, self.ledger.allowance.take(budget.seed)
-        for_pilot = share.split(1)[0].seed
-        held = chain_quote(model, 0).memory
-        spare = max(0, int(budget.memory - held - self._output_bytes()))
-        turn, limit = budget.within(seconds), budget.within(_OVERRUN * seconds)
-        with threadpool_limits(1):  # BLAS threads would spin against ours
-            pilot = best_pilot(chains_for(model), np.random.default_rng(for_pilot), turn)
-            if pilot is None:
-                return
-            self._pace = pilot.path.length, pilot.sweep_seconds
-            if self._is_hopeless(turn.remaining):
-                return
-            yield from self._sample(pilot, share, turn, limit, spare)
-
-    def _sample(
-        self, pilot: Pilot, share: Share, turn: Budget, limit: Budget, spare: int
-    ) -> Iterator[Finding]:
+    def _sample(self, pilot: Pilot, share: Share, seconds: float, budget: Budget, spare: int) -> Step:
         model, query, traits, chains = self.problem.model, self.query, self.problem.traits, pilot.chains
         count = min(query.count, query.count // _REPEATS + spare // (2 * _ROW_BYTES * traits.count))
         room = spare // 2 + chains.block_bytes(model.cardinalities)
         plan = planned(
             pilot,
-            replace(turn, memory=room),
+            seconds,
+            replace(budget, memory=room),
             query.executor,
             enough=enough_sweeps(pilot.path),
             populations=populations_for(share.risk),
@@ -90,7 +115,7 @@ class Annealing(Engine[Problem]):
         )
         outcomes: list[Outcome] = []
         counted, lower, is_unbroken = np.zeros(0), -math.inf, True
-        for outcome in outcomes_of(anneal, job, plan, share.seed, (turn, limit), query.executor):
+        for outcome in outcomes_of(anneal, job, plan, share.seed, (budget, budget), query.executor):
             is_unbroken &= outcome is not None and not outcome.is_hurried
             if outcome is not None:
                 outcomes.append(outcome)
@@ -98,16 +123,10 @@ class Annealing(Engine[Problem]):
                     counted = np.append(counted, outcome.log_estimates)
                     lower = model.offset + unbiased_lower(counted, share.risk) - chains.slack
                     yield Finding(likely_lower=lower)
+            yield plan.sweep_seconds * plan.sweeps * plan.blocks * budget.threads / plan.workers
         if outcomes:
-            estimate = pooled(outcomes, job, model.offset)
-            # Keep the longest turn's, since a short one can agree with itself and still miss a mode.
-            if (
-                estimate is not None
-                and (seconds := plan.sweep_seconds * plan.sweeps * plan.blocks * len(outcomes))
-                > self._seconds
-            ):
-                self._estimate, self._seconds = estimate, seconds
-            yield Finding(estimate=self._estimate, draws=_draws(outcomes, query.count, share.seed))
+            draws = _draws(outcomes, query.count, share.seed)
+            yield Finding(estimate=pooled(outcomes, job, model.offset), draws=draws)
 
 
 def _draws(outcomes: list[Outcome], count: int, seed: int) -> Draws | None:

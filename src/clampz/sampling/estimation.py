@@ -46,18 +46,21 @@ class Outcome(NamedTuple):
     means: Floats | None = None  #: By population, the probability of state 0 for some of the variables.
 
 
-def best_pilot(chains: Chains, generator: np.random.Generator, budget: Budget) -> Pilot | None:
+def best_pilot(
+    chains: Chains, generator: np.random.Generator, seconds: float, budget: Budget
+) -> Pilot | None:
     """The path from the uniform distribution, or from a product near the model if that is much better.
 
     Each product has the marginals of the pilot before it, whose replicas fall into modes independently.
+    The choice suits a run of so many nominal seconds, and the pilot's speed is given as the nominal one.
     """
     corners = np.array([[0.0, 0.0], [1.0, chains.penalty]])
-    sweeps = int(min(_PILOT_SHARE * budget.remaining / chains.sweep_seconds, _LONGEST_PILOT))
+    sweeps = int(min(_PILOT_SHARE * seconds / chains.sweep_seconds, _LONGEST_PILOT))
     best, even = pilot(chains, corners, generator, budget, sweeps), 1 / chains.cardinalities
     for _ in range(_BASES):
-        if best is None or least_loss(best.path.length, budget.remaining / best.sweep_seconds) < _HARD:
+        if best is None or least_loss(best.path.length, seconds / chains.sweep_seconds) < _HARD:
             break
-        if budget.remaining < _PILOTS_IN_A_RUN * PILOT_STEPS * best.sweep_seconds:
+        if seconds < _PILOTS_IN_A_RUN * PILOT_STEPS * chains.sweep_seconds:
             break
         base = np.log((1 - _FLOOR) * best.marginals + _FLOOR * np.repeat(even, chains.cardinalities))
         based = pilot(chains.based_on(base), corners, generator, budget, sweeps)
@@ -66,7 +69,7 @@ def best_pilot(chains: Chains, generator: np.random.Generator, budget: Budget) -
         if not best.chains.has_base and based.path.length > _SHORTER * best.path.length:
             break
         best = based
-    return best
+    return best and best._replace(sweep_seconds=chains.sweep_seconds)
 
 
 def least_loss(length: float, steps: float) -> float:

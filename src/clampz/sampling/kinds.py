@@ -1,6 +1,6 @@
 """Which chains serve which model."""
 
-from ..core.engine import Quote
+from ..core.costs import Quote
 from ..models import IsingModel, Model
 from .bipartite_chains import BipartiteChains, larger_side
 from .chains import Chains

@@ -61,6 +61,7 @@ def enough_sweeps(path: Path) -> float:
 
 def planned(
     pilot: Pilot,
+    seconds: float,
     budget: Budget,
     executor: Executor | None,
     *,
@@ -68,14 +69,14 @@ def planned(
     populations: int,
     replicas: int = 0,
 ) -> Plan | None:
-    """Runs that fill the budget, or None if the least does not fit.
+    """Runs that fill so many seconds of each worker, or None if the least does not fit.
 
     Length comes first: replicas are added only once each has `enough` sweeps, or to have at least `replicas`.
     """
     chains = pilot.chains
     room = budget.memory // chains.block_bytes(chains.cardinalities)
     workers = min(budget.threads, room) if executor is None else worker_count(executor)
-    sweeps = _PLANNED_SHARE * budget.remaining / pilot.sweep_seconds
+    sweeps = _PLANNED_SHARE * seconds / pilot.sweep_seconds
     if not room or sweeps < FEWEST_STEPS:
         return None
     share = chains.lanes * workers

@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 
 from .._arrays import Floats, Integers, starts_of, sums_by
 from ..core.arithmetic import EXP_RANGE, exp, plus, smaller
-from ..core.engine import Quote
+from ..core.costs import Quote
 from ..core.jit import lean_kernel
 from ..models import IsingModel, Model
 from .chains import DRIFT, Chains, Replicas, uniform

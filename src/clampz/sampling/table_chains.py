@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from .._arrays import Flags, Floats, Integers, owners_of, starts_of
 from ..core.arithmetic import exp, larger, plus
-from ..core.engine import Quote
+from ..core.costs import Quote
 from ..core.jit import inlined, lean_kernel
 from ..models import Model
 from .chains import DRIFT, Chains, Replicas, uniform

@@ -93,7 +93,7 @@ def sampled_moments(
     and give a likely lower bound with an equal part of the share.
     """
     needed = chain_quote(model, 2 * PILOT_STEPS + FEWEST_STEPS)
-    if not needed.fits(budget.remaining, budget):
+    if needed.seconds > budget.remaining or needed.memory > budget.memory:
         return {}
     chains, found = chains_for(model), dict[float, Moments]()
     room = budget.memory - int(needed.memory) + chains.block_bytes(model.cardinalities)
@@ -120,7 +120,11 @@ def _one_side(
         return {}
     path, risk = survey.path, for_betas[0].risk
     enough = enough_sweeps(path) + _SWEEPS_FOR_A_BETA * len(betas)
-    if (plan := planned(survey, budget, None, enough=enough, populations=populations_for(risk))) is None:
+    if (
+        plan := planned(
+            survey, budget.remaining, budget, None, enough=enough, populations=populations_for(risk)
+        )
+    ) is None:
         return {}
     leg = np.flatnonzero(path.settings[:, 0] == 0)[-1]
     lengths = np.interp(np.abs(betas), np.abs(path.settings[leg:, 0]), path.lengths[leg:])

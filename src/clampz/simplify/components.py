@@ -23,6 +23,11 @@ class Part:
     entries: Integers  #: Where its table entries lie among the whole model's, the unary ones first.
 
 
+def is_connected(model: Model) -> bool:
+    """This costs far less than `split_components`, which copies even a lone part."""
+    return not component_labels(Adjacency.of_scopes(len(model.cardinalities), *model._scopes())).any()
+
+
 def split_components(model: Model) -> list[Part]:
     """The parts, smallest first. Trees and tiny components, which cost little, share one part."""
     (starts, scopes), count = model._scopes(), len(model.cardinalities)

@@ -1,19 +1,21 @@
 """A simple model as engines see it: what kind it is, and what has been worked out about its graph."""
 
+import threading
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
 
-from ..models import IsingModel, Model, PairwiseModel
+from ..models import IsingModel, Model, PairwiseModel, pairs
 
 _Analysis = TypeVar("_Analysis")
+_EXPANDABLE = 1 << 22  # Up to so many entries, a model with shared tables may get one for each edge.
 _DENSE_DEGREE = 4.6  # neighbours of a variable: more than a flat lattice has, and fewer than a cubic one
 
 
 class Traits:
-    """Cheap facts that policies and quotes go by. None of them builds tables that the model lacks."""
+    """Cheap facts that offers go by. None of them builds tables that the model lacks."""
 
     def __init__(self, model: Model) -> None:
         self._model = model
@@ -54,6 +56,16 @@ class Traits:
         return not self.is_spins and bool(self._model.tables.values.min() == -np.inf)
 
     @property
+    def grid_count(self) -> float:
+        """The variables of a square grid that has at least as many variables and links."""
+        return max(self.count, self.links / 4)
+
+    @property
+    def has_tables(self) -> bool:
+        """Whether each factor has a table of its own, or can be given one at little cost."""
+        return not self.is_shared or self.entries <= min(_EXPANDABLE, pairs.MAX_EXPANSION)
+
+    @property
     def is_dense(self) -> bool:
         """Whether variables have too many neighbours for small tables to hold most of them."""
         return self.links > _DENSE_DEGREE * self.count
@@ -70,7 +82,8 @@ class Problem:
         self.model, self.traits = model, Traits(model)
         #: Engines read and write these. They may come from another model, so each is checked before use.
         self.hints = Hints(earlier if isinstance(earlier, Hints) else ())
-        self.analyses: dict[type, Any] = {}
+        self._analyses: dict[object, Any] = {}
+        self._locks: dict[object, threading.Lock] = {}
 
     def part(self, index: int | str, model: Model) -> "Problem":
         """The problem for a component or a reduction of this model, whose hints are kept among these."""
@@ -78,9 +91,10 @@ class Problem:
         self.hints[index] = part.hints
         return part
 
-    def analysis(self, kind: type, build: Callable[[], _Analysis]) -> _Analysis:
-        """Something that several engines need, such as the search for an order, built on first use."""
-        if kind not in self.analyses:
-            self.analyses[kind] = build()
-        found: _Analysis = self.analyses[kind]
+    def analysis(self, key: object, build: Callable[[], _Analysis]) -> _Analysis:
+        """Something that several engines need and none changes, built once, on first use."""
+        with self._locks.setdefault(key, threading.Lock()):
+            if key not in self._analyses:
+                self._analyses[key] = build()
+        found: _Analysis = self._analyses[key]
         return found

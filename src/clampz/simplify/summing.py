@@ -68,13 +68,19 @@ class Remainder:
     least: float
     greatest: float
 
+    @property
+    def allowance(self) -> tuple[float, float]:
+        """`least` and `greatest`, which count as equal where only rounding parts them."""
+        middle = (self.least + self.greatest) / 2
+        return (middle, middle) if self.greatest - self.least <= _EXACT else (self.least, self.greatest)
+
     def lift(self, answer: Answer, with_marginals: bool, budget: Budget) -> Answer:
         """An answer for `tables`, as one for the original. Its marginals are then estimates."""
         method = "+".join(filter(None, ["summing out", answer.method]))
         if answer.impossible:
             return Answer.exactly(-math.inf, method=method)
-        middle, is_lossless = (self.least + self.greatest) / 2, self.greatest - self.least <= _EXACT
-        least, greatest = (middle, middle) if is_lossless else (self.least, self.greatest)
+        least, greatest = self.allowance
+        middle, is_lossless = (least + greatest) / 2, least == greatest
         generator, draws = np.random.default_rng([budget.seed, len(self.cardinalities)]), answer.draws
         if draws is not None:
             draws = draws._replace(rows=self._extended(draws.rows, generator)[0])

@@ -15,7 +15,7 @@ import numpy as np
 from .._arrays import Floats, owners_of, starts_of
 from ..core.answer import Answer
 from ..core.budget import Budget
-from ..core.engine import Engine, Quote
+from ..core.engine import BOUNDS, Engine, Offer, Step
 from ..core.finding import Finding
 from ..core.intervals import meet
 from ..models import IsingModel, Model
@@ -31,10 +31,10 @@ _ROUNDING = 1e-14  # of the sizes of the terms, where no simplification has remo
 class TrivialBounds(Engine[Problem]):
     name = "trivial"
 
-    def quote(self, seconds: float, budget: Budget) -> Quote:
-        return Quote(0, 0)
+    def offers(self, budget: Budget) -> Iterator[Offer]:
+        yield Offer(BOUNDS, 0.0)
 
-    def run(self, seconds: float, budget: Budget) -> Iterator[Finding]:
+    def work(self, offer: Offer, budget: Budget) -> Step:
         yield Finding.of(trivial_bounds(self.problem.model, budget), -math.inf)
 
 

@@ -1,15 +1,17 @@
 """Belief propagation, mean field and tree-reweighting as engines."""
 
 import math
+from abc import abstractmethod
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
 
 from ..core.answer import Answer
 from ..core.budget import Budget
-from ..core.engine import Engine, Quote
+from ..core.engine import FAVOURITE, USUAL_PRIOR, Engine, Goal, Offer, Step
 from ..core.finding import Estimate, Finding
 from ..simplify.problem import Problem
 from .bethe import Bethe
@@ -18,71 +20,113 @@ from .shared.graph import SharedGraph, sweep_costs
 from .shared.sums import Messages
 from .trw import TreeReweighted
 
-_TOLERANCE = 1e-6  # of a message's log-odds; the estimate's own bias is far larger
-_LOOSE_TOLERANCE = 1e-4  # for a bound, whose error is of second order in it
-_SWEEPS, _FEWEST_SWEEPS = 300, 3
-_SWEEPS_FOR_RESTARTS = 60  # with time for fewer, one start gets them all
+_TOLERANCE = 1e-6  # A message's log-odds need be no surer, since the estimate's own bias is far larger.
+_LOOSE_TOLERANCE = 1e-4  # A bound's error is of second order in this.
+_MOST_SWEEPS = 300
+_FEWEST_SWEEPS = 3
+_FIRST_SECONDS = 0.004  # A first step has as many sweeps as take this long, or as take as long as setting up.
+_MORE_SWEEPS = 4  # Each later step has this many times as many.
 #: Seconds for each entry of a sweep and of setting up, and bytes for each: on spins, and on tables.
-_COSTS = {True: (3e-9, 2e-8, 30), False: (1e-8, 8e-8, 70)}
-_SETTLED = 2e-4  # of the gap; a sweep that gains less is the last
-_FOREST_COST = 4  # times that of setting up propagation
+_COSTS = {True: (1.5e-9, 2e-8, 30), False: (1e-8, 8e-8, 70)}
+_FOREST_COST = 4  # Covering a graph with forests, and sweeping in logs, cost this many times as much.
+_SEARCHING = 4  # Mean field may take this many times its step in search of an allowed assignment.
 
 
 class _Sweeping(Engine[Problem]):
-    """A method that sweeps over all the factors, and has one turn."""
+    """Each step goes on from the last one's answer. Once that has settled, one more tries other starts."""
 
-    _has_run, _keeps_messages = False, True
-
-    def quote(self, seconds: float, budget: Budget) -> Quote | None:
-        sweep, setup, memory = self._costs
-        return None if self._has_run else Quote(setup + _FEWEST_SWEEPS * sweep, memory)
+    goals: ClassVar[tuple[Goal, ...]]
+    keeps_messages, has_restarts = True, True
+    answer: Answer | None = None
+    _sweeps = 0  # so far
+    _has_ended = False
 
     @cached_property
-    def _costs(self) -> tuple[float, ...]:
+    def costs(self) -> tuple[float, ...]:
         """The seconds of a sweep and of setting up, and the bytes."""
         traits, pairs = self.problem.traits, self.problem.model._pairs
         if pairs is not None:
-            return sweep_costs(pairs, self._keeps_messages)
+            return sweep_costs(pairs, self.keeps_messages)
         return tuple(cost * traits.entries for cost in _COSTS[traits.is_spins])
 
-    def restarts(self, seconds: float) -> int:
-        """Starts from all up and all down find the modes of a ferromagnet, where there is time for them."""
-        self._has_run = True
-        return 2 if seconds > _SWEEPS_FOR_RESTARTS * self._costs[0] else 0
+    @abstractmethod
+    def run(self, sweeps: int, restarts: bool, budget: Budget) -> Answer: ...
+
+    @abstractmethod
+    def finding(self, answer: Answer) -> Finding: ...
+
+    def offers(self, budget: Budget) -> Iterator[Offer]:
+        if self._has_ended:
+            return
+        sweep, setup, memory = self.costs
+        is_settled = self.answer is not None and (self.answer.converged or self._sweeps >= _MOST_SWEEPS)
+        if is_settled:
+            sweeps = min(2 * self._sweeps, _MOST_SWEEPS)
+            yield Offer(self.goals, 2 * (setup + sweeps * sweep), memory, detail=sweeps)
+            return
+        sweeps = max(_FEWEST_SWEEPS, _MORE_SWEEPS * self._sweeps, int(max(setup, _FIRST_SECONDS) / sweep))
+        seconds = setup + min(sweeps, _MOST_SWEEPS) * sweep
+        threads = budget.threads if self.problem.traits.is_shared else 1
+        yield Offer(
+            self.goals, seconds, memory, threads, shortest=setup + _FEWEST_SWEEPS * sweep, longest=seconds
+        )
+
+    def work(self, offer: Offer, budget: Budget) -> Step:
+        sweep, setup, _ = self.costs
+        restarts = offer.detail is not None
+        self.answer = answer = self.run(
+            offer.detail or round((offer.seconds - setup) / sweep), restarts, budget
+        )
+        self._sweeps += max(answer.iterations, 1)
+        is_settled = answer.converged or self._sweeps >= _MOST_SWEEPS
+        self._has_ended = restarts or answer.exact or (is_settled and not self.has_restarts)
+        self.bytes_held = offer.memory / 2
+        yield self.finding(answer)
+        yield (1 + restarts) * (setup + answer.iterations * sweep)
+
+    def release(self) -> None:
+        super().release()
+        self.answer = self.answer and replace(self.answer, state=None)
 
 
 class Propagation(_Sweeping):
     """The Bethe estimate. `bethe` says why it is exact on a forest, and a lower bound on a balanced model."""
 
-    name = "bethe"
+    name, goals = "bethe", (Goal.ESTIMATE, Goal.LOWER)
 
-    def run(self, seconds: float, budget: Budget) -> Iterator[Finding]:
-        restarts = None if self.restarts(seconds) else 0
+    def offers(self, budget: Budget) -> Iterator[Offer]:
+        """Nothing gives marginals sooner."""
+        prior = FAVOURITE if self.answer is None else USUAL_PRIOR
+        return (offer._replace(prior=prior) for offer in super().offers(budget))
+
+    def run(self, sweeps: int, restarts: bool, budget: Budget) -> Answer:
+        """Starts from all up and all down find the modes of a ferromagnet."""
         method = Bethe(
-            optimizer="belief-propagation", restarts=restarts, tolerance=_TOLERANCE, max_iterations=_SWEEPS
+            optimizer="belief-propagation",
+            restarts=None if restarts else 0,
+            tolerance=_TOLERANCE,
+            max_iterations=sweeps,
         )
-        answer = method.run(
-            self.problem.model, budget.within(seconds), with_tables=self.query.factor_marginals
-        )
+        return method.run(self.problem.model, budget, self.answer, with_tables=self.query.factor_marginals)
+
+    def finding(self, answer: Answer) -> Finding:
         if not np.isfinite(answer.log_z) and not answer.exact:
-            return
-        bounds = (
-            np.stack([answer.marginals] * 2, axis=1)
-            if answer.exact and answer.marginals is not None
-            else None
-        )
-        yield replace(Finding.of(answer, 2 if answer.converged else 1), marginal_bounds=bounds)
+            return Finding()
+        is_proved = answer.exact and answer.marginals is not None
+        bounds = np.stack([answer.marginals] * 2, axis=1) if is_proved else None  # type: ignore[list-item]
+        return replace(Finding.of(answer, 2 if answer.converged else 1), marginal_bounds=bounds)
 
 
 class UnsweptBeliefs(Engine[Problem]):
     """Each factor's table times its variables' unary factors: marginals of factors that cost no sweep."""
 
-    name = "bethe"
+    name, method = "unswept beliefs", "bethe"
 
-    def quote(self, seconds: float, budget: Budget) -> Quote | None:
-        return Quote(0, 0) if self.query.factor_marginals else None
+    def offers(self, budget: Budget) -> Iterator[Offer]:
+        if self.query.factor_marginals:
+            yield Offer((Goal.ESTIMATE,), 0.0)
 
-    def run(self, seconds: float, budget: Budget) -> Iterator[Finding]:
+    def work(self, offer: Offer, budget: Budget) -> Step:
         answer = Bethe(restarts=0, max_iterations=0).run(self.problem.model, budget, with_tables=True)
         yield Finding(estimate=replace(Estimate.of(answer, -math.inf), basis="bounds"))
 
@@ -90,48 +134,67 @@ class UnsweptBeliefs(Engine[Problem]):
 class NaiveMeanField(_Sweeping):
     """A lower bound; `mean_field` says why. Its marginals of factors are products, so it offers none."""
 
-    name, _keeps_messages = "mean-field", False
+    name, goals, keeps_messages = "mean-field", (Goal.LOWER,), False
 
-    def run(self, seconds: float, budget: Budget) -> Iterator[Finding]:
-        method = MeanField(
-            restarts=self.restarts(seconds), tolerance=_LOOSE_TOLERANCE, max_iterations=_SWEEPS
-        )
-        start = None
-        if self.problem.traits.is_shared:  # with many states, a start from the unaries sticks far lower
+    def run(self, sweeps: int, restarts: bool, budget: Budget) -> Answer:
+        method = MeanField(restarts=2 * restarts, tolerance=_LOOSE_TOLERANCE, max_iterations=sweeps)
+        start = self.answer
+        if start is None and self.problem.traits.is_shared:  # a start from the unaries sticks far lower
             start = Answer(log_z=0.0, marginals=self.ledger.estimate().marginals)
-        answer = method.run(self.problem.model, budget.within(seconds), start)
-        yield Finding(
-            lower=answer.lower, upper=answer.upper, estimate=replace(Estimate.of(answer), basis="bounds")
-        )
+        if self.problem.traits.has_zeros:
+            budget = budget.within(_SEARCHING * (self.costs[1] + sweeps * self.costs[0]))
+        return method.run(self.problem.model, budget, start)
+
+    def finding(self, answer: Answer) -> Finding:
+        estimate = replace(Estimate.of(answer), basis="bounds")
+        return Finding(lower=answer.lower, upper=answer.upper, estimate=estimate)
 
 
 class TreeReweighting(_Sweeping):
-    """An upper bound for a pairwise model; `trw_dual` and `shared.sums` say why."""
+    """An upper bound for a pairwise model; `trw_dual` says why."""
 
-    name = "trw"
+    name, goals, has_restarts = "trw", (Goal.UPPER,), False
 
-    def quote(self, seconds: float, budget: Budget) -> Quote | None:
-        quote = super().quote(seconds, budget)
-        if quote is None or not self.problem.traits.is_pairwise:
-            return None
-        times = 1 if self.problem.traits.is_shared else _FOREST_COST
-        return Quote(times * quote.seconds, times * quote.memory)
+    @cached_property
+    def costs(self) -> tuple[float, ...]:
+        traits = self.problem.traits
+        return tuple(_FOREST_COST * cost * traits.entries for cost in _COSTS[traits.is_spins])
 
-    def run(self, seconds: float, budget: Budget) -> Iterator[Finding]:
-        self._has_run = True
-        if (pairs := self.problem.model._pairs) is not None:
-            yield from self._in_sequence(SharedGraph(pairs), budget.within(seconds))
-            return
-        method = TreeReweighted(tolerance=_LOOSE_TOLERANCE, max_iterations=_SWEEPS)
-        yield Finding(upper=method.run(self.problem.model, budget.within(seconds)).upper)
+    def offers(self, budget: Budget) -> Iterator[Offer]:
+        if self.problem.traits.is_pairwise and not self.problem.traits.is_shared:
+            yield from super().offers(budget)
 
-    def _in_sequence(self, graph: SharedGraph, budget: Budget) -> Iterator[Finding]:
-        """The bound settles long before the last of an image's messages does, so it decides when to stop."""
-        messages, last = Messages(graph, is_bounding=True), math.inf
-        for _ in range(_SWEEPS):
-            is_over = not _LOOSE_TOLERANCE < messages.sweep(budget) < math.inf
-            yield Finding(upper=messages.least + graph.allowance)
-            gap = self.ledger.gap
-            if is_over or (math.isfinite(gap) and abs(last - messages.total) < _SETTLED * gap):
-                return
-            last = messages.total
+    def run(self, sweeps: int, restarts: bool, budget: Budget) -> Answer:
+        method = TreeReweighted(tolerance=_LOOSE_TOLERANCE, max_iterations=sweeps)
+        return method.run(self.problem.model, budget, self.answer)
+
+    def finding(self, answer: Answer) -> Finding:
+        return Finding(upper=answer.upper)
+
+
+class SequentialReweighting(Engine[Problem]):
+    """The same on shared tables, a sweep at a time; `shared.sums` says why."""
+
+    name, method = "sequential trw", "trw"
+    _messages: Messages | None = None
+    _sweeps = 0
+
+    def offers(self, budget: Budget) -> Iterator[Offer]:
+        if (pairs := self.problem.model._pairs) is not None and self._sweeps < _MOST_SWEEPS:
+            sweep, setup, memory = sweep_costs(pairs, True)
+            is_first = self._messages is None
+            seconds = sweep + setup * is_first
+            yield Offer((Goal.UPPER,), seconds, memory, budget.threads, prior=FAVOURITE)
+
+    def work(self, offer: Offer, budget: Budget) -> Step:
+        assert self.problem.model._pairs is not None
+        if self._messages is None:
+            self._graph = SharedGraph(self.problem.model._pairs)
+            self._messages, self.bytes_held = Messages(self._graph, is_bounding=True), offer.memory
+        is_over = not _LOOSE_TOLERANCE < self._messages.sweep(budget) < math.inf
+        self._sweeps = _MOST_SWEEPS if is_over else self._sweeps + 1
+        yield Finding(upper=self._messages.least + self._graph.allowance)
+
+    def release(self) -> None:
+        super().release()
+        self._messages = None

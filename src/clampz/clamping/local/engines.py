@@ -8,73 +8,112 @@ import numpy as np
 
 from ..._arrays import Integers
 from ...core.budget import Budget
-from ...core.engine import Engine, Quote
+from ...core.engine import BOUNDS, FAVOURITE, GROWTH, Engine, Goal, Offer, Step
 from ...core.finding import Finding
 from ...models import IsingModel
 from ...simplify.problem import Problem
 
 if TYPE_CHECKING:
+    from .marginals import MarginalWalks
     from .product import ProductFormula
 
-_SECONDS_PER_LINK, _BYTES_PER_LINK = 2e-7, 100  # to lay the graph out
-_PRODUCT_COST = 3  # times that, since the product formula lays it out to order it and again in that order
-_BYTES_PER_THREAD = 50  # for each link, in the copy that a thread clamps
-_SECONDS_PER_WEDGE = 2e-8  # clamping a spin revises every path of two edges that starts at it
-_WIDTH = 1e-9  # of an interval that needs no more work
-_FIRST_THRESHOLD, _LAST_THRESHOLD = 3e-3, 1e-15  # nats by which a walk could move log Z
-_THRESHOLD_FALL = 6  # a pass then costs about three times the one before
-_LONG_PASS, _STALLED = 0.05, 0.02  # of the turn and of the gap; after such a pass, others get the time
-_HOPE = 4  # times the last gain, which is more than all later passes add
-_FIRST_WINDOW, _LAST_WINDOW = 6, 18  # spins in a table; Ctrl-C waits for one window
-_TWO_MORE = 6  # times the cost of a pass, for one whose tables hold two more spins
+_SECONDS_PER_LINK = 2e-7  # Laying the graph out takes this long.
+_BYTES_PER_LINK = 100
+_PRODUCT_COST = 3  # The product formula lays it out to order it, and again in that order.
+_BYTES_PER_THREAD = 50  # Each thread clamps a copy of the graph, of so many bytes for each link.
+_SECONDS_PER_WEDGE = 2e-8  # Clamping a spin revises every path of two edges that starts at it.
+_WIDTH = 1e-9  # An interval this narrow needs no more work.
+_FIRST_THRESHOLD = 3e-3  # The first pass follows the walks that could move log Z by so many nats.
+_LAST_THRESHOLD = 1e-15
+_STEEPNESS = 1.4  # A pass that is to cost k times as much lowers the threshold by k to this power.
+_DEEPER = 4.0  # Each pass over the marginals costs about this many times the last.
+_FIRST_WINDOW = 4  # A window's table holds from so many spins...
+_LAST_WINDOW = 18  # ...to so many, since Ctrl-C waits for one window.
+_SECONDS_PER_SPIN = 4e-7  # Each spin of a window takes this long to choose...
+_SECONDS_PER_ENTRY = 7e-10  # ...and this long for each entry of the table.
 
 
 class _OnSpins(Engine[Problem]):
+    seconds = 0.0  #: Of the last pass.
+
     @property
     def model(self) -> IsingModel:
         assert isinstance(self.problem.model, IsingModel)
         return self.problem.model
 
-    def layout_quote(self, times: float = 1) -> Quote | None:
-        links = self.problem.traits.links * times
-        return (
-            Quote(_SECONDS_PER_LINK * links, _BYTES_PER_LINK * links)
-            if self.problem.traits.is_spins
-            else None
-        )
+    @property
+    def layout_seconds(self) -> float:
+        return _SECONDS_PER_LINK * self.problem.traits.links
 
 
 class LocalMarginals(_OnSpins):
     """Bounds each marginal of an Ising model by self-avoiding walks."""
 
     name = "local marginals"
+    _walks: "MarginalWalks | None" = None
 
-    def quote(self, seconds: float, budget: Budget) -> Quote | None:
-        return self.layout_quote()
+    def offers(self, budget: Budget) -> Iterator[Offer]:
+        """A pass that is cut short has still narrowed the intervals that it reached."""
+        if (
+            self.query.marginal_bounds
+            and self.problem.traits.is_spins
+            and (not self._walks or self._walks.is_open)
+        ):
+            seconds = max(_DEEPER * self.seconds, 3 * self.layout_seconds)
+            memory, shortest = _BYTES_PER_LINK * self.problem.traits.links, self.layout_seconds
+            yield Offer(
+                (Goal.INTERVALS,),
+                seconds,
+                memory,
+                budget.threads,
+                shortest=shortest,
+                longest=seconds,
+                prior=FAVOURITE,
+            )
 
-    def run(self, seconds: float, budget: Budget) -> Iterator[Finding]:
-        from .marginals import local_marginal_bounds
+    def work(self, offer: Offer, budget: Budget) -> Step:
+        from .marginals import MarginalWalks
 
-        yield Finding(marginal_bounds=local_marginal_bounds(self.model, budget.within(seconds), width=_WIDTH))
+        self._walks = self._walks or MarginalWalks(self.model, _WIDTH)
+        self.seconds, self.bytes_held = self._walks.deepen(budget) + self.layout_seconds, offer.memory
+        yield Finding(marginal_bounds=self._walks.rows)
+        yield self.seconds
+
+    def release(self) -> None:
+        super().release()
+        self._walks = self._walks if self._walks is None or not self._walks.is_open else None
 
 
 class _Product(_OnSpins):
-    @cached_property
-    def _signs(self) -> Integers | None:
+    _formula: "ProductFormula | None" = None
+
+    @property
+    def signs(self) -> Integers | None:
         from .product import aligning_signs
 
-        return aligning_signs(self.model)
+        return self.problem.analysis(aligning_signs, lambda: aligning_signs(self.model))
 
-    @cached_property
-    def _formula(self) -> "ProductFormula":
+    def formula(self) -> "ProductFormula":
         """It is tightest around a likely assignment."""
         from .product import ProductFormula
 
-        self.bytes_held = _BYTES_PER_LINK * self.problem.traits.links
-        if self._signs is not None:
-            return ProductFormula(self.model, self._signs.astype(float))
-        marginals = self.ledger.estimate().marginals
-        return ProductFormula(self.model, self.model.fields if marginals is None else marginals[1::2] - 0.5)
+        if self._formula is None:
+            marginals = self.ledger.estimate().marginals
+            leanings = self.model.fields if marginals is None else marginals[1::2] - 0.5
+            self._formula = ProductFormula(
+                self.model, leanings if self.signs is None else self.signs.astype(float)
+            )
+            self.bytes_held = _BYTES_PER_LINK * self.problem.traits.links
+        return self._formula
+
+    def memory(self, budget: Budget) -> float:
+        return (
+            _PRODUCT_COST * _BYTES_PER_LINK + _BYTES_PER_THREAD * budget.threads
+        ) * self.problem.traits.links
+
+    def release(self) -> None:
+        super().release()
+        self._formula = None
 
 
 class LocalClamping(_Product):
@@ -83,48 +122,70 @@ class LocalClamping(_Product):
     name = "local-clamping"
     _threshold = _FIRST_THRESHOLD
 
-    def quote(self, seconds: float, budget: Budget) -> Quote | None:
-        if (layout := self.layout_quote(_PRODUCT_COST)) is None or self._threshold < _LAST_THRESHOLD:
-            return None
-        wedges = np.bincount(self.model.edges.reshape(-1))[self.model.edges].min(axis=1).sum()
-        copies = _BYTES_PER_THREAD * budget.threads * self.problem.traits.links
-        return Quote(layout.seconds + _SECONDS_PER_WEDGE * wedges, layout.memory + copies)
+    @cached_property
+    def _clamping_seconds(self) -> float:
+        """Each thread spends this on every pass."""
+        degrees = np.bincount(self.model.edges.reshape(-1))[self.model.edges]
+        return _SECONDS_PER_WEDGE * float(np.minimum(degrees[:, 0], degrees[:, 1]).sum())
 
-    def run(self, seconds: float, budget: Budget) -> Iterator[Finding]:
-        turn, formula = budget.within(seconds), self._formula
-        while not turn.expired and self._threshold >= _LAST_THRESHOLD:
-            before, began = formula.bounds, turn.elapsed
-            formula.walk(self._threshold, turn)
-            self._threshold /= 1 if turn.expired else _THRESHOLD_FALL
-            lower, upper = formula.bounds
-            yield Finding(lower=lower, upper=upper)
-            if turn.elapsed - began > _LONG_PASS * seconds and not self._is_gaining(before):
-                return
+    def offers(self, budget: Budget) -> Iterator[Offer]:
+        if not self.problem.traits.is_spins or self._threshold < _LAST_THRESHOLD:
+            return
+        if not self.seconds:
+            yield Offer(
+                BOUNDS, 2 * _PRODUCT_COST * self.layout_seconds + self._clamping_seconds, self.memory(budget)
+            )
+        else:
+            seconds, memory = GROWTH * self.seconds, self.memory(budget)
+            yield Offer(BOUNDS, seconds, memory, budget.threads, shortest=1.5 * self.seconds)
 
-    def _is_gaining(self, before: tuple[float, float]) -> bool:
-        """Whether the last pass moved a bound by much, and more such passes could make it the best."""
-        ledger, bounds = self.ledger, np.array(self._formula.bounds)
-        gains, behind = np.abs(bounds - before), np.abs(bounds - [ledger.lower, ledger.upper])
-        return bool(((gains > _STALLED * ledger.gap) & (_HOPE * gains > behind)).any())
+    def work(self, offer: Offer, budget: Budget) -> Step:
+        setup = _PRODUCT_COST * self.layout_seconds * (self._formula is None)
+        self._threshold /= (offer.seconds / self.seconds) ** _STEEPNESS if self.seconds else 1.0
+        formula = self.formula()
+        self.seconds = formula.walk(self._threshold, budget) + budget.threads * self._clamping_seconds
+        yield Finding(lower=formula.bounds[0], upper=formula.bounds[1])
+        yield setup + self.seconds
 
 
 class FerromagnetWindows(_Product):
     """Bounds log Z of a ferromagnet above by the product formula over windows; `windows` says why."""
 
     name = "local-windows"
-    _width = _FIRST_WINDOW
+    _width = 0
 
-    def quote(self, seconds: float, budget: Budget) -> Quote | None:
-        if (layout := self.layout_quote(_PRODUCT_COST)) is None or self._width > _LAST_WINDOW:
-            return None
-        return layout if layout.fits(seconds, budget) and self._signs is not None else None
+    def _seconds_at(self, width: int) -> float:
+        per_window = 2 * width**2 * (_SECONDS_PER_SPIN + _SECONDS_PER_ENTRY * 2.0**width)
+        return self.problem.traits.grid_count * per_window + _PRODUCT_COST * self.layout_seconds * (
+            not self._formula
+        )
 
-    def run(self, seconds: float, budget: Budget) -> Iterator[Finding]:
-        """Each further spin in the table doubles the cost, so widths that would be outdone are skipped."""
-        turn, formula = budget.within(seconds), self._formula
-        while not turn.expired and self._width <= _LAST_WINDOW:
-            before = turn.remaining
-            formula.grow(self._width, turn)
-            if not turn.expired:
-                self._width += 2 if turn.remaining > _TWO_MORE * (before - turn.remaining) else 1
-            yield Finding(upper=formula.bounds[1])
+    def offers(self, budget: Budget) -> Iterator[Offer]:
+        """Its first step finds out whether the model is a ferromagnet at all."""
+        if not self.problem.traits.is_spins or self._width >= _LAST_WINDOW:
+            return
+        if not self._width:
+            yield Offer((Goal.UPPER,), self.layout_seconds)
+            return
+        shortest = self._seconds_at(self._width + 1)
+        yield Offer(
+            (Goal.UPPER,),
+            max(shortest, GROWTH * self.seconds),
+            self.memory(budget),
+            budget.threads,
+            prior=FAVOURITE / 2,
+            shortest=shortest,
+            longest=self._seconds_at(_LAST_WINDOW),
+        )
+
+    def work(self, offer: Offer, budget: Budget) -> Step:
+        if not self._width:
+            self._width = _LAST_WINDOW if self.signs is None else _FIRST_WINDOW - 1
+            return
+        self._width += 1
+        while self._width < _LAST_WINDOW and self._seconds_at(self._width + 1) <= offer.seconds:
+            self._width += 1
+        self.seconds, formula = self._seconds_at(self._width), self.formula()
+        formula.grow(self._width, budget)
+        yield Finding(upper=formula.bounds[1])
+        yield self.seconds

@@ -6,40 +6,47 @@ from scipy.special import expit
 from ..._arrays import Floats, Integers
 from ...core.budget import Budget
 from ...models import IsingModel
-from .walks import Graph, pulls_of, walk
+from .walks import SECONDS_PER_EDGE, Graph, pulls_of, walk
 
 _FIRST_THRESHOLD, _THRESHOLD_FALL, _LAST_THRESHOLD = 0.05, 6.0, 1e-40
 _FIRST_ALLOWANCE, _LAST_ALLOWANCE = 1 << 8, 1 << 22  # edges read in one variable's walks
 _PARTS_FOR_A_THREAD = 8
 
 
-def local_marginal_bounds(model: IsingModel, budget: Budget, *, width: float = 1e-12) -> Floats:
-    """Rows [low, high] for each state of each variable of a simple model.
+class MarginalWalks:
+    """A variable's walks deepen until its interval is within `width`, or they reach four million steps."""
 
-    A variable's walks deepen until its interval is within `width`, they reach four million steps, or the
-    budget ends. `walks` says why the rows hold at any moment.
-    """
-    pulls = pulls_of(model)
-    bounds = np.stack([2 * model.fields - pulls, 2 * model.fields + pulls], axis=1)
-    if not budget.expired:
-        _deepen(Graph.of(model), bounds, width, budget)
-    rows: Floats = expit(np.stack([-bounds[:, ::-1], bounds], axis=1).reshape(-1, 2))
-    return rows
+    def __init__(self, model: IsingModel, width: float) -> None:
+        pulls, count = pulls_of(model), len(model.fields)
+        self._bounds = np.stack([2 * model.fields - pulls, 2 * model.fields + pulls], axis=1)
+        self._graph, self._width, self._allowance = Graph.of(model), width, _FIRST_ALLOWANCE
+        self._roots, self._thresholds = np.arange(count), np.full(count, _FIRST_THRESHOLD)
 
+    @property
+    def is_open(self) -> bool:
+        return len(self._roots) > 0
 
-def _deepen(graph: Graph, bounds: Floats, width: float, budget: Budget) -> None:
-    roots, allowance = np.arange(len(bounds)), _FIRST_ALLOWANCE
-    thresholds, costs = np.full(len(bounds), _FIRST_THRESHOLD), np.zeros(len(bounds), np.int64)
+    @property
+    def rows(self) -> Floats:
+        """[low, high] for each state of each variable. `walks` says why they hold at any moment."""
+        bounds = np.sort(self._bounds, axis=1)  # a closed interval may have crossed by rounding
+        rows: Floats = expit(np.stack([-bounds[:, ::-1], bounds], axis=1).reshape(-1, 2))
+        return rows
 
-    def narrow(part: Integers) -> None:
-        left_for = np.zeros(len(bounds), np.uint32)
-        while len(part) and not budget.expired:
-            part = part[walk(graph, part, thresholds, allowance, -1, left_for, bounds, costs) :]
+    def deepen(self, budget: Budget) -> float:
+        """One pass over the open variables, as far as the budget goes. Returns its nominal seconds."""
+        bounds, roots, thresholds, allowance = self._bounds, self._roots, self._thresholds, self._allowance
+        costs = np.zeros(len(bounds), np.int64)
 
-    while len(roots) and not budget.expired:
+        def narrow(part: Integers) -> None:
+            left_for = np.zeros(len(bounds), np.uint32)
+            while len(part) and not budget.expired:
+                part = part[walk(self._graph, part, thresholds, allowance, -1, left_for, bounds, costs) :]
+
         budget.map(narrow, np.array_split(roots, min(len(roots), _PARTS_FOR_A_THREAD * budget.threads)))
         was_enough = costs[roots] <= allowance
         thresholds[roots[was_enough]] /= _THRESHOLD_FALL
         can_deepen = (was_enough | (allowance < _LAST_ALLOWANCE)) & (thresholds[roots] > _LAST_THRESHOLD)
-        roots = roots[can_deepen & (expit(bounds[roots, 1]) - expit(bounds[roots, 0]) > width)]
-        allowance = min(4 * allowance, _LAST_ALLOWANCE)
+        self._roots = roots[can_deepen & (expit(bounds[roots, 1]) - expit(bounds[roots, 0]) > self._width)]
+        self._allowance = min(4 * allowance, _LAST_ALLOWANCE)
+        return SECONDS_PER_EDGE * float(costs.sum())

@@ -20,7 +20,7 @@ from ...core.budget import Budget
 from ...core.jit import lean_kernel
 from ...graph.balance import balancing_signs
 from ...models import IsingModel
-from .walks import Graph, pulls_of, walk
+from .walks import SECONDS_PER_EDGE, Graph, pulls_of, walk
 from .windows import MAX_SPINS, grow_windows
 
 _LEVEL_FALL, _LEVELS = 0.9, 100  # pulls this close count as equal, so that a lattice is taken row by row
@@ -48,8 +48,8 @@ class ProductFormula:
         upper, lower = self._score - log_expit(self._log_odds).sum(axis=0)
         return float(lower), float(upper)
 
-    def walk(self, threshold: float, budget: Budget) -> None:
-        """Follow the walks that could move log Z by more than `threshold`."""
+    def walk(self, threshold: float, budget: Budget) -> float:
+        """Follow the walks that could move log Z by more than `threshold`. Returns the nominal seconds."""
         bounds = self._log_odds
         thresholds = threshold / np.maximum(expit(-bounds[:, 0]), _CLOSED)  # a likely state matters less
         costs = np.zeros(len(bounds), np.int64)
@@ -61,6 +61,7 @@ class ProductFormula:
                 clamped, roots = int(roots[done - 1]), roots[done:]
 
         self._share(narrow, budget)
+        return SECONDS_PER_EDGE * float(costs.sum())
 
     def grow(self, width: int, budget: Budget) -> None:
         """Lower the upper bound of a ferromagnet, by windows of `width` by twice `width` spins.

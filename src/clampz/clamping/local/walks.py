@@ -22,6 +22,7 @@ from ...core.jit import kernel, subroutine
 from ...models import IsingModel
 from ...variational.spins.kernels import log_message
 
+SECONDS_PER_EDGE = 8e-9  #: A walk takes this long, nominally, for each edge that it reads.
 _LARGEST_LOG = 690.0  # of odds that a float still holds
 _STEPS_IN_A_SLICE = 1 << 20
 _STEPS_TO_CUT = 16  # the cost of working out one edge's interval, in steps of a walk

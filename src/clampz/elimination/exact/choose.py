@@ -1,44 +1,66 @@
 """Choosing between the two exact methods that need no branches: elimination, and enumerating a cover."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from ...core.answer import Answer
 from ...core.budget import Budget
+from ...core.costs import speedup
 from ...models import IsingModel, Model
 from .cover import plan_cover, run_cover
 from .plan import ExactPlan
-from .run import run_exact
+from .run import eliminate
 
 WORTH_A_SECOND_LOOK = 0.05  #: Nominal seconds; planning a cover costs a fair share of less.
+_WORTH_THREADS = 1 << 18  # Steps on smaller tables are not shared between threads.
 
 
 @dataclass(frozen=True)
 class Route:
-    seconds: float  #: Nominal.
-    run: Callable[[Budget], Answer | None]
+    """One way to the exact answer."""
+
+    seconds: float  #: Nominal, on one thread.
+    threads: int  #: How many it keeps busy.
+    memory: float
+    #: It yields nominal seconds, and answers that end with the best. It has none if the budget ends too soon.
+    steps: Callable[[Budget], Iterator[float | Answer]]
+
+    @classmethod
+    def in_one_piece(
+        cls, wall_seconds: float, threads: int, memory: float, run: Callable[[Budget], Answer | None]
+    ) -> "Route":
+        return cls(
+            wall_seconds * speedup(threads), threads, memory, lambda budget: filter(None, map(run, [budget]))
+        )
+
+    @property
+    def wall_seconds(self) -> float:
+        return self.seconds / speedup(self.threads)
+
+    def run(self, budget: Budget) -> Answer | None:
+        last = None
+        for item in self.steps(budget):
+            last = item if isinstance(item, Answer) else last
+        return last
 
 
 def fastest(*routes: Route | None) -> Route | None:
-    return min(filter(None, routes), key=lambda route: route.seconds, default=None)
+    return min(filter(None, routes), key=lambda route: route.wall_seconds, default=None)
 
 
 def direct_route(
-    model: Model,
-    plan: ExactPlan | None,
-    budget: Budget,
-    marginals: bool,
-    factors: bool,
-    may_give_up: bool = False,
+    model: Model, plan: ExactPlan | None, budget: Budget, marginals: bool, factors: bool
 ) -> Route | None:
     """The faster of elimination and enumerating a vertex cover, among those that fit the limits."""
     route = None
     if plan is not None and plan.fits(marginals, budget.memory, budget.max_entries):
         route = Route(
-            plan.seconds(marginals, budget.threads),
-            lambda share: run_exact(plan, share, marginals, may_give_up),
+            plan.seconds(marginals, 1),
+            budget.threads if plan.largest >= _WORTH_THREADS else 1,
+            plan.layout(marginals, budget.memory).bytes,
+            lambda share: eliminate(plan, share, marginals),
         )
-    if factors or (route is not None and route.seconds <= WORTH_A_SECOND_LOOK):
+    if factors or (route is not None and route.wall_seconds <= WORTH_A_SECOND_LOOK):
         return route
     return fastest(route, cover_route(model, budget, marginals, clamping=False))
 
@@ -50,4 +72,7 @@ def cover_route(model: Model, budget: Budget, marginals: bool, *, clamping: bool
         return None
     if not clamping and 2 << cover.size > budget.max_entries:
         return None
-    return Route(cover.seconds(marginals, budget.threads), lambda share: run_cover(cover, share, marginals))
+    seconds, memory = cover.seconds(marginals, budget.threads), cover.bytes(budget.threads)
+    return Route.in_one_piece(
+        seconds, budget.threads, memory, lambda share: run_cover(cover, share, marginals)
+    )

@@ -2,19 +2,23 @@
 
 import math
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from ...core.answer import Answer, Draws
 from ...core.budget import Budget
-from ...core.costs import INSTANT
-from ...core.engine import Engine, Quote
+from ...core.engine import CERTAIN, Engine, Goal, Offer, Step
 from ...core.finding import Finding
 from ...models import IsingModel
 from ...simplify.problem import Problem
 from ...simplify.trivial_bounds import with_exact_bounds
 from ..drawing import draw_exact, drawing_seconds
-from ..shared_orders import best_plan, ordering_quote
-from .choose import Route, direct_route
+from ..shared_orders import Orders
+from .choose import Route, direct_route, fastest
 from .enumeration import can_enumerate, enumerate_spins
+from .plan import ExactPlan
+
+QUICK = 0.3  #: An exact method that takes fewer seconds runs before any other engine is even loaded.
+_ALONE = 0.3  # log Z without the marginals that were asked for has this share of the promise.
 
 
 def exact_finding(answer: Answer, with_bounds: bool) -> Finding:
@@ -29,45 +33,58 @@ class Enumeration(Engine[Problem]):
 
     name = "enumeration"
 
-    def quote(self, seconds: float, budget: Budget) -> Quote | None:
+    def offers(self, budget: Budget) -> Iterator[Offer]:
         model = self.problem.model
-        applies = (
-            isinstance(model, IsingModel) and not self.query.factor_marginals and can_enumerate(model, budget)
-        )
-        return Quote(0, 0) if applies else None
+        if isinstance(model, IsingModel) and not self.query.factor_marginals and can_enumerate(model, budget):
+            yield Offer((Goal.EXACT,), 0.0)
 
-    def run(self, seconds: float, budget: Budget) -> Iterator[Finding]:
+    def work(self, offer: Offer, budget: Budget) -> Step:
         assert isinstance(self.problem.model, IsingModel)
         yield exact_finding(enumerate_spins(self.problem.model), self.query.marginal_bounds)
 
 
+class Conditioning(NamedTuple):
+    """Routes that clamp some variables first, which another engine has planned."""
+
+    whole: Route | None  #: To all that the query needs.
+    alone: Route | None  #: To log Z alone.
+
+
 class Elimination(Engine[Problem]):
-    """Variable elimination, or enumeration of a vertex cover where that is faster."""
+    """The fastest exact route. Where the marginals are out of reach it settles for log Z alone."""
 
     name = "exact"
-    _route: Route | None = None
-    _has_run = False
+    _direct: tuple[ExactPlan | None, Route | None, Route | None] | None = None  # the routes for a plan
 
-    @property
-    def with_marginals(self) -> bool:
-        return self.query.needs_marginals
+    def offers(self, budget: Budget) -> Iterator[Offer]:
+        if (orders := self.ledger.note(Orders)) is None:
+            return
+        model, query, plan = self.problem.model, self.query, orders.plan
+        if self._direct is None or self._direct[0] is not plan:
+            whole = direct_route(model, plan, budget, query.needs_marginals, query.factor_marginals)
+            has_rest = query.needs_marginals and not query.marginal_bounds
+            is_near = whole is not None and whole.wall_seconds < QUICK
+            alone = direct_route(model, plan, budget, False, False) if has_rest and not is_near else None
+            self._direct = plan, whole, alone
+        clamped = self.ledger.note(Conditioning) or Conditioning(None, None)
+        whole, alone = (fastest(*routes) for routes in zip(self._direct[1:], clamped, strict=True))
+        for route, promise in ((whole, CERTAIN), (alone if self.ledger.gap else None, _ALONE * CERTAIN)):
+            if route is not None:
+                costs = route.seconds, route.memory, route.threads
+                yield Offer((Goal.EXACT,), *costs, promise, is_whole=True, detail=route)
 
-    def route(self, seconds: float, budget: Budget) -> Route | None:
-        """The way to the answer, among those that fit the memory and the width."""
-        plan, factors = best_plan(self.problem, budget), self.query.factor_marginals and self.with_marginals
-        return direct_route(self.problem.model, plan, budget, self.with_marginals, factors, may_give_up=True)
+    def work(self, offer: Offer, budget: Budget) -> Step:
+        for item in offer.detail.steps(budget):
+            yield exact_finding(item, self.query.marginal_bounds) if isinstance(item, Answer) else item
 
-    def quote(self, seconds: float, budget: Budget) -> Quote | None:
-        if self._has_run or not self.ledger.gap or not ordering_quote(self.problem).fits(seconds, budget):
-            return None
-        self._route = route = self.route(seconds, budget)
-        return None if route is None else Quote(route.seconds * (route.seconds > INSTANT), 0)
 
-    def run(self, seconds: float, budget: Budget) -> Iterator[Finding]:
-        assert self._route is not None
-        self._has_run = True
-        if (answer := self._route.run(budget)) is not None:
-            yield exact_finding(answer, self.query.marginal_bounds)
+class QuickElimination(Elimination):
+    name, method = "quick exact", "exact"
+
+    def offers(self, budget: Budget) -> Iterator[Offer]:
+        first = next(super().offers(budget), None)
+        if first is not None and first.promise == CERTAIN and first.detail.wall_seconds < QUICK:
+            yield first
 
 
 class ExactDraws(Engine[Problem]):
@@ -75,20 +92,32 @@ class ExactDraws(Engine[Problem]):
 
     name = "exact"
 
-    def quote(self, seconds: float, budget: Budget) -> Quote | None:
-        if not ordering_quote(self.problem).fits(seconds, budget):
-            return None
-        plan = best_plan(self.problem, budget)
-        if plan is None or not plan.fits(True, budget.memory, budget.max_entries):
-            return None
-        needed = plan.seconds(True, budget.threads) + drawing_seconds(plan.unordered, self.query.count)
-        return Quote(needed * (needed > INSTANT), 0)
+    def offers(self, budget: Budget) -> Iterator[Offer]:
+        if (orders := self.ledger.note(Orders)) is not None and (
+            offer := drawing_offer(orders.plan, self.query.count, budget)
+        ):
+            yield offer
 
-    def run(self, seconds: float, budget: Budget) -> Iterator[Finding]:
-        plan, count = best_plan(self.problem, budget), self.query.count
-        assert plan is not None
-        if (drawn := draw_exact(plan, budget, count)) is None:
-            return
-        value, rows = drawn
-        draws = Draws(rows, count, "exact", drift=0.0) if value > -math.inf else None
-        yield Finding(lower=value, upper=value, draws=draws)
+    def work(self, offer: Offer, budget: Budget) -> Step:
+        if (drawn := draw_exact(offer.detail, budget, self.query.count)) is not None:
+            value, rows = drawn
+            draws = Draws(rows, len(rows), "exact", drift=0.0) if value > -math.inf else None
+            yield Finding(lower=value, upper=value, draws=draws)
+
+
+class QuickDraws(ExactDraws):
+    name, method = "quick exact", "exact"
+
+    def offers(self, budget: Budget) -> Iterator[Offer]:
+        return (
+            offer for offer in super().offers(budget) if offer.detail.seconds(True, budget.threads) < QUICK
+        )
+
+
+def drawing_offer(plan: ExactPlan | None, count: int, budget: Budget) -> Offer | None:
+    """To eliminate by the plan, which is its `detail`, and draw so many assignments. None unless it fits."""
+    if plan is None or not plan.fits(True, budget.memory, budget.max_entries):
+        return None
+    seconds = plan.seconds(True, 1) + drawing_seconds(plan.unordered, count)
+    memory = plan.layout(True, budget.memory).bytes
+    return Offer((Goal.EXACT,), seconds, memory, budget.threads, CERTAIN, detail=plan)

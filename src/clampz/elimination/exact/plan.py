@@ -63,7 +63,13 @@ class ExactPlan:
         )
 
     def layout(self, marginals: bool, memory: int) -> Layout:
-        return lay_out(self.program, marginals, memory)
+        if (key := (bool(marginals), memory)) not in self._layouts:
+            self._layouts[key] = lay_out(self.program, *key)
+        return self._layouts[key]
+
+    @cached_property
+    def _layouts(self) -> dict[tuple[bool, int], Layout]:
+        return {}
 
     def fits(self, marginals: bool, memory: int, max_entries: int) -> bool:
         largest_table = self.unordered.sizes.max()

@@ -169,3 +169,9 @@ def read_beliefs(tables: Tables, beliefs: Floats) -> tuple[Floats, Floats]:
     totals = np.repeat(np.add.reduceat(entries, tables.starts[:-1]), sizes)
     normalised = np.divide(entries, totals, out=np.repeat(1 / sizes, sizes), where=totals > 0)
     return normalised[: tables.starts[len(tables.cardinalities)]].copy(), normalised
+
+
+def eliminate(plan: ExactPlan, budget: Budget, marginals: bool) -> Iterator[float | Answer]:
+    """The same as a step."""
+    if (answer := run_exact(plan, budget, marginals)) is not None:
+        yield answer

@@ -1,7 +1,6 @@
 """Constrained orders: every summed variable goes before every maximised one, since the two do not commute."""
 
 import math
-from collections.abc import Iterator
 
 import numpy as np
 
@@ -30,9 +29,20 @@ class ConstrainedOrders:
         self._trials = 0
         self.best: ExactPlan | None = None
 
+    @property
+    def trial_seconds(self) -> float:
+        return _SECONDS_PER_LINK * (100 + 10 * self.graph.node_count + len(self.graph.neighbours))
+
+    @property
+    def spent(self) -> float:
+        return self._trials * self.trial_seconds
+
+    @property
+    def pays(self) -> bool:
+        return self._trials < 8 if self.best is None else self.spent < self.best.seconds(False, 1)
+
     def improve(self, budget: Budget, seconds: float) -> ExactPlan | None:
-        """Try orders until they have cost about `seconds`, or as much as running the best would."""
-        cost = _SECONDS_PER_LINK * (100 + 10 * self.graph.node_count + len(self.graph.neighbours))
+        """Try orders until they have cost about `seconds` in all, or as much as running the best would."""
         while not self._trials or not budget.expired:
             bits = _MOST_BITS if self.best is None else math.log2(self.best.operations)
             if self._trials == 1:
@@ -43,16 +53,14 @@ class ConstrainedOrders:
             if plan is not None and (self.best is None or plan.operations < self.best.operations):
                 self.best = plan
             self._trials += 1
-            worth = 8 * cost if self.best is None else self.best.seconds(False, 1)
-            if self._trials * cost >= min(seconds, worth):
+            if self.spent >= seconds or not self.pays:
                 break
         return self.best
 
-    def for_approximation(self) -> Iterator[Integers]:
-        greedy = self._greedy(0, math.inf, _JOINED) if self.best is None else self.best.order
-        if greedy is not None:
-            yield greedy
-        yield self._deferring(self._sweep())
+    def for_approximation(self, is_greedy: bool) -> Integers | None:
+        if not is_greedy:
+            return self._deferring(self._sweep())
+        return self._greedy(0, math.inf, _JOINED) if self.best is None else self.best.order
 
     def _sweep(self) -> Integers:
         return sweep_order(self.graph, np.arange(self.graph.node_count))

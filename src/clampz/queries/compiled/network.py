@@ -17,7 +17,7 @@ from ...core.risk import check_risk
 from ...errors import InputError, LimitError
 from ...models import FactorGraph, Model
 from ...models.floor import refuse_floor
-from ...planning.policy import SOLVE
+from ...planning.portfolios import SOLVE
 from ...result import Result
 from ...simplify.running import check_model, to_result
 from .autograd import differentiable_log_z
@@ -204,7 +204,7 @@ class Compiled:
         budget: Budget,
         **needs: Any,
     ) -> Answer:
-        query = Query(policy=SOLVE, gap=_DEFAULT_GAP if gap is None else gap / 2, **needs)
+        query = Query(portfolio=SOLVE, gap=_DEFAULT_GAP if gap is None else gap / 2, **needs)
         slack = math.inf if gap is None else gap / 2
         request = Request(targets, given.observed, given.weighted, slack, query.factor_marginals)
         return self._parts.answer(self._parts.planned(request, given, budget), given, query, budget)

@@ -1,7 +1,7 @@
 """Answering a query on the part of the model that it needs.
 
 A part and its plan depend on which variables have evidence, not on what the evidence is, so they are kept.
-Small plans run on plain weights in one kernel call. All else goes to `solve`'s policy, with the kept order.
+Small plans run on plain weights in one kernel call. All else goes to `solve`'s engines, with the kept order.
 """
 
 import math
@@ -107,7 +107,7 @@ class Parts:
         answer = self._quickly(planned, values, query, budget)
         if answer is None:
             with catching_interrupts():
-                answer = self._by_policy(planned, values, evidence, query, budget)
+                answer = self._by_engines(planned, values, evidence, query, budget)
         return _widened(answer, part.spread)
 
     def _quickly(self, planned: Planned, values: Floats, query: Query, budget: Budget) -> Answer | None:
@@ -128,7 +128,7 @@ class Parts:
             log_z + constant, method="exact", marginals=marginals, marginal_bounds=bounds, risk=query.risk
         )
 
-    def _by_policy(
+    def _by_engines(
         self, planned: Planned, values: Floats, evidence: Evidence, query: Query, budget: Budget
     ) -> Answer:
         part = planned.part

@@ -8,9 +8,9 @@ import numpy as np
 
 from ..._arrays import Flags, Integers
 from ...core.budget import Budget
-from ...core.costs import INSTANT
-from ...core.engine import Engine, Quote
-from ...core.finding import Finding
+from ...core.costs import speedup
+from ...core.engine import BOUNDS, CERTAIN, GROWTH, Engine, Goal, Offer, Step
+from ...elimination.exact.engines import QUICK
 from ...elimination.max_sum.exact import max_sum
 from ...elimination.max_sum.orders import ConstrainedOrders
 from ...models.base import FREE
@@ -18,45 +18,94 @@ from ...simplify.reduction import simplify
 from ..best_assignment import most_probable
 from .problem import MarginalProblem, Scored
 
-_ORDERING_SHARE = 0.3  # of a turn of exact elimination
-_OVERRUN = 2  # times its turn, for an elimination that is slower than its quote
-_SCORING_SHARE = 0.3  # of a turn of the best assignment
-_SMALL_MODEL = 1000  # variables; ordering so few is too quick to be worth skipping
-_LEAST_OPERATIONS, _DEARER = 2e6, 8  # of a neighbourhood: about its setting up; and against one scoring
-_FIRST_SIZE, _GROWTH = 8, 1.3  # the variables that are freed
-_PATIENCE = 4  # times that each variable is freed in vain, on average
+_SMALL_MODEL = 1000  # Ordering so few variables is too quick to be worth skipping.
+_FIRST_SECONDS = 0.03  # Each engine that is limited by time starts with a step of this length.
+_LONGEST = 300.0  # With no time limit, none takes a longer one.
+_HOPE = 100  # A better order may make elimination so many times faster.
+_SCORING_SHARE = 0.3  # This share of a step of the best assignment scores what it found.
+_LEAST_OPERATIONS = 2e6  # A neighbourhood may take so many, which is about what setting it up costs...
+_DEARER = 8  # ...or this many times those of one scoring.
+_FIRST_SIZE = 8  # So many variables are freed at first.
+_SIZE_GROWTH = 1.3
+_PATIENCE = 4  # The search rests once each variable has been freed in vain so many times, on average.
+
+
+class _Restarting(Engine[MarginalProblem]):
+    """Each step is a call of another query, with a longer time limit than the last."""
+
+    seconds = 0.0  #: Of the last step.
+
+    def longer(self, goals: tuple[Goal, ...], promise: float, budget: Budget) -> Iterator[Offer]:
+        if self.seconds < _LONGEST * budget.threads:
+            seconds = max(_FIRST_SECONDS * budget.threads, GROWTH * self.seconds)
+            yield Offer(goals, seconds, threads=budget.threads, promise=promise, shortest=1.5 * self.seconds)
+
+    def begin(self, offer: Offer) -> float:
+        """The step's seconds on the clock."""
+        self.seconds = offer.seconds
+        return offer.seconds / speedup(offer.threads)
+
+
+class ConstrainedOrdering(Engine[MarginalProblem]):
+    name = "ordering"
+
+    def offers(self, budget: Budget) -> Iterator[Offer]:
+        orders = self.problem.orders
+        if orders.pays:
+            pending = 0.0 if orders.best is None else orders.best.seconds(True, 1) / _HOPE
+            yield Offer(
+                (Goal.EXACT,), max(orders.trial_seconds, orders.spent / 2), promise=0.3, pending=pending
+            )
+
+    def work(self, offer: Offer, budget: Budget) -> Step:
+        self.problem.orders.improve(budget, self.problem.orders.spent + offer.seconds)
+        yield offer.seconds
+
+
+class FirstConstrainedOrder(ConstrainedOrdering):
+    name = "first order"
+
+    def offers(self, budget: Budget) -> Iterator[Offer]:
+        if self.problem.traits.count <= _SMALL_MODEL:
+            yield Offer((Goal.EXACT,), 0.0)
 
 
 class ConstrainedElimination(Engine[MarginalProblem]):
     name = "exact"
 
-    def quote(self, seconds: float, budget: Budget) -> Quote | None:
-        return None if budget.expired and self.problem.traits.count > _SMALL_MODEL else Quote(0, 0)
+    def offers(self, budget: Budget) -> Iterator[Offer]:
+        plan = self.problem.orders.best
+        if plan is not None and plan.fits(True, budget.memory, budget.max_entries):
+            memory = plan.layout(True, budget.memory).bytes
+            yield Offer((Goal.EXACT,), plan.seconds(True, 1), memory, budget.threads, CERTAIN, detail=plan)
 
-    def run(self, seconds: float, budget: Budget) -> Iterator[Finding]:
+    def work(self, offer: Offer, budget: Budget) -> Step:
         problem = self.problem
-        plan = problem.orders.improve(budget.within(_ORDERING_SHARE * seconds), _ORDERING_SHARE * seconds)
-        if plan is None or plan.seconds(True, budget.threads) > max(seconds, INSTANT):
-            return
-        if plan.fits(True, budget.memory, budget.max_entries) and (
-            found := max_sum(plan, problem.maximised, budget.within(_OVERRUN * seconds))
-        ):
-            problem.best, problem.finder = Scored(found[1], found[0], found[0]), self.name
+        if found := max_sum(offer.detail, problem.maximised, budget):
+            problem.best, problem.finder = Scored(found[1], found[0], found[0]), "exact"
             yield problem.finding(found[0])
 
 
-class BestAssignmentCutDown(Engine[MarginalProblem]):
+class QuickConstrainedElimination(ConstrainedElimination):
+    name, method = "quick exact", "exact"
+
+    def offers(self, budget: Budget) -> Iterator[Offer]:
+        return (offer for offer in super().offers(budget) if offer.seconds < QUICK)
+
+
+class BestAssignmentCutDown(_Restarting):
     """A score is the log of a sum of weights, one of which is that of the whole assignment. No term exceeds
     the best assignment's, so the number of terms times that weight bounds every score."""
 
     name = "best-assignment"
 
-    def quote(self, seconds: float, budget: Budget) -> Quote | None:
-        whole = self.problem.whole
-        return None if whole is not None and (whole.exact or budget.expired) else Quote(0, 0)
+    def offers(self, budget: Budget) -> Iterator[Offer]:
+        if self.problem.whole is None or not self.problem.whole.exact:
+            yield from self.longer(BOUNDS, 0.3, budget)
 
-    def run(self, seconds: float, budget: Budget) -> Iterator[Finding]:
+    def work(self, offer: Offer, budget: Budget) -> Step:
         problem, model = self.problem, self.problem.original
+        seconds = min(self.begin(offer), budget.unleased().remaining)
         problem.whole = best = most_probable(
             model,
             time_limit=(1 - _SCORING_SHARE) * seconds,
@@ -72,38 +121,53 @@ class BestAssignmentCutDown(Engine[MarginalProblem]):
             scored = problem.score(states, budget, _SCORING_SHARE * seconds)
             if is_comparable and np.array_equal(problem.lifted(states), best.assignment[problem.over]):
                 scored = scored._replace(lower=min(max(scored.lower, best.score), scored.upper))
-            problem.offer(scored, self.name)
+            problem.offer(scored, BestAssignmentCutDown.name)
         terms = np.delete(np.where(model.evidence == FREE, model.cardinalities, 1), problem.over)
         is_usable = is_comparable or best.impossible
         yield problem.finding(best.upper + float(np.log(terms).sum()) if is_usable else math.inf)
+
+
+class FirstCutDown(BestAssignmentCutDown):
+    """There are states to return however little time there is."""
+
+    name, method = "first assignment", "best-assignment"
 
 
 class Neighbourhoods(Engine[MarginalProblem]):
     """Free a few maximised variables that lie close together, and choose their states exactly."""
 
     name = "local-search"
+    _size, _in_vain, _steps = float(_FIRST_SIZE), 0.0, 0
+    _score = -math.inf  # of the states around which it searched in vain
 
-    def quote(self, seconds: float, budget: Budget) -> Quote | None:
+    def offers(self, budget: Budget) -> Iterator[Offer]:
         problem = self.problem
-        if budget.expired or problem.best.states is None or not problem.maximised.any():
-            return None
-        plan = problem.parts.plan
-        return None if plan is None else Quote(_DEARER * plan.seconds(True, budget.threads), 0)
+        is_open = self._in_vain < _PATIENCE * problem.maximised.sum() or problem.best.lower > self._score
+        is_open &= problem.best.states is not None and problem.maximised.any()
+        if is_open and (plan := problem.parts.plan) is not None:
+            seconds = _FIRST_SECONDS / 3 + 2 * _DEARER * plan.seconds(True, 1)
+            yield Offer((Goal.LOWER,), seconds, threads=budget.threads, promise=0.3)
 
-    def run(self, seconds: float, budget: Budget) -> Iterator[Finding]:
-        problem, turn = self.problem, budget.within(seconds)
+    def work(self, offer: Offer, budget: Budget) -> Step:
+        """One neighbourhood."""
+        problem, size, self._steps = self.problem, self._size, self._steps + 1
         assert problem.parts.plan is not None
         operations = max(_LEAST_OPERATIONS, _DEARER * problem.parts.plan.operations)
-        generator = np.random.default_rng([budget.seed, len(self.ledger.turns)])
-        maximised, size, in_vain = np.flatnonzero(problem.maximised), float(_FIRST_SIZE), 0.0
-        while not turn.expired and in_vain < _PATIENCE * len(maximised):
-            freed = self._near(int(generator.choice(maximised)), round(size))
-            states, before = self._best_with(freed, operations, turn), problem.floor
-            if states is not None and not problem.is_best(states):
-                problem.offer(problem.score(states, turn, seconds), self.name)
-                yield problem.finding()
-            in_vain = 0.0 if problem.best.lower > before else in_vain + (1 if states is None else size)
-            size = max(1.0, size / _GROWTH) if states is None else min(size * _GROWTH, len(maximised))
+        maximised, generator = (
+            np.flatnonzero(problem.maximised),
+            np.random.default_rng([budget.seed, self._steps]),
+        )
+        states = self._best_with(
+            self._near(int(generator.choice(maximised)), round(size)), operations, budget
+        )
+        if states is not None and not problem.is_best(states):
+            problem.offer(problem.score(states, budget, _DEARER * offer.seconds), self.name)
+            yield problem.finding()
+        has_gained, self._score = problem.best.lower > self._score, problem.floor
+        self._in_vain = 0.0 if has_gained else self._in_vain + (1 if states is None else size)
+        self._size = (
+            max(1.0, size / _SIZE_GROWTH) if states is None else min(size * _SIZE_GROWTH, len(maximised))
+        )
 
     def _near(self, centre: int, size: int) -> Flags:
         graph, maximised = self.problem.orders.graph, self.problem.maximised
@@ -141,17 +205,19 @@ class Neighbourhoods(Engine[MarginalProblem]):
         return states
 
 
-class Rescoring(Engine[MarginalProblem]):
+class Rescoring(_Restarting):
     """Narrow the interval for the score of the best states, where their sum was too wide to be exact."""
 
     name = "scoring"
 
-    def quote(self, seconds: float, budget: Budget) -> Quote | None:
+    def offers(self, budget: Budget) -> Iterator[Offer]:
         best = self.problem.best
-        return None if budget.expired or best.upper <= self.problem.floor else Quote(0, 0)
+        if best.upper > self.problem.floor:
+            share = (best.upper - best.lower) / self.ledger.gap if self.ledger.gap < math.inf else 1.0
+            yield from self.longer((Goal.LOWER,), 0.3 + min(share, 1.0), budget)
 
-    def run(self, seconds: float, budget: Budget) -> Iterator[Finding]:
-        problem = self.problem
+    def work(self, offer: Offer, budget: Budget) -> Step:
+        problem, seconds = self.problem, self.begin(offer)
         assert problem.best.states is not None
         problem.offer(problem.score(problem.best.states, budget, seconds, again=True), self.name)
         reached = self.ledger.upper if self.ledger.upper <= problem.floor else math.inf

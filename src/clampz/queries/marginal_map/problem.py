@@ -15,7 +15,7 @@ from ...core.intervals import meet
 from ...elimination.max_sum.orders import ConstrainedOrders
 from ...models import Model
 from ...models.base import FREE
-from ...planning.policy import SOLVE
+from ...planning.portfolios import SOLVE
 from ...simplify.problem import Problem
 from ...simplify.reduction import simplify
 from ...simplify.relevance import ROUNDING, Relevance, part_model, part_values
@@ -25,7 +25,7 @@ from ..compiled.parts import Parts, Request
 
 _TIED = 1e-10  # of a score; a tenth of the tolerance on bounds
 _BYTES_PER_SCORE = 200  # apart from its states
-_SCORING = Query(policy=SOLVE)
+_SCORING = Query(portfolio=SOLVE)
 
 
 class Scored(NamedTuple):

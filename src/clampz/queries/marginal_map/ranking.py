@@ -6,80 +6,77 @@ grow from round to round, and listing and scoring each get about as long as the 
 """
 
 import math
-from collections.abc import Generator, Iterator
+from collections.abc import Iterator
+from typing import ClassVar
 
 from ...core.budget import Budget
-from ...core.engine import Engine, Quote
+from ...core.engine import BOUNDS, GROWTH, Engine, Offer, Step
 from ...core.finding import Finding
 from ...core.slices import finish
-from ...elimination.bounded.scheme import Scheme
+from ...elimination.bounded.passes import ROUND_TRIP, Cost
+from ...elimination.bounded.scheme import Kind, Scheme
 from ...elimination.max_sum.relaxation import SCHEDULES, Relaxation
 from .problem import MarginalProblem
 
-_FIRST_BITS, _MORE_BITS, _MOST_BITS = 8, 3, 26
-_GROWTH = 0.8  # bits of time for each bit of table size, since small buckets do not grow
-_ROUND_SHARE = 0.6  # of the time left
-_RIVALS_SHARE = 0.1  # of the time left, for rounds of schemes that are behind
-_MEMORY_SHARE = 0.7  # for the tables; the rest is for the list
-_FIRST_WIDTH, _WIDER = 64, 4
-_BYTES_PER_STATE = 32  # in the list, with the beam's working columns
-_SCORING_SHARE = 0.1  # of the time left, for one set of states whose sum is not exact
+_FIRST_BITS = 8  # The first tables have so many bits, beyond those of one variable.
+_MOST_BITS = 26
+_TABLES_SHARE = 0.6  # The relaxation takes this share of a step, and listing and scoring the rest.
+_MEMORY_SHARE = 0.7  # The tables may take this share of the memory, and the list the rest.
+_FIRST_WIDTH = 64
+_WIDER = 4
+_BYTES_PER_STATE = 32  # A state takes so much in the list, with the beam's working columns.
+_SCORING_SHARE = 0.3  # One set of states whose sum is not exact may take this share of the search.
+_LONGEST = 3000.0  # With no time limit, no longer step is taken.
 
 
-class RankedScoring(Engine[MarginalProblem]):
-    name = "ranking"
+class _RankedScoring(Engine[MarginalProblem]):
+    method = "ranking"
+    kind: ClassVar[Kind]
+    is_greedy: ClassVar[bool]
+    _bits, _most = 0, _MOST_BITS
+    _cost: Cost | None = None  # of a pass at `_bits`
+    _seconds = 0.0  # of the last step
 
-    def quote(self, seconds: float, budget: Budget) -> Quote | None:
-        return None if budget.expired else Quote(0, 0)
+    def _seconds_at(self, bits: int) -> float:
+        cost = self._cost or Cost.on_a_grid(self.problem.traits.count)
+        return ROUND_TRIP * (len(SCHEDULES[self.kind]) + 1) * cost.seconds(bits - self._bits) / _TABLES_SHARE
 
-    def run(self, seconds: float, budget: Budget) -> Iterator[Finding]:
-        problem, turn = self.problem, budget.within(seconds)
-        most = min(_MOST_BITS, budget.max_entries.bit_length() - 1)
-        bits = min(most, _FIRST_BITS + int(math.log2(problem.model.cardinalities.max())))
-        schemes = [
-            Scheme(kind, order, True) for order in problem.orders.for_approximation() for kind in SCHEDULES
-        ]
-        while True:
-            uppers, took, leader = {}, {}, None
-            for scheme in schemes:
-                began, relaxation = turn.elapsed, None
-                if len(schemes) > 1:
-                    leader = None  # only one set of tables fits the memory
-                relaxation = yield from self._relax(scheme, bits, turn)
-                if relaxation is not None:
-                    uppers[scheme], took[scheme] = relaxation.upper, turn.elapsed - began
-                    yield from self._search(leader := relaxation, took[scheme] / len(schemes), turn)
-            if not uppers:
-                if turn.expired or bits <= 1:
-                    return
-                most = bits = bits - 1  # too large for the memory
-                continue
-            schemes = sorted(uppers, key=uppers.__getitem__)
-            affordable = math.log2(_ROUND_SHARE * turn.remaining / (took[schemes[0]] + 1e-9) + 1e-9) / _GROWTH
-            more = min(most - bits, int(affordable) if affordable < 2 * _MORE_BITS else _MORE_BITS)
-            if more < 1 or (leader is not None and leader.passes.is_exact):
-                if leader is None or leader.upper > uppers[schemes[0]]:
-                    leader = relaxation = None
-                    leader = yield from self._relax(schemes[0], bits, turn)
-                if leader is not None:
-                    yield from self._search(leader, math.inf, turn)
+    def offers(self, budget: Budget) -> Iterator[Offer]:
+        """Once the tables can grow no more, a longer step has more time to list and score."""
+        if not self._most or self._seconds > _LONGEST:
+            return
+        if self._cost is None:
+            seconds = self._seconds_at(_FIRST_BITS + int(math.log2(self.problem.model.cardinalities.max())))
+            yield Offer(
+                BOUNDS, seconds, promise=0.3 * self.is_greedy, shortest=self._seconds_at(2), longest=seconds
+            )
+        else:
+            yield Offer(BOUNDS, GROWTH * self._seconds, shortest=1.5 * self._seconds)
+
+    def work(self, offer: Offer, budget: Budget) -> Step:
+        problem, self._seconds = self.problem, offer.seconds
+        bits = self._most = min(self._most, budget.max_entries.bit_length() - 1)
+        while bits > max(self._bits, 1) and self._seconds_at(bits) > offer.seconds * (1 + 1e-9):
+            bits -= 1
+        if (order := problem.orders.for_approximation(self.is_greedy)) is None:
+            self._most = 0
+            return
+        scheme, memory = Scheme(self.kind, order, self.is_greedy), _MEMORY_SHARE * budget.memory
+        while (passes := finish(scheme.build(problem.model.tables, bits, memory), budget)) is None:
+            self._most = bits = bits - 1
+            if budget.expired or not bits:
+                self.limit = "memory"
                 return
-            bits, leader, relaxation = bits + more, None, None
-            while len(schemes) > 1 and (
-                sum(took[each] for each in schemes[1:]) * 2 ** (_GROWTH * more)
-                > _RIVALS_SHARE * turn.remaining
-            ):
-                schemes.pop()
-
-    def _relax(self, scheme: Scheme, bits: int, turn: Budget) -> Generator[Finding, None, Relaxation | None]:
-        problem = self.problem
-        passes = finish(scheme.build(problem.model.tables, bits, _MEMORY_SHARE * turn.memory), turn)
-        if passes is None:
-            return None
-        relaxation = Relaxation(passes, scheme.kind, problem.maximised)
-        is_ready = relaxation.tighten(turn)
+        self._bits, self._cost, self._most = bits, passes.cost, bits if passes.is_exact else self._most
+        relaxation = Relaxation(passes, self.kind, problem.maximised)
+        is_ready = relaxation.tighten(budget)
         yield problem.finding(relaxation.upper)
-        return relaxation if is_ready else None
+        yield passes.spent
+        if is_ready:
+            yield from self._search(
+                relaxation, seconds := max(offer.seconds - passes.spent, passes.spent / 4), budget
+            )
+            yield seconds
 
     def _search(self, relaxation: Relaxation, seconds: float, turn: Budget) -> Iterator[Finding]:
         """Widen the list for about `seconds`, or for longer where that is about to end in a proof."""
@@ -92,12 +89,28 @@ class RankedScoring(Engine[MarginalProblem]):
                 if rating <= problem.floor or (index and share.expired):
                     waiting = rating
                     break
-                scored = problem.score(row, turn, _SCORING_SHARE * turn.remaining)
+                scored = problem.score(row, turn, _SCORING_SHARE * seconds)
                 scored_upper, before = max(scored_upper, min(rating, scored.upper)), problem.best
-                problem.offer(scored, self.name)
+                problem.offer(scored, self.method)
                 if problem.best is not before:
                     yield problem.finding()
             yield problem.finding(max(listing.left_out, scored_upper, waiting, problem.floor))
             if share.expired or width >= widest or listing.left_out == -math.inf:
                 return
             width *= _WIDER
+
+
+class GreedyMiniBuckets(_RankedScoring):
+    name, kind, is_greedy = "ranking by greedy mini-buckets", Kind.WEIGHTED, True
+
+
+class GreedyPeeling(_RankedScoring):
+    name, kind, is_greedy = "ranking by greedy peeling", Kind.MIXED, True
+
+
+class SweptMiniBuckets(_RankedScoring):
+    name, kind, is_greedy = "ranking by swept mini-buckets", Kind.WEIGHTED, False
+
+
+class SweptPeeling(_RankedScoring):
+    name, kind, is_greedy = "ranking by swept peeling", Kind.MIXED, False

@@ -1,4 +1,4 @@
-"""`most_probable(model, over=...)`: the policy, and the result."""
+"""`most_probable(model, over=...)`: the portfolio, and the result."""
 
 import math
 from collections.abc import Callable, Hashable, Iterable
@@ -10,40 +10,26 @@ import numpy as np
 from ..._arrays import frozen
 from ...core.answer import Answer
 from ...core.budget import Budget, catching_interrupts
-from ...core.engine import Policy, Query, Row
-from ...core.ledger import Ledger
+from ...core.engine import Portfolio, Query
 from ...models import Model
-from ...planning.driver import Driver
+from ...planning.scheduler import Scheduler
+from ...planning.subproblems import Subproblem
 from ...simplify.conflicts import without_conflicts
 from ...simplify.gates import with_gates
 from ..best_assignment import BestAssignment
 from ..compiled.evidence import variables_named
 from ..reporting import finite
-from .engines import BestAssignmentCutDown, ConstrainedElimination, Neighbourhoods, Rescoring
+from . import engines, ranking
 from .problem import MarginalProblem, Scored
-from .ranking import RankedScoring
 
-
-def has_best_assignment(problem: MarginalProblem, _: Query, __: Ledger) -> bool:
-    return problem.whole is not None and problem.whole.exact
-
-
-def lacks_best_assignment(problem: MarginalProblem, query: Query, ledger: Ledger) -> bool:
-    return not has_best_assignment(problem, query, ledger)
-
-
-#: The caps matter only where there is no limit on time, or a generous one.
-MARGINAL_MAP: Policy = (
-    Row(ConstrainedElimination, 0.2, at_most=1),
-    Row(BestAssignmentCutDown, 0.2, at_most=30),
-    Row(ConstrainedElimination, 0.7, at_most=600),
-    Row(Rescoring, 0.25, at_most=30),
-    Row(Neighbourhoods, 0.12, at_most=30),
-    Row(RankedScoring, 0.7, when=lacks_best_assignment),
-    Row(RankedScoring, 0.92, when=has_best_assignment),
-    Row(BestAssignmentCutDown, 0.7, at_most=300),
-    Row(Neighbourhoods, 0.8, at_most=300),
-    Row(Rescoring, 1),
+MARGINAL_MAP = Portfolio(
+    opening=(engines.FirstConstrainedOrder, engines.QuickConstrainedElimination, engines.FirstCutDown),
+    engines=(
+        *(engines.ConstrainedOrdering, engines.ConstrainedElimination),
+        *(engines.BestAssignmentCutDown, engines.Rescoring, engines.Neighbourhoods),
+        *(ranking.GreedyMiniBuckets, ranking.GreedyPeeling, ranking.SweptMiniBuckets, ranking.SweptPeeling),
+    ),
+    is_serial=True,  # they all score states, and keep the best, in the problem
 )
 
 
@@ -77,15 +63,15 @@ def marginal_map(
 
     def search(same: Model) -> tuple[MarginalAssignment, float]:
         problem, told = MarginalProblem(same, variables, budget), None
-        driver = Driver(problem, Query(policy=MARGINAL_MAP, task="max", gap=gap), budget)
+        root = Subproblem(problem, Query(portfolio=MARGINAL_MAP, task="max", gap=gap), budget)
         if not problem.traits.count:
             score = -math.inf if problem.reduction.impossible else problem.model.offset
             problem.best = Scored(np.zeros(0, np.int64), score, score)
-            driver.ledger.add("simplify", problem.finding(score))
-        for _ in driver.steps():
-            if callback is not None and told != (told := (driver.ledger.lower, driver.ledger.upper)):
-                callback(_named(model, problem, driver.ledger, gap, budget))
-        return _named(model, problem, driver.ledger, gap, budget), problem.drift
+            root.ledger.add("simplify", problem.finding(score))
+        for _ in Scheduler([root], budget).run() if problem.traits.count else ():
+            if callback is not None and told != (told := (root.ledger.lower, root.ledger.upper)):
+                callback(_named(model, problem, root))
+        return _named(model, problem, root), problem.drift
 
     with catching_interrupts():
         found, drift = search(gated := with_gates(model))
@@ -95,19 +81,18 @@ def marginal_map(
         return found
 
 
-def _named(
-    model: Model, problem: MarginalProblem, ledger: Ledger, gap: float, budget: Budget
-) -> MarginalAssignment:
+def _named(model: Model, problem: MarginalProblem, root: Subproblem) -> MarginalAssignment:
+    ledger, budget = root.ledger, root.budget
     best, over = problem.best, problem.over.tolist()
     states = None if min(best.upper, ledger.upper) == -math.inf else best.states
     bound = max(ledger.upper, best.lower)
     bound = best.lower if bound <= problem.floor else bound
-    reason = "gap" if bound - best.lower <= gap else budget.stop_reason if budget.expired else "iterations"
+    reason = root.stop_reason(bound - best.lower)
     drift = problem.drift + (0.0 if bound == best.lower else bound - best.lower)
     answer = problem.reduction.lift(
         Answer(log_z=best.lower, lower=best.lower, upper=bound, drift=drift, stop_reason=reason)
     )
-    prover = min(ledger.bounds_by, key=lambda name: ledger.bounds_by[name][1], default=problem.finder)
+    prover = ledger.method.rpartition("+")[2] or problem.finder
     state_names = model.state_names
     return MarginalAssignment(
         assignment=None if states is None else frozen(problem.lifted(states)),

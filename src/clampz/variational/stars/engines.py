@@ -2,141 +2,140 @@
 
 import math
 from collections.abc import Iterator
-from itertools import chain, repeat
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from ..._arrays import Floats
 from ...core.budget import Budget
-from ...core.engine import Engine, Quote
+from ...core.engine import BOUNDS, FAVOURITE, LONG_SHOT, Engine, Goal, Offer, Step
 from ...core.finding import Finding
 from ...simplify.problem import Problem
 from ..engines import Propagation
 
 if TYPE_CHECKING:
     from .graph import Stars
-    from .layers import Layers
+    from .lower import Ascent
+    from .upper import Descent
 
-_SECONDS_PER_LINK, _BYTES_PER_LINK = 4e-7, 150  # for choosing the centres
+_SECONDS_PER_LINK = 6e-7  # Choosing the centres takes this long.
+_BYTES_PER_LINK = 150
 _BYTES_FOR_A_THREAD = 30e6
-_FEWEST_ENTRIES, _MOST_ENTRIES = 16, 1 << 20  # of one star's table
-_FIRST_FRACTION = 16  # of those entries, so that a slow machine still gets a bound
-_SECONDS_PER_PARENTS, _SECONDS_PER_MIDDLE = 1.5e-8, 1e-9  # for each variable and each state of four parents
-_PASSES = 5  # after which little is gained where these bounds are good
-_SETTLED = 0.003  # of the gap; a pass that gains less is the last
-_HOPE = 4  # times the last gain; a bound that trails the best by more is given up
+_FEWEST_ENTRIES = 16  # A star's table has from so many entries...
+_MOST_ENTRIES = 1 << 20  # ...to so many.
+_MORE_ENTRIES = 4  # They grow by this factor from pass to pass, while the marginals settle.
+_MOST_PASSES = 12  # On the largest tables, later passes gain nothing.
+_MANY_STATES = 12  # With so many states for each variable, stars are likely to beat bounded elimination.
+
+
+class _Chosen(NamedTuple):
+    stars: "Stars | None"
+
+
+class ChoosingStars(Engine[Problem]):
+    """Finds an independent set of centres, for the two bounds."""
+
+    name = "choosing stars"
+
+    def offers(self, budget: Budget) -> Iterator[Offer]:
+        traits = self.problem.traits
+        if traits.links and traits.is_pairwise and self.ledger.note(_Chosen) is None:
+            costs = _SECONDS_PER_LINK * traits.links + 2e-8 * traits.stored, _BYTES_PER_LINK * traits.links
+            yield Offer(BOUNDS, *costs, prior=_prior(self.problem))
+
+    def work(self, offer: Offer, budget: Budget) -> Step:
+        from .graph import Stars, pairs_of
+
+        stars = None if (pairs := pairs_of(self.problem.model)) is None else Stars(pairs)
+        yield Finding(note=_Chosen(stars if stars is not None and stars.is_centre.any() else None))
+
+
+def _prior(problem: Problem) -> float:
+    return FAVOURITE if problem.traits.states >= _MANY_STATES * problem.traits.count else 3 * LONG_SHOT
 
 
 class _OnStars(Engine[Problem]):
-    _has_run = False
-
-    def stars(self, seconds: float, budget: Budget) -> "Stars | None":
-        """The stars, if there are any and finding them fits the limits."""
-        problem, links = self.problem, self.problem.traits.links
-        needed = Quote(_PASSES * _SECONDS_PER_LINK * links, _BYTES_PER_LINK * links)
-        if self._has_run or not links or not needed.fits(seconds, budget):
-            return None
-        from .graph import Stars, pairs_of
-
-        def build() -> Stars | None:
-            pairs = pairs_of(problem.model)
-            return None if pairs is None else Stars(pairs)
-
-        stars = problem.analysis(_OnStars, build)
-        return stars if stars is not None and stars.is_centre.any() else None
+    method = "stars"
+    passes = 0
 
     @property
-    def marginals(self) -> Floats:
-        """Bethe's where it has run: they have no noise, and keep to one mode as a product must."""
-        known = (
-            self.ledger.estimates.get((Propagation.name, "propagation")) or self.ledger.estimate()
-        ).marginals
-        return np.ones(self.problem.traits.states) if known is None else known
-
-    def while_gaining(self, values: Iterator[float], sign: int) -> Iterator[float]:
-        """Bounds that should rise, or with a sign of -1 fall, for as long as that is worth the time."""
-        self._has_run, ledger, last = True, self.ledger, -math.inf
-        for value in values:
-            yield value
-            change, last = abs(sign * value - last), sign * value
-            behind = (ledger.lower if sign > 0 else -ledger.upper) - last
-            if change <= _SETTLED * ledger.gap or _HOPE * change < behind:
-                return
+    def stars(self) -> "Stars | None":
+        chosen = self.ledger.note(_Chosen)
+        return None if chosen is None or self.passes >= _MOST_PASSES else chosen.stars
 
 
 class StarsBelow(_OnStars):
-    """A lower bound, on the largest tables that the time allows; `lower` says why it holds."""
+    """A lower bound, on growing tables; `lower` says why it holds."""
 
-    name = "stars"
+    name = "stars below"
+    _ascent: "Ascent | None" = None
+    _entries = 0
 
-    def quote(self, seconds: float, budget: Budget) -> Quote | None:
-        if (stars := self.stars(seconds, budget)) is None:
-            return None
+    def offers(self, budget: Budget) -> Iterator[Offer]:
+        if (stars := self.stars) is None:
+            return
         from .lower import pass_seconds
 
         memory = 17 * stars.pairs.unaries.size + _BYTES_FOR_A_THREAD * budget.threads
-        return Quote(2 * pass_seconds(stars, _FEWEST_ENTRIES), memory)
+        most, prior = min(_MOST_ENTRIES, budget.max_entries), _prior(self.problem)
+        for entries in (
+            max(_MORE_ENTRIES * self._entries, _FEWEST_ENTRIES),
+            self._entries or _FEWEST_ENTRIES,
+        ):
+            seconds = pass_seconds(stars, min(entries, most))
+            yield Offer(
+                (Goal.LOWER,), seconds, memory, budget.threads, prior=prior, detail=min(entries, most)
+            )
 
-    def run(self, seconds: float, budget: Budget) -> Iterator[Finding]:
-        from .lower import lower_bounds, pass_seconds
+    def work(self, offer: Offer, budget: Budget) -> Step:
+        from .lower import Ascent
 
-        stars, entries = self.problem.analyses[_OnStars], min(_MOST_ENTRIES, budget.max_entries)
-        while entries > _FEWEST_ENTRIES and _PASSES * pass_seconds(stars, entries) > seconds:
-            entries //= 2
-        sizes = chain([max(entries // _FIRST_FRACTION, 1)], repeat(entries))
-        values = lower_bounds(stars, self.marginals, sizes, budget.within(seconds))
-        for value in self.while_gaining(values, 1):
-            yield Finding(lower=value)
+        assert self.stars is not None
+        self._ascent = self._ascent or Ascent(self.stars, self._marginals())
+        self.bytes_held = self._ascent.marginals.nbytes
+        self.passes, self._entries = self.passes + (offer.detail == self._entries), offer.detail
+        yield Finding(lower=self._ascent.step(offer.detail, budget))
 
+    def _marginals(self) -> Floats:
+        """Bethe's where it has run: they have no noise, and keep to one mode as a product must."""
+        known = self.ledger.estimates.get((Propagation.name, "propagation")) or self.ledger.estimate()
+        return np.ones(self.problem.traits.states) if known.marginals is None else known.marginals
 
-class LayeredStars(_OnStars):
-    """A tighter lower bound on square lattices with few enough states; `layers` says why it holds."""
-
-    name = "stars"
-    _layers: "Layers | None" = None
-
-    def quote(self, seconds: float, budget: Budget) -> Quote | None:
-        if (stars := self.stars(seconds, budget)) is None or stars.size**4 > budget.max_entries:
-            return None
-        from .layers import layers_of
-
-        needed = Quote(
-            stars.count * stars.size**4 * (_SECONDS_PER_PARENTS + stars.size * _SECONDS_PER_MIDDLE),
-            16 * stars.count * stars.size**3 + _BYTES_FOR_A_THREAD * budget.threads,
-        )
-        self._layers = layers_of(stars) if needed.fits(seconds, budget) else None
-        return None if self._layers is None else needed
-
-    def run(self, seconds: float, budget: Budget) -> Iterator[Finding]:
-        from .layers import layered_bound
-
-        assert self._layers is not None
-        self._has_run, stars = True, self.problem.analyses[_OnStars]
-        yield Finding(lower=layered_bound(stars, self._layers, self.marginals, budget.within(seconds)))
+    def release(self) -> None:
+        super().release()
+        self._ascent = None
 
 
 class StarsAbove(_OnStars):
     """An upper bound on a bipartite graph, such as an image's; `upper` says why it holds."""
 
-    name = "stars"
+    name = "stars above"
+    _descent: "Descent | None" = None
+    _seconds = math.nan  # of a pass; infinite if the bound does not apply
 
-    def quote(self, seconds: float, budget: Budget) -> Quote | None:
-        if self.problem.traits.is_spins:  # peeling does better
-            return None
-        if (stars := self.stars(seconds, budget)) is None or len(stars.loose):
-            return None
-        if stars.size ** int(stars.degrees[stars.is_centre].max()) > min(_MOST_ENTRIES, budget.max_entries):
-            return None
+    def offers(self, budget: Budget) -> Iterator[Offer]:
+        if (stars := self.stars) is None or self.problem.traits.is_spins:  # peeling does better on spins
+            return
         from .lower import pass_seconds
 
-        shifts = stars.size * (len(stars.owners) + 2 * stars.count)
-        needed = _PASSES * pass_seconds(stars, _MOST_ENTRIES) / budget.threads**0.5
-        return Quote(needed / 2, 16 * shifts + _BYTES_FOR_A_THREAD * budget.threads)
+        if math.isnan(self._seconds):
+            entries = stars.size ** int(stars.degrees[stars.is_centre].max())
+            applies = not len(stars.loose) and entries <= min(_MOST_ENTRIES, budget.max_entries)
+            self._seconds = pass_seconds(stars, _MOST_ENTRIES) if applies else math.inf
+        memory = (
+            16 * stars.size * (len(stars.owners) + 2 * stars.count) + _BYTES_FOR_A_THREAD * budget.threads
+        )
+        if self._seconds < math.inf:
+            yield Offer((Goal.UPPER,), self._seconds, memory, budget.threads, prior=_prior(self.problem))
 
-    def run(self, seconds: float, budget: Budget) -> Iterator[Finding]:
-        from .upper import upper_bounds
+    def work(self, offer: Offer, budget: Budget) -> Step:
+        from .upper import Descent
 
-        values = upper_bounds(self.problem.analyses[_OnStars], budget.within(seconds))
-        for value in self.while_gaining(values, -1):
-            yield Finding(upper=value)
+        assert self.stars is not None
+        self._descent = self._descent or Descent(self.stars)
+        self.passes, self.bytes_held = self.passes + 1, offer.memory / 2
+        yield Finding(upper=self._descent.step(budget))
+
+    def release(self) -> None:
+        super().release()
+        self._descent = None

@@ -9,7 +9,6 @@ others form one *lump*, whose log-weights are their mean under q. log f_c is con
 that can only lower its mean. With everything lumped this is no worse than naive mean field.
 """
 
-from collections.abc import Iterable, Iterator
 from functools import partial
 
 import numpy as np
@@ -43,20 +42,26 @@ def pass_seconds(stars: Stars, entries: int) -> float:
     return float(seconds)
 
 
-def lower_bounds(stars: Stars, start: Floats, sizes: Iterable[int], budget: Budget) -> Iterator[float]:
-    """The bound at the marginals `start`, and after each step of ascent, on tables of so many entries."""
-    marginals, pace, last = _floored(stars, start.reshape(-1, stars.size).copy()), 1.0, -np.inf
-    for entries in sizes:
+class Ascent:
+    """The marginals of the tips, which start as given."""
+
+    def __init__(self, stars: Stars, start: Floats) -> None:
+        self._stars, self._pace, self._last = stars, 1.0, -np.inf
+        self.marginals = _floored(stars, start.reshape(-1, stars.size).copy())
+
+    def step(self, entries: int, budget: Budget) -> float:
+        """The bound on tables of so many entries, or -inf if the time ends. The marginals then move on."""
+        stars, marginals = self._stars, self.marginals
         try:
             value, fields = _value_and_fields(stars, marginals, entries, budget)
         except TimeoutError:
-            return
-        yield value - stars.allowance
-        pace, last = pace / (1 + (value < last)), value  # all tips move at once, which can overshoot
+            return -np.inf
+        self._pace /= 1 + (value < self._last)  # all tips move at once, which can overshoot
+        self._last = value
         for tips in stars.batches(np.flatnonzero(~stars.is_centre), stars.size):
-            marginals[tips] += pace * (softmax(fields[tips])[0] - marginals[tips])
+            marginals[tips] += self._pace * (softmax(fields[tips])[0] - marginals[tips])
         _floored(stars, marginals)
-        del fields
+        return value - stars.allowance
 
 
 def _floored(stars: Stars, marginals: Floats) -> Floats:

@@ -10,7 +10,6 @@ inequality (1992), for functions of overlapping sets of variables, gives
 The bound is convex in the shifts, and least where the terms agree on each tip's marginal.
 """
 
-from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
@@ -25,48 +24,56 @@ _FIRST_PACE = 0.7  # all tips move at once, so a whole step overshoots
 _ROUNDING = 8 * np.finfo(np.float64).eps
 
 
-def upper_bounds(stars: Stars, budget: Budget) -> Iterator[float]:
-    """The bound after each step of descent, until the time ends. `stars` must have no loose edges."""
-    unaries, centres = stars.pairs.unaries, np.flatnonzero(stars.is_centre)
-    powers = np.zeros(stars.count, np.int64)
-    np.maximum.at(powers, stars.owners, stars.degrees[stars.neighbours])
-    # One row of shifts for each slot of a centre, then one for each tip.
-    is_used, tips = stars.is_centre[stars.owners], np.flatnonzero(~stars.is_centre)
-    rows, whose, weights = (
-        np.cumsum(is_used) - 1,
-        stars.neighbours[is_used],
-        1 / powers[stars.owners[is_used]],
-    )
-    rests = np.maximum(1 - np.bincount(whose, weights, stars.count)[tips], 0.0)
-    whose, weights = np.concatenate([whose, tips]), np.concatenate([weights, rests])
-    mean = csr_array((weights, whose, np.arange(len(whose) + 1)), shape=(len(whose), stars.count)).T
-    keys = powers[centres] * (stars.degrees.max() + 1) + stars.degrees[centres]
-    batches = []
-    for key in np.unique(keys):
-        alike = centres[keys == key]
-        degree = int(stars.degrees[alike[0]])
-        batches += stars.batches(alike, stars.size**degree + degree * stars.size**2)
-    shifts, pace, last = np.zeros((len(whose), stars.size)), _FIRST_PACE, np.inf
-    for centres in batches:  # each shift starts by undoing the pull of its centre alone
-        slots = stars.slots_of(centres)
-        pulls = (
-            np.exp(stars.columns(slots, np.arange(stars.size)))
-            @ softmax(unaries[centres])[0][:, None, :, None]
+class Descent:
+    """The shifts, for stars that have no loose edges."""
+
+    def __init__(self, stars: Stars) -> None:
+        unaries, centres = stars.pairs.unaries, np.flatnonzero(stars.is_centre)
+        powers = np.zeros(stars.count, np.int64)
+        np.maximum.at(powers, stars.owners, stars.degrees[stars.neighbours])
+        # One row of shifts for each slot of a centre, then one for each tip.
+        is_used, tips = stars.is_centre[stars.owners], np.flatnonzero(~stars.is_centre)
+        rows, whose, weights = (
+            np.cumsum(is_used) - 1,
+            stars.neighbours[is_used],
+            1 / powers[stars.owners[is_used]],
         )
-        shifts[rows[slots]] = -powers[centres[0]] * np.log(pulls[..., 0])
-    while True:
+        rests = np.maximum(1 - np.bincount(whose, weights, stars.count)[tips], 0.0)
+        whose, weights = np.concatenate([whose, tips]), np.concatenate([weights, rests])
+        mean = csr_array((weights, whose, np.arange(len(whose) + 1)), shape=(len(whose), stars.count)).T
+        keys = powers[centres] * (stars.degrees.max() + 1) + stars.degrees[centres]
+        batches = []
+        for key in np.unique(keys):
+            alike = centres[keys == key]
+            degree = int(stars.degrees[alike[0]])
+            batches += stars.batches(alike, stars.size**degree + degree * stars.size**2)
+        shifts = np.zeros((len(whose), stars.size))
+        for centres in batches:  # each shift starts by undoing the pull of its centre alone
+            slots = stars.slots_of(centres)
+            pulls = (
+                np.exp(stars.columns(slots, np.arange(stars.size)))
+                @ softmax(unaries[centres])[0][:, None, :, None]
+            )
+            shifts[rows[slots]] = -powers[centres[0]] * np.log(pulls[..., 0])
+        self._stars, self._shifts, self._pace, self._last = stars, shifts, _FIRST_PACE, np.inf
+        self._batches, self._terms = batches, partial(_terms, stars, powers, rows)
+        self._tips, self._rests, self._whose, self._mean = tips, rests, whose, mean
+
+    def step(self, budget: Budget) -> float:
+        """The bound, or inf if the time ends. The shifts then move on."""
+        stars, shifts, tips = self._stars, self._shifts, self._tips
         shifts -= shifts.mean(axis=1, keepdims=True)
-        shifts -= (mean @ shifts)[whose]
-        value = stars.constant + float(rests @ softmax(unaries[tips] + shifts[-len(tips) :])[1])
-        moved = (1 - pace) * shifts
+        shifts -= (self._mean @ shifts)[self._whose]
+        own = softmax(stars.pairs.unaries[tips] + shifts[-len(tips) :])[1]
+        value, moved = stars.constant + float(self._rests @ own), (1 - self._pace) * shifts
         try:
-            for term, places, logs in in_turn(partial(_terms, stars, powers, rows, shifts), batches, budget):
+            for term, places, logs in in_turn(partial(self._terms, shifts), self._batches, budget):
                 value += term
-                moved[places] -= pace * logs
+                moved[places] -= self._pace * logs
         except TimeoutError:
-            return
-        yield value + stars.allowance + _ROUNDING * float(np.abs(shifts).max(axis=1).sum())
-        shifts, pace, last = moved, pace / (1 + (value > last)), value
+            return np.inf
+        self._shifts, self._pace, self._last = moved, self._pace / (1 + (value > self._last)), value
+        return value + stars.allowance + _ROUNDING * float(np.abs(shifts).max(axis=1).sum())
 
 
 def _terms(

@@ -20,14 +20,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._arrays import frozen
-from ...core.budget import Budget
-from ...core.slices import finish
-from ...models import Tables
-from ..drawing import SECONDS_PER_DRAW, Candidates, largest_batch
-from ..program import Program
-from .passes import Passes
-from .splits import UPPER, Singles
+from .._arrays import frozen
+from ..core.budget import Budget
+from ..core.slices import finish
+from ..elimination.bounded.passes import Passes
+from ..elimination.bounded.splits import UPPER, Singles
+from ..elimination.drawing import SECONDS_PER_DRAW, Candidates, largest_batch
+from ..elimination.program import Program
+from ..models import Tables
 
 _TABLES_SHARE, _DRAWS_SHARE = 0.6, 0.3  # of the memory
 _BYTES_PER_STATE = 12  # of a batch, with the copies that dropping draws makes
@@ -42,12 +42,13 @@ class Envelope(NamedTuple):
     guide: Singles  #: Empty if it was fresh.
     sharing: float
     upper: float
+    pass_seconds: float  #: The nominal cost of repeating it.
 
     @classmethod
     def of(cls, passes: Passes, upper: float) -> "Envelope":
         """The last forward pass, whose value is given."""
         guide = passes.guide.values[: 0 if passes.is_fresh else None].copy()
-        return cls(passes.tables, passes.program, guide, passes.sharing, upper)
+        return cls(passes.tables, passes.program, guide, passes.sharing, upper, passes.cost.seconds())
 
     def seconds_per_draw(self, depth: float) -> float:
         """The nominal cost, if a typical weight ends so many nats below the floor."""
@@ -60,6 +61,8 @@ class Sampler:
     def __init__(self, passes: Passes, budget: Budget) -> None:
         self._passes = passes
         room = _DRAWS_SHARE * budget.memory / budget.threads / _BYTES_PER_STATE
+        #: The nominal cost of putting the tables back, which each call of `draw` pays.
+        self.seconds_per_round = passes.cost.seconds() * (len(passes.segments) > 1)
         self.largest_batch = max(1, largest_batch(passes.program, int(room)))
 
     @classmethod
@@ -68,7 +71,7 @@ class Sampler:
 
         `keep_all` spends memory to save a forward pass in each call of `draw`.
         """
-        tables, program, guide, sharing, upper = envelope
+        tables, program, guide, sharing, upper, _ = envelope
         program = program._replace(cardinalities=frozen(tables.cardinalities))  # pickling makes it writable
         passes = Passes.within(tables, program, False, _TABLES_SHARE * budget.memory, keep_all)
         if passes is None:

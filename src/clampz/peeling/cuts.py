@@ -17,16 +17,16 @@ from functools import cached_property
 
 import numpy as np
 
-from ..._arrays import Floats, Integers, owners_of, positions_of, starts_of, sums_by
-from ...core.budget import Budget
-from ...core.slices import Work
-from ...models import Tables
-from ..exact.plan import ExactPlan
-from ..exact.run import ExactRun, read_beliefs
-from ..orders import OrderSearch
-from ..program import NONE, Program
-from .passes import Passes
-from .splits import MIDDLE
+from .._arrays import Floats, Integers, owners_of, positions_of, starts_of, sums_by
+from ..core.budget import Budget
+from ..core.slices import Work
+from ..elimination.bounded.passes import Passes
+from ..elimination.bounded.splits import MIDDLE
+from ..elimination.exact.plan import ExactPlan
+from ..elimination.exact.run import ExactRun, read_beliefs
+from ..elimination.orders import OrderSearch
+from ..elimination.program import NONE, Program
+from ..models import Tables
 
 _UNDERFLOW = 1e-250  # more than all the beliefs that a backward pass rounds to zero
 _COPIES = 3  # of the fronts: one for each side, and the one being made

@@ -17,18 +17,18 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..._arrays import Floats, Integers, starts_of
-from ...core.budget import Budget
-from ...core.confidence import mean_bounds, probability_intervals
-from ...core.executors import map_tasks, share, worker_count
-from ...core.finding import Estimate, Finding
-from ...core.jit import lean_kernel
+from .._arrays import Floats, Integers, starts_of
+from ..core.budget import Budget
+from ..core.confidence import mean_bounds, probability_intervals
+from ..core.executors import map_tasks, worker_count
+from ..core.finding import Estimate, Finding
+from ..core.jit import lean_kernel
 from .envelope import Envelope, Sampler
 
 _STEADY_SIZE = 100  # effective draws; with fewer, the rare large weights may not have been seen
-_FIRST_ROUND, _ROUND_SHARE = 256, 0.25  # draws on each thread; and of the time left, for each later round
-_TASK_SHARE = 0.4  # of the time left; a task repeats the upper pass, so tasks are few
-_GROWTH = 8  # from one round to the next, at most, since a short round is a poor guide to the speed
+_SHARE_OF_DRAWING = (
+    4  # A round draws for at least this many times as long as it takes to put the tables back.
+)
 
 
 class Tally(NamedTuple):
@@ -36,6 +36,10 @@ class Tally(NamedTuple):
 
     draws: int
     sums: Floats  #: (1 + states, 2)
+
+    @classmethod
+    def empty(cls) -> "Tally":
+        return cls(0, np.zeros((1, 2)))
 
     def plus(self, other: "Tally") -> "Tally":
         return Tally(self.draws + other.draws, self.sums + other.sums)
@@ -85,50 +89,52 @@ class Weighing:
     def _first_state(self) -> Integers:
         return starts_of(self.envelope.tables.cardinalities)
 
-    def on_threads(self, budget: Budget) -> Iterator[Tally]:
-        """The tally of each round, until the budget ends."""
-        sampler, count = Sampler.of(self.envelope, budget, True), _FIRST_ROUND
+    def on_threads(self, step: int, count: int, budget: Budget) -> Iterator[tuple[Tally, float]]:
+        """The tally of each round of about `count` draws a thread, and its seconds apart from the draws."""
+        if (sampler := Sampler.of(self.envelope, budget, True)) is None:
+            return
+        each = self.envelope.seconds_per_draw(-self.log_floor)
+        count = min(
+            max(count, int(_SHARE_OF_DRAWING * sampler.seconds_per_round / each)), sampler.largest_batch
+        )
         for index in itertools.count():
-            began = budget.elapsed
-            if sampler is None:
+            if (tally := self._round(sampler, (step, 0, index), count, budget)) is None:
                 return
-            count = min(count, sampler.largest_batch)
-            if (tally := self._round(sampler, (0, index), count, budget)) is None:
-                return
-            yield tally
-            count = _resized(count, budget.elapsed - began, _ROUND_SHARE * budget.remaining)
+            yield tally, sampler.seconds_per_round if index else self.envelope.pass_seconds
 
-    def on_executor(self, executor: Executor, seconds_per_draw: float, budget: Budget) -> Iterator[Tally]:
-        """The tally of each task, in the order of sending.
+    def on_executor(
+        self, executor: Executor, step: int, count: int, budget: Budget
+    ) -> Iterator[tuple[Tally, float]]:
+        """The tally of one task of `count` draws for each worker, added up in the order of sending.
 
         One that does not come back is done here, on one thread as a worker would, so with the same draws.
         Whether it came back may depend on their values, and other draws in its place would be biased.
         """
-        shared, workers = share(executor, self), worker_count(executor)
-        count = max(1, int(_ROUND_SHARE * budget.remaining / seconds_per_draw))
-        for wave in itertools.count():
-            began, tasks = budget.elapsed, [(1 + wave * workers + each, count) for each in range(workers)]
-            returned = dict(map_tasks(executor, Weighing._task, shared, tasks, budget))
-            for index, task in enumerate(tasks):
-                if (tally := returned.get(index) or self._task(task, replace(budget, threads=1))) is None:
-                    return
-                yield tally
-            count = _resized(count, budget.elapsed - began, _TASK_SHARE * budget.remaining)
+        tasks = [(step, 1 + each, max(count, 1)) for each in range(worker_count(executor))]
+        returned, total = dict(map_tasks(executor, Weighing._task, self, tasks, budget)), Tally.empty()
+        for index, task in enumerate(tasks):
+            if (tally := returned.get(index) or self._task(task, replace(budget, threads=1))) is None:
+                break
+            total = total.plus(tally)
+        if total.draws:  # its seconds are those of one worker, since they all draw at once
+            yield total, (count - total.draws) * self.envelope.seconds_per_draw(-self.log_floor)
 
-    def _task(self, task: tuple[int, int], budget: Budget) -> Tally | None:
+    def _task(self, task: tuple[int, int, int], budget: Budget) -> Tally | None:
         """At least so many draws from the stream of this number, or None."""
-        (stream, count), total = task, Tally(0, np.zeros((1, 2)))
+        (step, stream, count), total = task, Tally.empty()
         if budget.expired or (sampler := Sampler.of(self.envelope, budget, True)) is None:
             return None
         rounds = math.ceil(count / sampler.largest_batch / budget.threads)
         for index in range(rounds):
-            tally = self._round(sampler, (stream, index), math.ceil(count / rounds / budget.threads), budget)
+            tally = self._round(
+                sampler, (step, stream, index), math.ceil(count / rounds / budget.threads), budget
+            )
             if tally is None:
                 return None
             total = total.plus(tally)
         return total
 
-    def _round(self, sampler: Sampler, name: tuple[int, int], count: int, budget: Budget) -> Tally | None:
+    def _round(self, sampler: Sampler, name: tuple[int, ...], count: int, budget: Budget) -> Tally | None:
         seeds = [(self.seed, *name, thread) for thread in range(budget.threads)]
         if (batches := sampler.draw(seeds, count, self.log_floor, budget)) is None:
             return None
@@ -138,11 +144,6 @@ class Weighing:
             sums[0] += weights.sum(), weights @ weights
             _add_by_state(batch.states, weights, self._first_state, sums[1:])
         return Tally(count * len(batches), sums)
-
-
-def _resized(count: int, seconds: float, wanted: float) -> int:
-    """The draws that should take the wanted seconds, if `count` took these."""
-    return max(1, int(count * (_GROWTH if wanted >= _GROWTH * seconds else wanted / seconds)))
 
 
 @lean_kernel

@@ -9,22 +9,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._arrays import Floats, positions_of
-from ...core.budget import Budget
-from ...core.slices import Work, finish
-from ...models import Tables
-from ..exact.plan import ExactPlan
+from .._arrays import Floats, positions_of
+from ..core.budget import Budget
+from ..core.ledger import Ledger
+from ..core.slices import Work, finish
+from ..elimination.bounded.passes import Cost, Passes
+from ..elimination.bounded.scheme import Scheme
+from ..elimination.bounded.splits import LOWER, MIDDLE, UPPER
+from ..elimination.exact.plan import ExactPlan
+from ..models import Tables
 from .cuts import FrontKeeper, Slabs, Sweep, levels_along
-from .passes import Cost, Passes
-from .scheme import Scheme
-from .sides import Record, Side
-from .splits import LOWER, MIDDLE, UPPER
-from .tuning import MEMORY_SHARE
+from .growing import MEMORY_SHARE, upper_beliefs
+from .rounds import Effort, lower_round, propagated, run_round, upper_round
 
-TUNING_GAIN = 0.1  #: The share of the gap that doubling the passes must close.
-LEFT_BY_A_BIT = 0.6  #: Of a gap, at best, when the tables and the time double.
-_SLAB_MARGIN, _LEAST_FOR_SLABS = 3, 0.05  # times their nominal cost, and of the time, kept for the slabs
-_LOWER_SHARE = 0.5  # of a direction's time, after which the upper side has its turn
+LEFT_BY_A_BIT = 0.6  #: Doubling the tables, and so the time, leaves this share of a gap at best.
+_EFFORT = Effort(0.1, 8)
 
 
 class Logs(NamedTuple):
@@ -38,16 +37,16 @@ class Logs(NamedTuple):
         return cls(side * math.inf, np.full(len(tables.values), side * math.inf))
 
 
-class Effort(NamedTuple):
+class Guidance(NamedTuple):
     """How to guide a sweep, and what that was seen to cost."""
 
     is_light: bool  #: One pass of propagation guides both sides. Otherwise each side tunes its own guide.
     cost: Cost
-    passes: float  #: The round's nominal time on one thread, in forward passes.
-    slowness: float  #: Real over nominal seconds.
+    passes: float  #: The nominal time of one direction, in forward passes.
 
     def seconds(self, more_bits: int) -> float:
-        return self.slowness * self.passes * self.cost.seconds(more_bits)
+        """Of both directions."""
+        return 2 * self.passes * self.cost.seconds(more_bits)
 
 
 @dataclass(frozen=True)
@@ -84,23 +83,21 @@ class Cuts:
                 return cls(scheme, bits, sweeps, divisions)
         return None
 
-    def run(self, side: Side, effort: Effort | None, budget: Budget) -> tuple[Logs, Logs, Effort | None]:
-        """The lower and the upper logs. With no `effort` it tries both kinds, and returns the better."""
+    def run(
+        self, tables: Tables, ledger: Ledger, guidance: Guidance | None, budget: Budget
+    ) -> tuple[Logs, Logs, Guidance | None]:
+        """The lower and the upper logs. With no `guidance` it tries both kinds, and returns the better."""
         own = replace(budget, memory=int(MEMORY_SHARE * budget.memory), threads=1)
-        slabs_seconds = _SLAB_MARGIN * sum(plan.seconds(True, 1) for _, plan in self.divisions)
-        tuning = own.within(min((1 - _LEAST_FOR_SLABS) * own.remaining, own.remaining - slabs_seconds))
 
-        def direction(sweep: Sweep) -> tuple[dict[float, tuple[float, Floats]], Effort | None]:
-            goes_first = budget.threads == 1 and sweep is self.sweeps[0]
-            if (passes := FrontKeeper.along(side.model.tables, sweep, own.memory)) is None:
+        def direction(sweep: Sweep) -> tuple[dict[float, tuple[float, Floats]], Guidance | None]:
+            if (passes := FrontKeeper.along(tables, sweep, own.memory)) is None:
                 return {}, None
-            time = tuning.within(tuning.remaining / 2) if goes_first else tuning
-            return passes.best, self._guide(replace(side, found=Record()), passes, effort, time)
+            return passes.best, finish(self._guide(ledger, passes, guidance), own)
 
         (up, seen), (down, _) = budget.map(direction, self.sweeps)
 
         def eliminate(sign: float) -> Logs:
-            logs = Logs.unknown(side.model.tables, sign)
+            logs = Logs.unknown(tables, sign)
             if sign not in up or sign not in down:
                 return logs
             tighter, half = np.minimum if sign == UPPER else np.maximum, replace(own, memory=own.memory // 2)
@@ -114,32 +111,26 @@ class Cuts:
             return logs
 
         lower, upper = budget.map(eliminate, (LOWER, UPPER))
-        return lower, upper, seen and seen._replace(slowness=seen.slowness * max(1, 2 / budget.threads))
+        return lower, upper, seen
 
-    def _guide(self, side: Side, passes: FrontKeeper, effort: Effort | None, budget: Budget) -> Effort | None:
-        """Run one direction's passes. The effort for a larger round is None if this one ran out of time."""
+    def _guide(self, ledger: Ledger, passes: FrontKeeper, guidance: Guidance | None) -> Work[Guidance]:
+        """Run one direction's passes."""
 
         def gap() -> float:
             return passes.best[UPPER][0] - passes.best[LOWER][0]
 
-        began, light = budget.elapsed, 0.0
-        is_light = effort is None or effort.is_light
+        is_light, light, light_gap = guidance is None or guidance.is_light, 0.0, math.inf
         if is_light:
-            finish(_lightly(passes), budget)
-            light, light_gap = passes.spent, math.inf if budget.expired else gap()
-        if effort is None or not is_light:
-            passes.is_fresh = True
-            finish(tuned(side, False, self.scheme, passes), budget.within(_LOWER_SHARE * budget.remaining))
-            passes.is_fresh = True
-            finish(tuned(side, True, self.scheme, passes), budget)
-        if budget.expired:
-            return None
-        if effort is None:
+            yield from _lightly(passes)
+            light, light_gap = passes.spent, gap()
+        if guidance is None or not is_light:
+            for side in (LOWER, UPPER):
+                yield from tuned(ledger, side, self.scheme, passes)
+        if guidance is None:
             more_bits = math.log2(max(passes.spent - light, light) / light)
             is_light = light_gap < math.inf and light_gap * LEFT_BY_A_BIT**more_bits <= gap()
-        needed = light if is_light else passes.spent - light
-        return Effort(
-            is_light, passes.cost, needed / passes.cost.seconds(), (budget.elapsed - began) / passes.spent
+        return Guidance(
+            is_light, passes.cost, (light if is_light else passes.spent - light) / passes.cost.seconds()
         )
 
 
@@ -150,9 +141,12 @@ def _lightly(passes: FrontKeeper) -> Work[None]:
     yield from passes.forward(UPPER)
 
 
-def tuned(side: Side, is_upper: bool, scheme: Scheme, passes: Passes) -> Work[None]:
-    """One side's round, which has a bound after its first pass."""
-    if not is_upper:
-        yield from side.raise_lower(passes, TUNING_GAIN, 1)
-        passes.is_fresh = True
-    yield from (side.upper_round if is_upper else side.lower_round)(scheme, passes, TUNING_GAIN)
+def tuned(known: Ledger, side: float, scheme: Scheme, passes: Passes) -> Work[None]:
+    """One side's round from a fresh guide, for the tables that it leaves. Its findings are not kept."""
+    (ledger := Ledger()).copy_from(known)
+    passes.is_fresh = True
+    if side == UPPER:
+        yield from run_round(upper_round(passes, scheme.kind, ledger, _EFFORT), "round", ledger)
+        return
+    yield from propagated(passes, upper_beliefs(ledger), _EFFORT.most_passes)
+    yield from run_round(lower_round(passes, ledger, _EFFORT), "round", ledger)

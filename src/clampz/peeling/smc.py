@@ -5,12 +5,12 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from ..._arrays import Floats, starts_of
-from ...core.answer import log_sum
-from ...core.estimates import pooled_error
-from ...core.finding import Estimate
-from ...models import Tables
-from ..drawing import Particles
+from .._arrays import Floats, starts_of
+from ..core.answer import log_sum
+from ..core.estimates import pooled_error
+from ..core.finding import Estimate
+from ..elimination.drawing import Particles
+from ..models import Tables
 
 MIN_BATCHES = 4  #: With fewer, the scatter of the runs says nothing.
 _COUNTED_AT_ONCE = 2_000_000

@@ -1,0 +1,1 @@
+"""Bounded elimination as engines: bounds, estimates, samples and intervals for marginals."""

@@ -1,0 +1,275 @@
+"""Giving each free thread to the step that promises most. This is where the limits are enforced.
+
+Each problem first gets its portfolio's opening and presolve, in order. After that the engines of all the
+problems and their parts compete, at the rates that `accounts` gives them. A step runs in short slices, and is
+paused between two of them whenever a better one wants its threads.
+
+Early in a run, slices are collected in the order of starting and rates are nominal, so the same seed gives
+the same answer. Later they are collected as they end, and rates are corrected by the measured speeds.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
+from dataclasses import replace
+from typing import NamedTuple
+
+from ..core.answer import Answer
+from ..core.blas import one_blas_thread
+from ..core.budget import Budget, Lease
+from ..core.costs import INSTANT, speedup
+from ..core.engine import Offer, Query, Reducer
+from ..simplify.problem import Problem
+from . import workers
+from .accounts import Account, Job, Pace
+from .deadline import fair_threads, fitted
+from .subproblems import Subproblem
+from .workers import Slice
+
+_OPENING_SHARE = 0.5  # A step of the opening that would take more of the time left is passed over.
+_PRESOLVE_SHARE = 0.1  # One that can have any length gets at most this share.
+_REPEATABLE_SHARE = 0.1  # A run is repeatable for this share of its time limit, at the price of idle threads.
+_SHORTEST_SLICE = 0.002  # Starting a slice costs about a tenth of this.
+_LONGEST_SLICE = 0.06  # A better step waits no longer than this for its threads.
+_SLICE_SHARE = 0.03  # Between the two, a slice is this share of the work so far.
+_INPUT_SHARE = 0.55  # A step that others build on is planned to end by this share of the time limit.
+_JUDGED_AFTER = 0.15  # The pace of a step is trusted once it has done this share of its work.
+_HOPELESS = 1.2  # It is given up if it then needs this many times the time that is left.
+_EVICTING = 4.0  # A step takes the memory of an engine whose rate is so many times lower.
+
+
+class _Bid(NamedTuple):
+    """A step that has begun, or an offer that fits the limits."""
+
+    rate: float
+    weight: float
+    subproblem: Subproblem
+    account: Account
+    offer: Offer
+
+
+def solved(problem: Problem, query: Query, budget: Budget) -> Answer:
+    root = Subproblem(problem, query, budget)
+    for _ in Scheduler([root], budget).run():
+        pass
+    return root.answer()
+
+
+class Scheduler:
+    def __init__(self, roots: Sequence[Subproblem], budget: Budget) -> None:
+        self._roots, self._budget, self._workers = roots, budget, workers.new_workers()
+        self._pace = Pace()  # of all the engines
+        self._is_serial = budget.threads == 1 or roots[0].query.portfolio.is_serial
+        self._changed: set[Subproblem] = set()
+        self._bids: dict[Subproblem, list[_Bid]] = {}
+
+    def run(self) -> Iterator[None]:
+        """Work until no step is wanted or fits, pausing whenever the bounds may have changed."""
+        try:
+            for root in self._roots:
+                yield from self._open(root)
+            with one_blas_thread() if any(each.accounts for each in self._subproblems()) else nullcontext():
+                while (piece := self._next_slice()) is not None:
+                    yield from self._settle(piece)
+        finally:
+            for subproblem in self._subproblems():
+                self._retire(subproblem.accounts)
+            while self._workers:  # after an error; they stop at once
+                self._workers.collect(False)
+
+    def _subproblems(self) -> Iterator[Subproblem]:
+        return (each for root in self._roots for each in root.family())
+
+    def _open(self, subproblem: Subproblem) -> Iterator[None]:
+        portfolio, budget = subproblem.query.portfolio, self._budget
+        for kind in (*portfolio.opening, *portfolio.presolve):
+            account = subproblem.open_account(kind)
+            account.engine.ledger.copy_from(subproblem.ledger)
+            for offer in account.engine.offers(replace(subproblem.budget, deadline=math.inf, lease=None)):
+                left = budget.remaining * speedup(offer.threads) / self._slowness(account)
+                seconds = max(min(offer.seconds, _PRESOLVE_SHARE * left), min(offer.seconds, offer.shortest))
+                if seconds <= max(INSTANT, _OPENING_SHARE * left) and offer.memory <= budget.memory:
+                    self._begin(subproblem, account, offer._replace(seconds=seconds), budget.memory)
+                    while account.job is not None:
+                        piece = self._slice(subproblem, account, offer.threads)
+                        yield from self._settle(self._workers.run(piece))
+                    break
+            if subproblem.is_solved or subproblem.parts:
+                return
+        subproblem.accounts = [subproblem.open_account(kind) for kind in portfolio.engines]
+        self._changed.add(subproblem)
+
+    def _next_slice(self) -> Slice | None:
+        """Start the best steps on the free threads, and wait for a slice. None when the work is over."""
+        bids = [] if self._budget.expired else self._ranked_bids()
+        running = [bid.account for bid in bids if bid.account.is_running]
+        free, spare = self._budget.threads, self._budget.threads - len(self._workers)
+        for bid in bids:
+            account, threads = bid.account, min(bid.offer.threads, free)
+            if not account.is_running:
+                if threads < 1 or spare < 1 or (account.job is None and not self._admit(bid, bids)):
+                    continue
+                # A running step cannot give up its last thread, so a better one may have to start on fewer.
+                piece = self._slice(bid.subproblem, account, min(threads, spare))
+                if self._is_serial or (not self._workers and bid.offer.seconds < _SHORTEST_SLICE):
+                    return self._workers.run(piece)
+                self._workers.start(piece)
+                spare -= 1
+            elif account.job is not None and account.job.budget.lease is not None:
+                account.job.budget.lease.threads = max(1, min(threads, spare + 1))
+            free -= max(threads, account in running)
+        return self._workers.collect(self._is_repeatable) if self._workers else None
+
+    @property
+    def _is_repeatable(self) -> bool:
+        return self._budget.elapsed < _REPEATABLE_SHARE * (self._budget.deadline - self._budget.began)
+
+    def _slowness(self, account: Account) -> float:
+        return account.pace.slowness(self._pace.slowness(1.0))
+
+    def _ranked_bids(self) -> list[_Bid]:
+        for subproblem in self._changed:
+            subproblem.review()
+        for subproblem in self._changed:
+            for each in subproblem.family() if not subproblem.standings else (subproblem,):
+                self._bids[each] = self._bids_of(each) if subproblem.standings else self._closed(each)
+        self._changed.clear()
+        bids = [bid for each in self._subproblems() for bid in self._bids.get(each, ())]
+        if self._roots[0].query.portfolio.is_serial:
+            bids = [bid for bid in bids if bid.account.job is not None] or bids
+        return sorted(bids, key=lambda bid: -bid.rate)
+
+    def _closed(self, subproblem: Subproblem) -> list[_Bid]:
+        self._retire(subproblem.accounts)
+        subproblem.accounts = []
+        return []
+
+    def _bids_of(self, subproblem: Subproblem) -> list[_Bid]:
+        bids, is_repeatable = [], self._is_repeatable
+        for account in subproblem.accounts:
+            if (job := account.job) is not None and (
+                not subproblem.wants(job.offer.goals) or self._is_late(job)
+            ):
+                self._retire([account])
+                continue
+            offer = job.offer if job else self._first_that_fits(subproblem, account)
+            if offer is None and account.engine.bytes_held and not account.offers:
+                account.engine.release()
+            if offer is not None:
+                rate, weight = account.rates(offer, subproblem.standings)
+                rate /= 1.0 if is_repeatable else self._slowness(account)
+                bids.append(_Bid(rate, weight, subproblem, account, offer))
+        return bids
+
+    def _first_that_fits(self, subproblem: Subproblem, account: Account) -> Offer | None:
+        for offer in account.offers:
+            if offer.memory > self._budget.memory:
+                subproblem.refusals.add("memory")
+            elif fitted(offer, math.inf, self._work_left(account, offer.threads)) is None:
+                subproblem.refusals.add("time")
+            else:
+                return offer
+        return None
+
+    def _work_left(self, account: Account, threads: float, end: float = 1.0) -> float:
+        """The nominal seconds that so many threads can do for the engine, up to this share of the limit."""
+        budget = self._budget
+        seconds = budget.remaining - (0.0 if end == 1 else (1 - end) * (budget.deadline - budget.began))
+        return seconds * min(threads, speedup(min(threads, budget.threads))) / self._slowness(account)
+
+    def _is_late(self, job: Job) -> bool:
+        offer, pace = job.offer, job.pace
+        if not offer.is_whole or pace.nominal <= _JUDGED_AFTER * offer.seconds:
+            return False
+        needed = (offer.seconds - pace.nominal) * pace.real / pace.nominal / speedup(offer.threads)
+        return needed > _HOPELESS * self._budget.remaining
+
+    def _admit(self, bid: _Bid, bids: list[_Bid]) -> bool:
+        """Begin a step at the length that suits the time left, if there is memory for it."""
+        account, budget = bid.account, self._budget
+        rivals = [bid._replace(weight=max(bid.weight, self._weight_as_leader(bid)))]
+        rivals += [each for each in bids if each is not bid]
+        caps = [budget.threads if self._is_serial else each.offer.threads for each in rivals]
+        threads = fair_threads([each.weight for each in rivals], caps, budget.threads)
+        threads *= bid.offer.threads / caps[0]
+        is_early = budget.elapsed < _INPUT_SHARE / 2 * (budget.deadline - budget.began) < math.inf
+        own = self._work_left(account, threads, _INPUT_SHARE if bid.offer.is_input and is_early else 1.0)
+        if (offer := fitted(bid.offer, own, self._work_left(account, bid.offer.threads))) is None:
+            self._changed.add(bid.subproblem)
+            return False
+        rates = {each.account: each.rate for each in bids}
+        holders = [each for sub in self._subproblems() for each in sub.accounts if each is not account]
+        weak = [each for each in holders if _EVICTING * rates.get(each, 0.0) < bid.rate]
+        room = budget.memory - sum(each.bytes_held for each in holders if each not in weak or each.is_running)
+        if room < bid.offer.memory:
+            return False
+        offer = offer._replace(memory=min(offer.memory, room))
+        free = budget.memory - sum(each.bytes_held for each in holders)
+        for each in sorted(weak, key=lambda each: rates.get(each, 0.0)):
+            if free < offer.memory and each.bytes_held and not each.is_running:
+                free += each.bytes_held
+                self._retire([each])
+                self._changed.update(self._subproblems())
+        self._begin(bid.subproblem, account, offer, offer.memory if offer.most_memory else free)
+        self._changed.add(bid.subproblem)
+        return True
+
+    @staticmethod
+    def _weight_as_leader(bid: _Bid) -> float:
+        return bid.rate * (bid.account.pace.nominal + bid.offer.seconds / 2)
+
+    def _begin(self, subproblem: Subproblem, account: Account, offer: Offer, memory: float) -> None:
+        """The step's budget expires with the call's, but does not say when that will be."""
+        lease = Lease(self._budget.unleased().deadline, offer.threads)
+        budget = replace(
+            subproblem.budget, deadline=math.inf, memory=int(memory), threads=offer.threads, lease=lease
+        )
+        account.job = Job(offer, budget, account.engine.work(offer, budget), Pace())
+
+    def _slice(self, subproblem: Subproblem, account: Account, threads: int) -> Slice:
+        assert account.job is not None
+        assert account.job.budget.lease is not None
+        account.is_running, account.job.budget.lease.threads = True, threads
+        account.engine.ledger.copy_from(subproblem.ledger)
+        quantum = min(max(_SLICE_SHARE * self._pace.nominal, _SHORTEST_SLICE), _LONGEST_SLICE)
+        return Slice(subproblem, account, quantum * speedup(threads), threads)
+
+    def _settle(self, piece: Slice) -> Iterator[None]:
+        """Enter what a slice cost and found."""
+        subproblem, account, job = piece.subproblem, piece.account, piece.account.job
+        assert job is not None
+        account.is_running, is_stopped = False, job.budget.expired
+        for pace in (self._pace, account.pace, job.pace):
+            pace.add(piece.real, piece.nominal)
+        for finding in piece.findings:
+            subproblem.add(account.engine, finding)
+        if piece.findings or piece.has_ended:
+            account.record(piece.findings)
+        if piece.has_ended:
+            account.job = None
+        elif is_stopped and job.offer.seconds > INSTANT:
+            self._retire([account])
+        ancestor: Subproblem | None = subproblem
+        while ancestor is not None:
+            self._changed.add(ancestor)
+            ancestor = ancestor.parent if piece.findings else None
+        if piece.parts is not None and not subproblem.parts and not subproblem.is_solved:
+            assert isinstance(account.engine, Reducer)
+            if not piece.parts.is_lossy:
+                self._closed(subproblem)
+            subproblem.divide(account.engine, piece.parts)
+            for part in subproblem.parts:
+                yield from self._open(part)
+            subproblem.gather()
+        if piece.findings and not subproblem.is_solved:
+            yield
+
+    @staticmethod
+    def _retire(accounts: Sequence[Account]) -> None:
+        """Drop their steps and free their tables. A step that is running stops soon, and is dropped then."""
+        for account in accounts:
+            if account.is_running and account.job is not None and account.job.budget.lease is not None:
+                account.job.budget.lease.cutoff = -math.inf
+            else:
+                account.job = None
+                account.engine.release()

@@ -1,0 +1,43 @@
+"""How findings merge."""
+
+import numpy as np
+import pytest
+
+from clampz.core.finding import Estimate, Finding
+from clampz.core.ledger import Ledger
+
+CENTRE = Finding(estimate=Estimate(log_z=0.0, basis="propagation"))
+
+
+def test_an_estimate_outside_the_bounds_is_reflected_inside_and_says_so():
+    ledger = Ledger()
+    ledger.add("a", CENTRE)
+    assert ledger.answer().estimated_by == "propagation"
+    ledger.add("b", Finding(lower=2, upper=9))
+    assert (ledger.answer().log_z, ledger.answer().estimated_by) == (4, "bounds")
+
+
+def test_a_sampler_that_missed_weight_yields_to_a_noisier_one():
+    ledger = Ledger()
+    for name, log_z, error in (("low", 1.0, 0.01), ("high", 3.0, 0.2)):
+        ledger.add(
+            name,
+            Finding(estimate=Estimate(log_z=log_z, basis="sampling", standard_error=error, is_steady=True)),
+        )
+    assert (ledger.answer().log_z, ledger.answer().standard_error) == (3.0, 0.2)
+
+
+def test_bounds_that_cross_by_rounding_meet_and_are_exact():
+    ledger = Ledger()
+    ledger.add("a", Finding(lower=100 + 5e-8))
+    ledger.add("b", Finding(upper=100))
+    assert (ledger.lower, ledger.upper, ledger.answer().exact) == (100, 100, True)
+    assert not ledger.answer(needs_marginals=True).exact
+
+
+def test_intervals_for_marginals_that_contradict_each_other_are_dropped():
+    ledger = Ledger()
+    ledger.add("a", Finding(upper=1, marginal_bounds=np.array([[0.1, 0.2], [0.8, 0.9]])))
+    with pytest.warns(RuntimeWarning, match="'a' and 'b'"):
+        ledger.add("b", Finding(marginal_bounds=np.array([[0.3, 0.4], [0.6, 0.7]])))
+    assert (ledger.marginal_bounds, ledger.upper) == (None, np.inf)

@@ -244,10 +244,14 @@ def test_a_long_clause_is_never_a_table(tmp_path):
     assert (best.assignment.tolist(), best.score) == ([1], pytest.approx(math.log(2)))
 
 
-def test_shared_tables_are_not_expanded_past_their_limit():
-    network = cz.compile(cz.PairwiseModel.potts(np.zeros((3001, 1000)), cz.lattice((3001,)), 1))
-    with pytest.raises(cz.LimitError, match="a table for each edge"):
-        network.solve(targets=[0])
+def test_shared_tables_are_answered_without_a_table_for_each_edge():
+    chain = cz.PairwiseModel.potts(np.zeros((301, 100)), cz.lattice((301,)), 1)
+    weights = np.arange(1.0, 101)
+    result = cz.compile(chain, memory="30MB").solve({1: 7}, likelihoods={0: weights}, targets=[0])
+    weights[7] *= np.e
+    assert result.marginals[0] == pytest.approx(weights / weights.sum())
+    assert result.log_z == pytest.approx(np.log(weights.sum()) + 299 * np.log(99 + np.e))
+    assert "tables" not in vars(chain)
 
 
 def test_the_examples_of_the_methods_run(weather):

@@ -83,7 +83,8 @@ class _Branch:
         model = self.reduction.model
         if not self.parts:
             return self.reduction.lift(replace(empty_answer(model), marginal_bounds=np.zeros((0, 2))))
-        return self.reduction.lift(multiply_parts(model, self.parts, [node.answer for node in self.nodes]))
+        answers, with_factors = [node.answer for node in self.nodes], self.reduction.targets is not None
+        return self.reduction.lift(multiply_parts(model, self.parts, answers, with_factors))
 
 
 class BestFirst:

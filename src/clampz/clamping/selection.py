@@ -27,7 +27,7 @@ from ..core.budget import Budget
 from ..errors import InputError
 from ..graph.cores import two_core
 from ..graph.cycles import FundamentalCycles, closed_walks
-from ..models import IsingModel, Model, PairwiseModel
+from ..models import Model
 from ..variational.bethe import Bethe
 from ..variational.trw import TreeReweighted
 from .interactions import Interactions, interactions_of
@@ -126,7 +126,7 @@ def _scores(model: Model, graph: Interactions, rule: str, budget: Budget | None)
 
 def _entropies(model: Model, budget: Budget | None) -> Floats:
     """From TRW's marginals, or from Bethe's where a factor is too large for TRW."""
-    is_pairwise = isinstance(model, IsingModel | PairwiseModel) or model.tables.arities.max() <= 2
+    is_pairwise = model._factors.arities.max() <= 2
     method = (
         TreeReweighted(max_iterations=_ENTROPY_SWEEPS, damping=_ENTROPY_DAMPING)
         if is_pairwise

@@ -24,7 +24,7 @@ from ..core.engine import BOUNDS, FAVOURITE, Engine, Offer, Step
 from ..core.finding import Finding
 from ..elimination.exact.run import run_exact
 from ..elimination.orders import OrderSearch
-from ..models import IsingModel, Model
+from ..models import Model
 from ..models.pairs import Pairs
 from ..simplify.problem import Problem
 from ..simplify.rounding import LARGE
@@ -49,20 +49,16 @@ class Ferromagnet(NamedTuple):
 
 def as_ferromagnet(model: Model) -> tuple[Ferromagnet, float] | None:
     """A simple model in that form with no negative term, and the constant that is left over."""
-    if isinstance(model, IsingModel):
-        unaries, edges, weights = np.outer(model.fields, [-1, 1]), model.edges, 2 * model.couplings
-        constant = model.offset - model.couplings.sum()
-    else:
-        pairs = model._pairs or Pairs.of_tables(model.tables)
-        if pairs is None or pairs.zeros or not (entries := pairs.potts_entries()):
-            return None
-        agree, differ = (pairs.weights * each[pairs.kinds] for each in entries)
-        unaries, edges, weights, constant = (
-            pairs.unaries,
-            pairs.edges,
-            agree - differ,
-            pairs.offset + differ.sum(),
-        )
+    pairs = model._factors.as_pairs()
+    if pairs is None or not (entries := pairs.potts_entries()) or pairs.zeros:
+        return None
+    agree, differ = (pairs.weights * each[pairs.kinds] for each in entries)
+    unaries, edges, weights, constant = (
+        pairs.unaries,
+        pairs.edges,
+        agree - differ,
+        pairs.offset + differ.sum(),
+    )
     if not len(edges) or not 0 <= weights.min() <= weights.max() <= LARGE:
         return None
     least = unaries.min(axis=1)
@@ -167,7 +163,7 @@ class Strips:
         pairs = Pairs(unaries, edges, np.eye(size)[None], np.zeros(len(edges), np.int64), weights, 0.0)
         if budget.expired or 16 * pairs.entries > budget.memory:
             return None
-        tables = pairs.expanded(np.full(count, size))
+        tables = pairs.dense()
         plan = OrderSearch(tables, budget, np.argsort(columns, kind="stable")).improve(budget, seconds=0)
         self.spent += _SECONDS_PER_PLAN + 4 * _SECONDS_PER_MEMBER * count
         if plan is None or not plan.fits(False, budget.memory, budget.max_entries):

@@ -19,7 +19,7 @@ from ..formats.atomic import writing_text
 from ..models import Model
 from ..models.base import FREE
 from ..result import PerState, Result
-from ..simplify.shared_bounds import independent_bounds
+from ..simplify.trivial_bounds import unary_bound
 from .terminal import ABANDONED_THREAD, progress_bar
 
 #: The solver gets this share of the time left, since its last answer must arrive before the deadline.
@@ -91,7 +91,7 @@ def _first_guess(model: Model, task: str, variables: list[int]) -> str:
     """An answer that needs no compiling: uniform variables, and factors taken as independent."""
     is_free = model.evidence == FREE
     if task == "PR" and model._pairs is not None:
-        return results.to_pr(Result(independent_bounds(model._pairs, model.evidence)[1]))
+        return results.to_pr(Result(unary_bound(model)[0]))
     if task == "PR":
         tables = model.tables
         means = np.logaddexp.reduceat(tables.values, tables.starts[:-1]) - np.log(np.diff(tables.starts))

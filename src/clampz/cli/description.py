@@ -52,17 +52,16 @@ def describe(model: Model, budget: Budget) -> dict[str, Any]:
 
 
 def _sizes(model: Model) -> dict[str, Any]:
-    sizes, whole = model.cardinalities, with_gates(model)
-    arities, pairs = np.diff(whole._scopes()[0]), model._pairs
+    sizes, factors = model.cardinalities, with_gates(model)._factors
     return {
         "variables": len(sizes),
         "states": [int(sizes.min()), int(sizes.max())] if len(sizes) else [0, 0],
         "observed": int(np.count_nonzero(model.evidence != FREE)),
         "edges": len(model.edges) if isinstance(model, IsingModel) else None,
-        "factors": len(arities),
-        "largest_scope": int(arities.max(initial=0)),
-        "entries": len(whole.tables.values) if pairs is None else pairs.entries,
-        "zeros": int(np.count_nonzero(whole.tables.values == -np.inf)) if pairs is None else pairs.zeros,
+        "factors": factors.factor_count,
+        "largest_scope": int(factors.arities.max(initial=0)),
+        "entries": factors.entries,
+        "zeros": factors.zeros,
     }
 
 

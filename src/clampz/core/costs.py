@@ -10,10 +10,11 @@ INSTANT = 0.002  #: Work of fewer seconds is done even with no time left, as any
 GRACE = 0.3  #: Reading the model may overrun a time limit by so many seconds.
 SPARE_MEMORY = 32_000_000  #: Reading the model may take so many bytes under any memory limit.
 
-#: For simplifying a model: seconds and bytes for each edge of an Ising model, and for each entry of a table.
-SIMPLIFY_EDGE = (1e-7, 90)
-SIMPLIFY_ENTRY = (8e-8, 56)
-SIMPLIFY_SHARED = (1e-8, 20)  #: The same for each number that a model with shared tables holds.
+SIMPLIFY_ENTRY = (8e-8, 56)  #: Simplifying takes these seconds and bytes for each entry of a table.
+SIMPLIFY_STORED = (
+    1e-8,
+    14,
+)  #: Spins and shared tables take these for each number, and thrice for each factor.
 _SHARING = 0.85  # So many threads are as fast as their number to this power, since they share the memory.
 
 

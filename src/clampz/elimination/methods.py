@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from ..core.answer import Answer
 from ..core.budget import DEFAULT_MEMORY, Budget, format_bytes
 from ..errors import LimitError
-from ..models import Model, Tables
+from ..models import Model
 from ..result import Result
 from ..simplify.reduction import Reduction, simplify
 from ..simplify.running import run_method
@@ -30,7 +30,7 @@ def exact_cost(model: Model, budget: Budget) -> ExactCost:
     simple = simplify(model).model
     if not len(simple.cardinalities):
         return ExactCost(0, 0, 0, 0)
-    plan = OrderSearch(_outline(simple), budget).improve(budget, seconds=0.5)
+    plan = OrderSearch(simple._outline(), budget).improve(budget, seconds=0.5)
     if plan is None:
         return ExactCost(None, math.inf, math.inf, math.inf)
     return ExactCost(
@@ -92,7 +92,7 @@ def exact(
 
 def fitting_plan(model: Model, budget: Budget, marginals: bool) -> ExactPlan:
     """A plan for a simple model that fits the budget's memory and width, or LimitError."""
-    search = OrderSearch(_outline(model), budget)
+    search = OrderSearch(model._outline(), budget)
     plan = search.improve(budget, seconds=0.2)
     if plan is not None and plan.largest < 2**10 * min(budget.memory, budget.max_entries):
         plan = search.improve(budget, seconds=2)
@@ -118,11 +118,6 @@ def fitting_plan(model: Model, budget: Budget, marginals: bool) -> ExactPlan:
         f"2^{math.log2(plan.unordered.sizes.max()):.3g} entries, "
         f"and the memory limit is {format_bytes(budget.memory)}; {advice}"
     )
-
-
-def _outline(model: Model) -> Tables:
-    """Shared tables are not expanded until a plan is known to fit."""
-    return model.tables if model._pairs is None else model._pairs.outline(model.cardinalities)
 
 
 def _bytes_needed(plan: ExactPlan, marginals: bool, budget: Budget) -> float:

@@ -12,13 +12,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._arrays import Floats, Integers, frozen, starts_of
-from ..errors import InputError, expect
+from ..core.budget import Budget, format_bytes
+from ..core.costs import SPARE_MEMORY
+from ..errors import InputError, LimitError, expect
 from .checks import as_integers, state_range, variable_range
+from .factors import Factors
 from .pairs import Pairs
 from .tables import Tables
 
 FREE = -1  #: The evidence of a variable that is not observed.
-_SCORED_AT_ONCE = 1 << 22  # table entries
+_SCORED_AT_ONCE = 1 << 22  # Rows are scored in batches that read about so many variables of scopes.
 
 
 class BaseModel(ABC):
@@ -77,6 +80,29 @@ class BaseModel(ABC):
         """The factors in flat form, without the evidence."""
 
     @property
+    @abstractmethod
+    def _factors(self) -> Factors:
+        """The factors as the model keeps them. Asking them anything but `dense` builds no table."""
+
+    def _dense(self, budget: Budget, bytes_per_entry: float = 8) -> Tables:
+        """`tables`, for work that takes so many bytes for each of their entries; or else LimitError."""
+        entries = self._factors.entries
+        if (needed := bytes_per_entry * entries) > max(budget.memory, SPARE_MEMORY):
+            raise LimitError(
+                f"this needs a table for each factor, which is {entries:.3g} entries and "
+                f"{format_bytes(needed)} in all, and the memory limit is {format_bytes(budget.memory)}"
+            )
+        return self.tables
+
+    def _outline(self) -> Tables:
+        """Enough of `tables` to plan an elimination. The entries are left out unless they cost little."""
+        factors = self._factors
+        if factors.entries <= factors.stored:
+            return self.tables
+        values = np.broadcast_to(0.0, factors.entries)
+        return Tables.build(self.cardinalities, factors.arities, factors.scopes, values, factors.offset)
+
+    @property
     def state_names(self) -> Sequence[Sequence[Hashable]]:
         """The names of each variable's states."""
         if self._state_names is not None:
@@ -87,11 +113,8 @@ class BaseModel(ABC):
 
     def _scopes(self) -> tuple[Integers, Integers]:
         """Where each factor's variables start, and those variables. No shared table is expanded for it."""
-        if self._pairs is None:
-            return self.tables.scope_starts, self.tables.scopes
-        count, edges = len(self.cardinalities), self._pairs.edges
-        starts = starts_of(np.repeat([1, 2], [count, len(edges)]))
-        return frozen(starts), frozen(np.concatenate([np.arange(count), edges.ravel()]))
+        factors = self._factors
+        return frozen(starts_of(factors.arities)), frozen(factors.scopes)
 
     @abstractmethod
     def scaled(self, beta: float) -> Self:
@@ -195,19 +218,15 @@ class BaseModel(ABC):
                 f"row {row} gives variable {self._called(variable)} the value {rows[row, variable]}, "
                 f"but {state_range(int(self.cardinalities[variable]))}"
             )
-        factors = len(self._scopes()[0]) if self._pairs is None else len(self._pairs.edges) + rows.shape[1]
-        scores, step = np.empty(len(rows)), max(1, _SCORED_AT_ONCE // max(1, factors))
+        factors, scores = self._factors, np.empty(len(rows))
+        step = max(1, _SCORED_AT_ONCE // max(1, int(factors.arities.sum()))) if len(rows) > 1 else 1
         for first in range(0, len(rows), step):
-            scores[first : first + step] = self._scores(rows[first : first + step])
+            scores[first : first + step] = (
+                factors.terms(rows[first : first + step]).sum(axis=1) + factors.offset
+            )
         scores[((self.evidence != FREE) & (rows != self.evidence)).any(axis=1)] = -np.inf
         scores[scores <= self._floor] = -np.inf
         return scores if given.ndim == 2 else float(scores[0])
-
-    def _scores(self, rows: Integers) -> Floats:
-        if self._pairs is not None:
-            return self._pairs.scores(rows)
-        scores: Floats = self.tables.values[self.tables.entries_at(rows)].sum(axis=1) + self.offset
-        return scores
 
 
 def _distinct(what: str, names: Iterable[Hashable], count: int) -> tuple[Hashable, ...]:

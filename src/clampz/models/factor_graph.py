@@ -24,6 +24,7 @@ from .checks import (
     check_variables,
 )
 from .directions import flaw_of, intervened, last_variables
+from .factors import Factors
 from .floor import refuse_floor
 from .pairs import weighted
 from .repeats import Repeats
@@ -166,6 +167,11 @@ class FactorGraph(BaseModel):
     @cached_property
     def _tables(self) -> Tables:
         return self._repeats.expanded(self.cardinalities)
+
+    @property
+    def _factors(self) -> Factors:
+        """Shared tables come in their own order, with one unary factor for each variable."""
+        return self._pairs or self._tables
 
     @property
     def tables(self) -> Tables:

@@ -15,15 +15,15 @@ from typing import Self
 import numpy as np
 
 from .._arrays import Floats, Integers, frozen, owners_of, positions_of, starts_of
-from ..errors import InputError, LimitError
+from ..errors import InputError
 from .base import FREE
 from .checks import as_weights, check_entries
+from .clauses import Clauses
 from .factor_graph import FactorGraph
 from .pairs import weighted
 from .tables import Tables
 
 _LONGEST_TABLE = 6  # literals; a longer clause takes less room as gates
-_MAX_ENTRIES = 200_000_000  # of the clauses' tables, which a small file must not make us allocate
 #: Weights are worked out to more digits than a float has, and with exponents of any size.
 DECIMALS = decimal.Context(prec=20, Emin=decimal.MIN_EMIN, Emax=decimal.MAX_EMAX)
 LARGEST_DECIMAL_LOG = 1e17  #: `DECIMALS` holds any weight whose log is within this size.
@@ -59,21 +59,13 @@ class Formula(FactorGraph):
         model._name(range(1, count + 1), None)
         return model
 
+    @property
+    def _factors(self) -> Clauses:
+        return Clauses(self._log_weights, self._starts, self._literals, self.offset)
+
     @cached_property
     def _tables(self) -> Tables:
-        sizes, count = np.diff(self._starts), len(self.cardinalities)
-        if (entries := np.exp2(np.minimum(sizes, 900)).sum()) > _MAX_ENTRIES:
-            raise LimitError(
-                f"this needs a table for each clause, which is {entries:.3g} entries in all; the limit is "
-                f"{_MAX_ENTRIES:,}. solve, sample, most_probable, and .cnf or .npz files do without"
-            )
-        owners, starts = owners_of(self._starts), 2 * count + starts_of(1 << sizes)
-        strides = 1 << (self._starts[1:][owners] - 1 - np.arange(len(owners)))
-        failing = np.bincount(owners, (1 - self._literals % 2) * strides, len(sizes)).astype(np.int64)
-        values = np.zeros(starts[-1])
-        values[: 2 * count], values[starts[:-1] + failing] = self._log_weights, -np.inf
-        scope_starts, scopes = self._scopes()
-        return Tables.build(self.cardinalities, np.diff(scope_starts), scopes, values, self.offset)
+        return self._factors.dense()
 
     @property
     def _is_unweighted(self) -> bool:
@@ -81,11 +73,6 @@ class Formula(FactorGraph):
         whole = self._multiplier.to_integral_value()
         has_every_digit = whole.same_quantum(1)  # as 1.5e+30 has not
         return not self._log_weights.any() and whole == self._multiplier and has_every_digit
-
-    def _scopes(self) -> tuple[Integers, Integers]:
-        count = len(self.cardinalities)
-        starts = np.concatenate([np.arange(count), count + self._starts])
-        return frozen(starts), frozen(np.concatenate([np.arange(count), self._literals // 2]))
 
     def _with_gates(self) -> FactorGraph:
         """The model with no long clause. The gates come after its own variables."""
@@ -109,12 +96,6 @@ class Formula(FactorGraph):
             self._multiplier,
         )
         return gated._with(evidence=frozen(np.concatenate([self.evidence, np.full(gates, FREE)])))
-
-    def _scores(self, rows: Integers) -> Floats:
-        holds = rows[:, self._literals // 2] == self._literals % 2
-        before = np.pad(np.cumsum(holds, axis=1), ((0, 0), (1, 0)))[:, self._starts]
-        scores = self._log_weights[2 * np.arange(rows.shape[1]) + rows].sum(axis=1) + self.offset
-        return np.where(np.diff(before, axis=1).all(axis=1), scores, -np.inf)
 
     def scaled(self, beta: float) -> Self:
         factor, multiplier = float(as_weights("beta", beta, 0)), self._multiplier

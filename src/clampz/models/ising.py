@@ -11,6 +11,7 @@ from .._arrays import Floats, Integers, frozen, sums_by
 from ..errors import InputError
 from .base import BaseModel
 from .checks import as_array, as_edges, as_weights, check_counts
+from .spins import Spins
 from .tables import Tables
 
 
@@ -127,20 +128,14 @@ class IsingModel(BaseModel):
         model = cls(fields, edges, weights / 4, offset=constant, labels=labels)
         return model._with(_state_names=((0, 1),) * len(fields))
 
-    @cached_property
-    def _tables(self) -> Tables:
-        count = len(self.fields)
-        values = np.empty(2 * count + 4 * len(self.edges))
-        np.multiply.outer(self.fields, [-1.0, 1.0], out=values[: 2 * count].reshape(-1, 2))
-        np.multiply.outer(self.couplings, [1.0, -1.0, -1.0, 1.0], out=values[2 * count :].reshape(-1, 4))
-        arities = np.repeat([1, 2], [count, len(self.edges)])
-        scopes = np.concatenate([np.arange(count), self.edges.ravel()])
-        return Tables.build(self.cardinalities, arities, scopes, values, self.offset)
-
     @property
+    def _factors(self) -> Spins:
+        return Spins(self.fields, self.edges, self.couplings, self.offset)
+
+    @cached_property
     def tables(self) -> Tables:
         """One factor for each variable, then one for each edge."""
-        return self._tables
+        return self._factors.dense()
 
     @property
     def state_names(self) -> Sequence[Sequence[Hashable]]:

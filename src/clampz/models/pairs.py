@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._arrays import Floats, Integers, frozen
+from .._arrays import Floats, Integers
 from ..errors import LimitError
-from .tables import Tables
+from .tables import Joint, Tables
 
 #: Models with more entries than this keep their shared form. For fewer, a table for each edge costs little.
 MANY_ENTRIES = 1 << 20
@@ -16,7 +16,8 @@ MAX_EXPANSION = 250_000_000  #: Entries, which take 2 GB.
 class Pairs(NamedTuple):
     """log-weight(x) = offset + sum_i unaries[i, x_i] + sum_e weights[e] stack[kinds[e], x_i, x_j].
 
-    Edge e joins (i, j) = `edges[e]`. An entry of -inf forbids whatever the weight is.
+    Edge e joins (i, j) = `edges[e]`. An entry of -inf forbids whatever the weight is. As `Factors`, it has
+    one for each variable and then one for each edge.
     """
 
     unaries: Floats
@@ -26,36 +27,29 @@ class Pairs(NamedTuple):
     weights: Floats
     offset: float
 
-    @classmethod
-    def of_tables(cls, tables: Tables) -> "Pairs | None":
-        """A view of simple tables, if they are pairwise and their variables have equally many states."""
-        count, size = len(tables.cardinalities), int(tables.cardinalities[0])
-        if (tables.cardinalities != size).any() or tables.arities.max() > 2:
-            return None
-        unaries, stack = np.split(tables.values, [count * size])
-        edges = tables.scopes[count:].reshape(-1, 2)
-        return cls(
-            unaries.reshape(count, size),
-            edges,
-            stack.reshape(-1, size, size),
-            np.arange(len(edges)),
-            np.ones(len(edges)),
-            tables.offset,
-        )
-
     @property
     def size(self) -> int:
         """The number of states of each variable."""
         return int(self.unaries.shape[1])
 
     @property
+    def factor_count(self) -> int:
+        return len(self.unaries) + len(self.edges)
+
+    @property
+    def arities(self) -> Integers:
+        return np.repeat([1, 2], [len(self.unaries), len(self.edges)])
+
+    @property
+    def scopes(self) -> Integers:
+        return np.concatenate([np.arange(len(self.unaries)), self.edges.ravel()])
+
+    @property
     def entries(self) -> int:
-        """How many there would be with a table for each edge."""
         return self.unaries.size + len(self.edges) * self.size**2
 
     @property
     def stored(self) -> int:
-        """How many numbers it holds."""
         return self.unaries.size + self.stack.size + 4 * len(self.edges)
 
     @property
@@ -68,15 +62,36 @@ class Pairs(NamedTuple):
 
     @property
     def zeros(self) -> int:
-        """How many of those would be -inf."""
         by_kind = np.count_nonzero(self.stack == -np.inf, axis=(1, 2))
         return int(np.count_nonzero(self.unaries == -np.inf) + by_kind[self.kinds].sum())
 
-    @property
-    def mean(self) -> float:
-        """The mean log-weight over all assignments, if none is forbidden."""
-        joint = self.weights @ self.stack.mean(axis=(1, 2))[self.kinds]
-        return self.offset + float(self.unaries.mean(axis=1).sum() + joint)
+    def tops(self) -> Floats:
+        return np.concatenate([self.unaries.max(axis=1), self.extremes()[1]])
+
+    def lows(self) -> Floats:
+        alone = self.unaries.min(axis=1, where=self.unaries > -np.inf, initial=np.inf)
+        return np.concatenate([alone, self.extremes()[0]])
+
+    def means(self) -> Floats:
+        joint = weighted(self.weights, self.stack.mean(axis=(1, 2))[self.kinds])
+        return np.concatenate([self.unaries.mean(axis=1), joint])
+
+    def terms(self, states: Integers) -> Floats:
+        joint = self.edge_scores(states[..., self.edges[:, 0]], states[..., self.edges[:, 1]])
+        return np.concatenate([self.unaries[np.arange(len(self.unaries)), states], joint], axis=-1)
+
+    def unary_logs(self) -> Floats:
+        return self.unaries.ravel()
+
+    def joint(self) -> Joint:
+        count = len(self.stack)
+        tables = Tables.build(
+            np.full(2, self.size), np.full(count, 2), np.tile([0, 1], count), self.stack.ravel()
+        )
+        return Joint(tables, self.kinds, self.weights)
+
+    def as_pairs(self) -> "Pairs":
+        return self
 
     def potts_entries(self) -> tuple[Floats, Floats] | None:
         """Each table's entry on its diagonal and its entry elsewhere, if it has no others."""
@@ -97,16 +112,8 @@ class Pairs(NamedTuple):
         """Each edge's log-weight with its ends in these states, which run over edges on the last axis."""
         return weighted(self.weights, self.stack[self.kinds, first, second])
 
-    def scores(self, rows: Integers) -> Floats:
-        """The log-weight of each row of states."""
-        alone = self.unaries[np.arange(len(self.unaries)), rows].sum(axis=1)
-        joint = self.edge_scores(rows[:, self.edges[:, 0]], rows[:, self.edges[:, 1]]).sum(axis=1)
-        totals: Floats = alone + joint + self.offset
-        return totals
-
-    def expanded(self, cardinalities: Integers) -> Tables:
-        """One factor for each variable, then one for each edge."""
-        if self.entries > MAX_EXPANSION:
+    def dense(self) -> Tables:
+        if self.entries > max(MAX_EXPANSION, self.stored):
             raise LimitError(
                 f"this needs a table for each edge, which is {self.entries:,} entries in all; the limit is "
                 f"{MAX_EXPANSION:,}. solve, most_probable, bethe, mean_field, trw and .npz files do without"
@@ -116,14 +123,14 @@ class Pairs(NamedTuple):
         joint = values[self.unaries.size :].reshape(-1, self.size, self.size)
         np.take(self.stack, self.kinds, axis=0, out=joint, mode="clip")  # the default mode would buffer
         np.multiply(joint, self.weights[:, None, None], out=joint, where=joint > -np.inf)
-        return self.outline(cardinalities)._replace(values=frozen(values))
+        sizes = np.full(len(self.unaries), self.size)
+        return Tables.build(sizes, self.arities, self.scopes, values, self.offset)
 
-    def outline(self, cardinalities: Integers) -> Tables:
-        """The scopes of `expanded` with no entries, which is enough to plan an elimination."""
-        count, values = len(self.unaries), np.broadcast_to(0.0, self.entries)
-        arities = np.repeat([1, 2], [count, len(self.edges)])
-        scopes = np.concatenate([np.arange(count), self.edges.ravel()])
-        return Tables.build(cardinalities, arities, scopes, values, self.offset)
+    def part(self, variables: Integers, joint: Integers, renamed: Integers) -> "Pairs":
+        """As for `Tables`."""
+        used, kinds = np.unique(self.kinds[joint], return_inverse=True)
+        edges = renamed[self.edges[joint]]
+        return Pairs(self.unaries[variables], edges, self.stack[used], kinds, self.weights[joint], 0.0)
 
 
 def weighted(weights: Floats | float, values: Floats) -> Floats:

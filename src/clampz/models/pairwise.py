@@ -161,10 +161,14 @@ class PairwiseModel(BaseModel):
         """Of shape (m,)."""
         return self._pairs.weights
 
+    @property
+    def _factors(self) -> Pairs:
+        return self._pairs
+
     @cached_property
     def tables(self) -> Tables:
         """One factor for each variable, then one for each edge. They are built when first asked for."""
-        return self._pairs.expanded(self.cardinalities)
+        return self._pairs.dense()
 
     def scaled(self, beta: float) -> Self:
         """The model with every log-weight times `beta`. Forbidden states stay forbidden."""

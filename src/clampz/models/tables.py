@@ -1,10 +1,13 @@
-"""The flat form that both kinds of model share, and the limits on its size."""
+"""Factors with a table each, in flat arrays, and the limits on their size."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from .._arrays import Floats, Integers, frozen, owners_of, starts_of
+from .._arrays import Floats, Integers, frozen, owners_of, positions_of, starts_of
+
+if TYPE_CHECKING:
+    from .pairs import Pairs
 
 MAX_VARIABLES = 100_000_000
 MAX_STATES = 200_000_000  #: Summed over the variables.
@@ -13,11 +16,20 @@ MAX_SCOPE = 64
 MAX_LOG_WEIGHT = 1e100  #: Leaves room to add and square log-weights without overflow.
 
 
+class Joint(NamedTuple):
+    """Factor f is `weights[f]` times factor `kinds[f]` of `tables`, whose scopes give only their shapes."""
+
+    tables: "Tables"
+    kinds: Integers
+    weights: Floats
+
+
 class Tables(NamedTuple):
     """log-weight(x) = offset + the sum over factors of one entry each.
 
     Factor f has the variables `scopes[scope_starts[f]:scope_starts[f + 1]]` and the log-weights
     `values[starts[f]:starts[f + 1]]`, its last variable running fastest. All arrays are read-only.
+    `Factors` describes the methods that every kind of factor has.
     """
 
     cardinalities: Integers
@@ -52,6 +64,76 @@ class Tables(NamedTuple):
     @property
     def factor_count(self) -> int:
         return len(self.starts) - 1
+
+    @property
+    def entries(self) -> int:
+        return int(self.starts[-1])
+
+    @property
+    def stored(self) -> int:
+        return self.entries
+
+    @property
+    def zeros(self) -> int:
+        return int(np.count_nonzero(self.values == -np.inf))
+
+    def tops(self) -> Floats:
+        return np.maximum.reduceat(self.values, self.starts[:-1])
+
+    def lows(self) -> Floats:
+        return np.minimum.reduceat(np.where(self.values > -np.inf, self.values, np.inf), self.starts[:-1])
+
+    def means(self) -> Floats:
+        return np.add.reduceat(self.values, self.starts[:-1]) / np.diff(self.starts)
+
+    def terms(self, states: Integers) -> Floats:
+        return self.values[self.entries_at(np.atleast_2d(states))].reshape(
+            *states.shape[:-1], self.factor_count
+        )
+
+    @property
+    def _unary_count(self) -> int:
+        leading = np.arange(len(self.cardinalities) + 1)
+        count = len(leading) - 1
+        is_led = np.array_equal(self.scope_starts[: count + 1], leading)
+        return count if is_led and np.array_equal(self.scopes[:count], leading[:-1]) else 0
+
+    def unary_logs(self) -> Floats:
+        return self.values[: self.starts[self._unary_count]]
+
+    def joint(self) -> Joint:
+        count = self._unary_count
+        first = self.starts[count]
+        rest = self._replace(
+            scope_starts=self.scope_starts[count:] - count,
+            scopes=self.scopes[count:],
+            starts=self.starts[count:] - first,
+            values=self.values[first:],
+        )
+        return Joint(rest, np.arange(rest.factor_count), np.ones(rest.factor_count))
+
+    def as_pairs(self) -> "Pairs | None":
+        from .pairs import Pairs  # It is built on this module.
+
+        count, size = self._unary_count, int(self.cardinalities.max(initial=0))
+        if not count or (self.cardinalities != size).any() or (self.arities[count:] != 2).any():
+            return None
+        unaries, stack = np.split(self.values, [count * size])
+        edges = self.scopes[count:].reshape(-1, 2)
+        kinds, weights = np.arange(len(edges)), np.ones(len(edges))
+        return Pairs(
+            unaries.reshape(count, size), edges, stack.reshape(-1, size, size), kinds, weights, self.offset
+        )
+
+    def dense(self) -> "Tables":
+        return self
+
+    def part(self, variables: Integers, joint: Integers, renamed: Integers) -> "Tables":
+        """These variables with their unary factors and these joint ones, `renamed` and with no offset."""
+        factors = np.concatenate([variables, len(self.cardinalities) + joint])
+        scopes = renamed[self.scopes[positions_of(self.scope_starts, factors)]]
+        values = self.values[positions_of(self.starts, factors)]
+        return Tables.build(self.cardinalities[variables], self.arities[factors], scopes, values)
 
     def scope(self, factor: int) -> Integers:
         return self.scopes[self.scope_starts[factor] : self.scope_starts[factor + 1]]

@@ -35,8 +35,7 @@ class Expansion(Maximiser):
     @cached_property
     def _pairs(self) -> Pairs | None:
         model = self.problem.model
-        pairs = model._pairs or (None if self.problem.traits.is_spins else Pairs.of_tables(model.tables))
-        if pairs is None:
+        if model.cardinalities.max() < 3 or (pairs := model._factors.as_pairs()) is None:
             return None
         arrays: list[Any] = [frozen(np.ascontiguousarray(each).view()) for each in pairs[:5]]
         return Pairs._make([*arrays, 0.0])  # of one type, so that the kernel is compiled once
@@ -47,7 +46,7 @@ class Expansion(Maximiser):
         return Network(len(self._pairs.unaries), self._pairs.edges)
 
     def offers(self, budget: Budget) -> Iterator[Offer]:
-        if self.ledger.assignment is None or (pairs := self._pairs) is None or pairs.size < 3:
+        if self.ledger.assignment is None or (pairs := self._pairs) is None:
             return
         if self._score < self.ledger.score or self._failures < pairs.size:
             size, promise = len(pairs.edges) + len(pairs.unaries), _PROMISES[self.problem.traits.is_shared]

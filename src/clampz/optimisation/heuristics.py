@@ -5,14 +5,14 @@ from functools import cached_property
 
 import numpy as np
 
-from .._arrays import Integers, owners_of
+from .._arrays import Integers, argmax_runs, starts_of
 from ..core.budget import Budget
 from ..core.engine import BOUNDS, GROWTH, Goal, Offer, Step
 from ..models import IsingModel, Model
 from ..sampling.annealing import FEWEST_SWEEPS, Cooling
 from ..sampling.kinds import chain_quote
 from ..sampling.local_search import Climber
-from ..simplify.normalisation import tops, typical_range
+from ..simplify.normalisation import typical_range
 from .cuts import SPIN_ROUNDING
 from .maximiser import Maximiser
 
@@ -34,19 +34,13 @@ class Greedy(Maximiser):
 
     def work(self, offer: Offer, budget: Budget) -> Step:
         model = self.problem.model
-        upper = float(tops(model).sum()) * (1 + SPIN_ROUNDING * isinstance(model, IsingModel))
+        upper = float(model._factors.tops().sum()) * (1 + SPIN_ROUNDING * isinstance(model, IsingModel))
         guesses = self.problem.hints.pop("start", None), favourite_states(model)
         yield max((self.found(states, upper) for states in guesses), key=lambda finding: finding.score)
 
 
 def favourite_states(model: Model) -> Integers:
-    if isinstance(model, IsingModel):
-        return (model.fields > 0).astype(np.int64)
-    if model._pairs is not None:
-        best: Integers = model._pairs.unaries.argmax(axis=1)
-        return best
-    starts = model.tables.starts[: len(model.cardinalities) + 1]
-    return np.lexsort((-model.tables.values[: starts[-1]], owners_of(starts)))[starts[:-1]] - starts[:-1]
+    return argmax_runs(model._factors.unary_logs(), starts_of(model.cardinalities))
 
 
 class SimulatedAnnealing(Maximiser):

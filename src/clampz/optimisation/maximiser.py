@@ -14,7 +14,7 @@ from ..core.engine import Engine
 from ..core.finding import Finding
 from ..core.ledger import Ledger
 from ..models import IsingModel, Model
-from ..simplify.normalisation import TIE, terms
+from ..simplify.normalisation import TIE
 from ..simplify.problem import Problem
 
 _SAMPLE = 4096  # weights that propose a grain, which the rest then confirm
@@ -70,7 +70,7 @@ class Maximiser(Engine[Problem]):
 
     def found(self, states: Integers | None, upper: float = math.inf) -> Finding:
         """A finding of these states, unless they are forbidden, and of this bound."""
-        score = -math.inf if states is None else float(terms(self.problem.model, states).sum())
+        score = -math.inf if states is None else float(self.problem.model._factors.terms(states).sum())
         if states is None or score == -math.inf:
             return Finding(upper=upper)
         return Finding(assignment=states.copy(), score=score, upper=upper)

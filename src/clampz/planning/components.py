@@ -42,4 +42,5 @@ class Components(Reducer[Problem]):
         return Finding(lower=self.problem.model.offset + lower, upper=self.problem.model.offset + upper)
 
     def combined(self, answers: Sequence[Answer], budget: Budget) -> Finding:
-        return Finding.of(multiply_parts(self.problem.model, self.parts, answers), math.inf)
+        whole = multiply_parts(self.problem.model, self.parts, answers, self.query.factor_marginals)
+        return Finding.of(whole, math.inf)

@@ -18,7 +18,7 @@ from ..models import Model
 from ..optimisation.heuristics import favourite_states
 from ..optimisation.maximiser import Maximiser
 from ..optimisation.shrinking import Remainder, entries_left, restricted, shrink
-from ..simplify.components import Part
+from ..simplify.components import Part, side_by_side
 from ..simplify.normalisation import TIE
 from ..simplify.problem import Hints, Problem
 from .components import Components
@@ -101,11 +101,7 @@ class BestOfParts(Maximiser, Components):
             return Finding(upper=-math.inf)
         pieces, uppers = [each.assignment for each in ledgers], [each.upper for each in ledgers]
         is_new = not self._joined[0] or any(a is not b for a, b in zip(pieces, self._joined[0], strict=True))
-        if is_new and all(piece is not None for piece in pieces):
-            states = np.empty(self.problem.traits.count, np.int64)
-            for part, piece in zip(self.parts, pieces, strict=True):
-                assert piece is not None
-                states[part.variables] = piece
+        if is_new and (states := side_by_side(self.parts, pieces)) is not None:
             self._joined = pieces, self.found(states)
         found, upper = self._joined[1], math.fsum(uppers) + 2 * TIE * sum(map(abs, uppers))
         method = "+".join(dict.fromkeys(name for each in ledgers for name in each.method.split("+")))

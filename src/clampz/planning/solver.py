@@ -8,8 +8,9 @@ import numpy as np
 
 from ..core.answer import Answer, Draws
 from ..core.budget import Budget, format_bytes
-from ..core.costs import GRACE, SIMPLIFY_EDGE, SIMPLIFY_ENTRY, SIMPLIFY_SHARED, SPARE_MEMORY, Quote
+from ..core.costs import GRACE, SIMPLIFY_ENTRY, SIMPLIFY_STORED, SPARE_MEMORY, Quote
 from ..core.engine import Query
+from ..elimination.orders import restricted_order
 from ..models import IsingModel, Model
 from ..simplify.conflicts import despite_conflicts
 from ..simplify.gates import with_gates, without_gates
@@ -49,7 +50,9 @@ def _infer(
     reduction = simplify(model, track_factors=query.factor_marginals).centred()
     if not len(reduction.variables):
         return reduction.lift(with_no_variables(reduction.model, query))
-    root = Subproblem(Problem(reduction.model, earlier), query, budget)
+    root = Subproblem(problem := Problem(reduction.model, earlier), query, budget)
+    if len(order := problem.hints.get("order", ())) == len(model.cardinalities):
+        problem.hints["order"] = restricted_order(order, reduction.variables)
     for _ in Scheduler([root], budget).run():
         if listener is not None:
             lower, upper = root.ledger.lower + reduction.shift, root.ledger.upper + reduction.shift
@@ -76,18 +79,10 @@ def with_no_variables(model: Model, query: Query) -> Answer:
 
 def setup_quote(model: Model, with_factors: bool) -> Quote:
     """The cost of simplifying a model."""
-    if model._pairs is not None:
-        if stays_shared(model) and not with_factors:
-            size, (seconds, memory) = model._pairs.stored, SIMPLIFY_SHARED
-        else:
-            size, (seconds, memory) = model._pairs.entries, SIMPLIFY_ENTRY
-    elif not isinstance(model, IsingModel):
-        size, (seconds, memory) = len(model.tables.values), SIMPLIFY_ENTRY
-    elif with_factors:
-        size, (seconds, memory) = 2 * (len(model.fields) + model.edges.size), SIMPLIFY_ENTRY
-    else:
-        size, (seconds, memory) = len(model.edges), SIMPLIFY_EDGE
-    return Quote(size * seconds, size * memory)
+    factors = model._factors
+    if with_factors or not (isinstance(model, IsingModel) or stays_shared(model)):
+        return Quote(*(cost * factors.entries for cost in SIMPLIFY_ENTRY))
+    return Quote(*(cost * (factors.stored + 3 * factors.factor_count) for cost in SIMPLIFY_STORED))
 
 
 def _why_not_simplified(model: Model, query: Query, budget: Budget) -> str | None:

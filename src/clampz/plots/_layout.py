@@ -5,15 +5,13 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import shortest_path
 
 from .._arrays import Floats, Integers, owners_of
-from ..models import IsingModel, Model
+from ..models import Model
 
 _STRESS_STEPS = 60
 
 
 def edges_of(model: Model) -> Integers:
     """Pairs to join with a line: a factor's variables are joined in a chain."""
-    if isinstance(model, IsingModel):
-        return model.edges
     starts, scopes = model._scopes()
     owners = owners_of(starts)
     linked = np.flatnonzero(owners[:-1] == owners[1:])

@@ -17,7 +17,7 @@ from ..counting.engines import Counting
 from ..elimination.exact.engines import ExactDraws
 from ..elimination.shared_orders import Ordering
 from ..errors import InputError
-from ..models import IsingModel, Model
+from ..models import Model
 from ..models.base import FREE
 from ..planning.portfolios import SAMPLE, SOLVE
 from ..planning.solver import infer, setup_quote
@@ -174,29 +174,15 @@ class SweepBounds:
 
 def _when_uniform(simple: Model) -> tuple[float, float] | None:
     """log Z and the mean score at beta = 0, unless zeros still tie variables together there."""
-    if (pairs := simple._pairs) is not None:
-        return None if pairs.zeros else (len(pairs.unaries) * math.log(pairs.size), pairs.mean)
-    if isinstance(simple, IsingModel):
-        return len(simple.fields) * math.log(2), simple.offset
-    tables = simple.tables
-    if (tables.values == -np.inf).any():
+    if simple._factors.zeros:
         return None
-    means = np.add.reduceat(tables.values, tables.starts[:-1]) / np.diff(tables.starts)
-    return float(np.log(tables.cardinalities).sum()), tables.offset + float(means.sum())
+    return float(np.log(simple.cardinalities).sum()), simple.offset + float(simple._factors.means().sum())
 
 
 def _extreme_scores(model: Model) -> tuple[float, float]:
     """The sums of the factors' least allowed entries and of their greatest, with the offset."""
-    if (pairs := model._pairs) is not None:
-        lows, highs = pairs.extremes()
-        least = lows.sum() + pairs.unaries.min(axis=1, where=pairs.unaries > -np.inf, initial=np.inf).sum()
-        return model.offset + least, model.offset + highs.sum() + pairs.unaries.max(axis=1).sum()
-    if isinstance(model, IsingModel):
-        reach = float(np.abs(model.fields).sum() + np.abs(model.couplings).sum())
-        return model.offset - reach, model.offset + reach
-    values, firsts = model.tables.values, model.tables.starts[:-1]
-    least = np.minimum.reduceat(np.where(values > -np.inf, values, np.inf), firsts).sum()
-    return model.offset + least, model.offset + np.maximum.reduceat(values, firsts).sum()
+    factors = model._factors
+    return factors.offset + factors.lows().sum(), factors.offset + factors.tops().sum()
 
 
 def _mean_score(model: Model, answer: Answer) -> float:

@@ -15,7 +15,6 @@ from .._arrays import Floats, Integers
 from ..core.arithmetic import exp, larger
 from ..core.jit import inlined, kernel
 from ..models import Model
-from ..models.pairs import Pairs
 from ..simplify.rounding import LARGE
 from .chains import Replicas, uniform
 from .table_chains import TableChains
@@ -26,7 +25,7 @@ _WEAK_FIELDS = 0.25  # the mean range of the unaries, over an edge's weight; str
 
 def cluster_weights(model: Model) -> Floats | None:
     """What each edge gains where its ends agree, if this simple model is one that cluster moves help."""
-    pairs = model._pairs or Pairs.of_tables(model.tables)
+    pairs = model._factors.as_pairs()
     if pairs is None or not len(pairs.edges) or not (entries := pairs.potts_entries()):
         return None
     if np.abs(pairs.extremes()).max() > LARGE or pairs.stack.min() == -np.inf:

@@ -9,18 +9,18 @@ from .._arrays import Floats, Integers, positions_of, starts_of
 from ..core.answer import Answer, Draws, combined_basis, run_summary
 from ..graph.adjacency import Adjacency
 from ..graph.sweeps import component_labels
-from ..models import FactorGraph, IsingModel, Model, PairwiseModel, Tables
-from ..models.pairs import Pairs
+from ..models import Model
+from ..models.simple import sub_model
 
-_MAX_PARTS = 64
-_SMALL = 8  # variables
+_MAX_PARTS = 64  # Each part has engines of its own, so only the largest components are set apart.
+_SMALL = 8  # A component of so few variables costs less to solve than to set apart.
 
 
 @dataclass(frozen=True)
 class Part:
     model: Model  #: Simple, with no offset.
     variables: Integers
-    entries: Integers  #: Where its table entries lie among the whole model's, the unary ones first.
+    joint: Integers  #: Its factors, among those of the whole model that follow the unary ones.
 
 
 def is_connected(model: Model) -> bool:
@@ -38,40 +38,17 @@ def split_components(model: Model) -> list[Part]:
     apart = apart[np.argsort(sizes[apart], kind="stable")][-_MAX_PARTS:]
     groups = np.zeros(len(sizes), np.int64)
     groups[apart] = np.arange(1, len(apart) + 1)
-    return [_part(model, np.flatnonzero(groups[owners] == group)) for group in np.unique(groups)]
+    homes = groups[owners]
+    chosen = [
+        (np.flatnonzero(homes[:count] == home), np.flatnonzero(homes[count:] == home))
+        for home in np.unique(groups)
+    ]
+    return [Part(sub_model(model, *each), *each) for each in chosen]
 
 
-def _part(model: Model, factors: Integers) -> Part:
-    count = len(model.cardinalities)
-    variables, renamed = factors[factors < count], np.empty(count, np.int64)
-    renamed[variables] = np.arange(len(variables))
-    if isinstance(model, PairwiseModel):
-        return _shared_part(model._pairs, variables, renamed, factors[len(variables) :] - count)
-    tables = model.tables
-    entries = positions_of(tables.starts, factors)
-    if isinstance(model, IsingModel):
-        edges = factors[len(variables) :] - count
-        spins = IsingModel._trusted(
-            model.fields[variables], renamed[model.edges[edges]], model.couplings[edges], 0.0
-        )
-        return Part(spins, variables, entries)
-    scopes = renamed[tables.scopes[positions_of(tables.scope_starts, factors)]]
-    own = Tables.build(
-        tables.cardinalities[variables], tables.arities[factors], scopes, tables.values[entries]
-    )
-    return Part(FactorGraph._trusted(own), variables, entries)
-
-
-def _shared_part(pairs: Pairs, variables: Integers, renamed: Integers, edges: Integers) -> Part:
-    """Only its unary entries are placed, since a model keeps shared tables only without factor marginals."""
-    used, kinds = np.unique(pairs.kinds[edges], return_inverse=True)
-    ends = renamed[pairs.edges[edges]]
-    own = Pairs(pairs.unaries[variables], ends, pairs.stack[used], kinds, pairs.weights[edges], 0.0)
-    entries = variables[:, None] * pairs.size + np.arange(pairs.size)
-    return Part(PairwiseModel._trusted(own), variables, entries.ravel())
-
-
-def multiply_parts(model: Model, parts: Sequence[Part], answers: Sequence[Answer]) -> Answer:
+def multiply_parts(
+    model: Model, parts: Sequence[Part], answers: Sequence[Answer], with_factors: bool
+) -> Answer:
     """The answer for the whole model, from one for each of its parts."""
     answers = [
         replace(answer, clamped=tuple(part.variables[list(answer.clamped)].tolist()))
@@ -80,48 +57,53 @@ def multiply_parts(model: Model, parts: Sequence[Part], answers: Sequence[Answer
     summary = run_summary(answers)
     if any(answer.impossible for answer in answers):
         return Answer.exactly(-np.inf, method=summary["method"], clamped=summary["clamped"])
-    states = int(starts_of(model.cardinalities)[-1])
+    likely, first_state = [answer.at_risk() for answer in answers], starts_of(model.cardinalities)
 
-    likely = [answer.at_risk() for answer in answers]
+    def per_state(name: str, sources: Sequence[Answer] = answers) -> Floats | None:
+        return _scattered(
+            [getattr(each, name) for each in sources], first_state, [part.variables for part in parts]
+        )
 
-    def gathered(name: str, length: int, sources: Sequence[Answer] = answers) -> Floats | None:
-        pieces = [getattr(answer, name) for answer in sources]
-        if any(piece is None for piece in pieces):
-            return None
-        whole = np.empty((length, *pieces[0].shape[1:]))
-        for part, piece in zip(parts, pieces, strict=True):
-            whole[part.entries[: len(piece)]] = piece
-        return whole
+    def per_entry(pieces: list[Floats | None]) -> Floats | None:
+        factors = [np.concatenate([part.variables, len(first_state) - 1 + part.joint]) for part in parts]
+        return _scattered(pieces, model.tables.starts, factors)
 
+    has_factor_bounds = with_factors and any(answer.factor_bounds is not None for answer in answers)
     return Answer(
         log_z=model.offset + sum(answer.log_z for answer in answers),
         lower=model.offset + sum(answer.lower for answer in answers),
         upper=model.offset + sum(answer.upper for answer in answers),
         **combined_basis(answers, [1.0] * len(answers)),
-        marginals=gathered("marginals", states),
-        marginal_bounds=gathered("marginal_bounds", states),
+        marginals=per_state("marginals"),
+        marginal_bounds=per_state("marginal_bounds"),
         likely_lower=model.offset + sum(answer.lower for answer in likely) if summary["risk"] else -np.inf,
         likely_upper=model.offset + sum(answer.upper for answer in likely) if summary["risk"] else np.inf,
-        likely_marginal_bounds=gathered("marginal_bounds", states, likely) if summary["risk"] else None,
-        factor_marginals=None if model._pairs else gathered("factor_marginals", len(model.tables.values)),
-        factor_bounds=_factor_bounds(model, parts, answers),
-        assignment=_side_by_side(parts, [answer.assignment for answer in answers]),
+        likely_marginal_bounds=per_state("marginal_bounds", likely) if summary["risk"] else None,
+        factor_marginals=per_entry([answer.factor_marginals for answer in answers]) if with_factors else None,
+        factor_bounds=per_entry(list(map(_factor_bounds, parts, answers))) if has_factor_bounds else None,
+        assignment=side_by_side(parts, [answer.assignment for answer in answers]),
         draws=_joint_draws(parts, [answer.draws for answer in answers]),
         **summary,
     )
 
 
-def _factor_bounds(model: Model, parts: Sequence[Part], answers: Sequence[Answer]) -> Floats | None:
-    if model._pairs or all(answer.factor_bounds is None for answer in answers):
+def _scattered(pieces: Sequence[Floats | None], starts: Integers, runs: Sequence[Integers]) -> Floats | None:
+    """One array in which each piece fills its own runs, unless a piece is missing."""
+    known = [piece for piece in pieces if piece is not None]
+    if len(known) < len(pieces):
         return None
-    whole = np.tile([0.0, 1.0], (len(model.tables.values), 1))
-    for part, answer in zip(parts, answers, strict=True):
-        if (bounds := answer.known_factor_bounds()) is not None:
-            whole[part.entries] = bounds
+    whole = np.empty((starts[-1], *known[0].shape[1:]))
+    for piece, own in zip(known, runs, strict=True):
+        whole[positions_of(starts, own)] = piece
     return whole
 
 
-def _side_by_side(parts: Sequence[Part], pieces: Sequence[Integers | None]) -> Integers | None:
+def _factor_bounds(part: Part, answer: Answer) -> Floats:
+    bounds = answer.known_factor_bounds()
+    return np.tile([0.0, 1.0], (part.model._factors.entries, 1)) if bounds is None else bounds
+
+
+def side_by_side(parts: Sequence[Part], pieces: Sequence[Integers | None]) -> Integers | None:
     """States of the whole model, along the last axis, unless those of a part are missing."""
     known = [piece for piece in pieces if piece is not None]
     if len(known) < len(parts):
@@ -133,7 +115,7 @@ def _side_by_side(parts: Sequence[Part], pieces: Sequence[Integers | None]) -> I
 
 
 def _joint_draws(parts: Sequence[Part], pieces: Sequence[Draws | None]) -> Draws | None:
-    rows = _side_by_side(parts, [piece and piece.rows for piece in pieces])
+    rows = side_by_side(parts, [piece and piece.rows for piece in pieces])
     if rows is None:
         return None
     _, sizes, methods, drifts = zip(*filter(None, pieces), strict=True)

@@ -63,7 +63,7 @@ def without_conflicts(model: Model, budget: Budget) -> FactorGraph | None:
     Zeros take part, since they can force a penalty too. Factors too wide to eliminate keep their conflicts.
     """
     room = min(_MOST_ENTRIES, budget.memory // _BYTES_PER_ENTRY)
-    if budget.expired or stays_shared(model) or (model._pairs is not None and model._pairs.entries > room):
+    if budget.expired or stays_shared(model) or model._factors.entries > room:
         return None
     tables = model.tables
     sizes = np.abs(tables.values)

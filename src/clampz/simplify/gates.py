@@ -13,7 +13,9 @@ _ROUNDED_SAFELY = 16.0  # log Z up to which an error of 1e-9 log Z moves Z by le
 
 def with_gates(model: Model, track_factors: bool = False) -> Model:
     """A model with the same Z and small tables. The marginal of a clause needs its whole table."""
-    return model._with_gates() if isinstance(model, Formula) and not track_factors else model
+    if not isinstance(model, Formula):
+        return model
+    return model._with(_tables=model.tables) if track_factors else model._with_gates()
 
 
 def without_gates(answer: Answer, model: Model) -> Answer:

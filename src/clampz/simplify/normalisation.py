@@ -13,7 +13,8 @@ import numpy as np
 from .._arrays import Floats, Integers, frozen, starts_of
 from ..core.answer import Answer
 from ..graph.balance import balancing_signs
-from ..models import FactorGraph, IsingModel, Model, PairwiseModel
+from ..models import FactorGraph, IsingModel, Model
+from ..models.simple import without_offset
 from ..models.tables import MAX_LOG_WEIGHT
 from .reduction import Reduction, simplify
 from .rounding import LARGE
@@ -73,17 +74,14 @@ def normalise(model: Model, *, rescale: bool = True) -> Normalised:
     unit = _unit(model) if rescale else 1.0
     reduction = _simplified(model if unit == 1 else model.scaled(1 / unit))
     simple, constant = reduction.model, reduction.model.offset
-    if isinstance(simple, IsingModel):
-        simple = IsingModel._trusted(simple.fields, simple.edges, simple.couplings, 0.0)
-    elif isinstance(simple, PairwiseModel):
-        simple = PairwiseModel._trusted(simple._pairs._replace(offset=0.0))
-    else:
-        tables = simple.tables
-        tops = np.maximum.reduceat(tables.values, tables.starts[:-1])
-        values = frozen(tables.values - np.repeat(tops, np.diff(tables.starts)))
-        simple = FactorGraph._trusted(tables._replace(values=values, offset=0.0))
-        constant = math.fsum([constant, *tops.tolist()])
-    return Normalised(model, simple, unit, reduction, constant)
+    if isinstance(simple, FactorGraph):  # Spins and shared tables would lose their form.
+        tables, highest = simple.tables, simple.tables.tops()
+        values = frozen(tables.values - np.repeat(highest, np.diff(tables.starts)))
+        simple, constant = (
+            FactorGraph._trusted(tables._replace(values=values)),
+            math.fsum([constant, *highest.tolist()]),
+        )
+    return Normalised(model, without_offset(simple), unit, reduction, constant)
 
 
 def _simplified(model: Model) -> Reduction:
@@ -99,36 +97,13 @@ def _simplified(model: Model) -> Reduction:
     return simplify(model)
 
 
-def terms(model: Model, states: Integers) -> Floats:
-    """Each factor's log-weight at these states."""
-    if isinstance(model, IsingModel):
-        spins = 2.0 * states - 1
-        first, second = spins[model.edges.T]
-        return np.concatenate([model.fields * spins, model.couplings * first * second])
-    if (pairs := model._pairs) is not None:
-        alone = pairs.unaries[np.arange(len(states)), states]
-        return np.concatenate([alone, pairs.edge_scores(*states[pairs.edges.T])])
-    entries: Floats = model.tables.values[model.tables.entries_at(states[None])[0]]
-    return entries
-
-
-def tops(model: Model) -> Floats:
-    """Each factor's greatest log-weight, in the order of `terms`."""
-    if isinstance(model, IsingModel):
-        return np.concatenate([np.abs(model.fields), np.abs(model.couplings)])
-    if (pairs := model._pairs) is not None:
-        return np.concatenate([pairs.unaries.max(axis=1), pairs.extremes()[1]])
-    return np.maximum.reduceat(model.tables.values, model.tables.starts[:-1])
-
-
 def exact_score(model: Model, states: Integers) -> float:
     """The log-weight, rounded once."""
-    offset = model.offset if model._pairs is None else model._pairs.offset
-    return math.fsum([offset, *terms(model, states).tolist()])
+    return math.fsum([model._factors.offset, *model._factors.terms(states).tolist()])
 
 
 def _costs(model: Model, states: Integers) -> Floats:
-    return tops(model) - terms(model, states)
+    return model._factors.tops() - model._factors.terms(states)
 
 
 def typical_range(model: Model) -> float:
@@ -158,19 +133,14 @@ def _unit(model: Model) -> float:
 
 def _sizes(model: Model) -> Floats:
     """Those of the entries, and of what they lose to their tops. A shared table has a typical weight."""
-    if isinstance(model, IsingModel):
-        return np.zeros(0)  # its ranges are all the sizes that it has
+    unaries, (tables, _, weights) = model._factors.unary_logs(), model._factors.joint()
+    typical, firsts = _median(np.abs(weights)), starts_of(model.cardinalities)[:-1]
     with np.errstate(invalid="ignore"):
-        if (pairs := model._pairs) is None:
-            values = model.tables.values
-            parts = [values, np.repeat(tops(model), np.diff(model.tables.starts)) - values]
-        else:
-            rows = (
-                pairs.unaries,
-                pairs.stack.reshape(len(pairs.stack), pairs.size**2) * _median(np.abs(pairs.weights)),
-            )
-            parts = [*rows, *(each.max(axis=1, keepdims=True) - each for each in rows)]
-    sizes: Floats = np.abs(np.concatenate([part.ravel() for part in parts]))
+        losses = np.repeat(tables.tops(), np.diff(tables.starts)) - tables.values
+        parts = [unaries, typical * tables.values, typical * losses]
+        if len(unaries):
+            parts.append(np.repeat(np.maximum.reduceat(unaries, firsts), model.cardinalities) - unaries)
+    sizes: Floats = np.abs(np.concatenate(parts))
     return sizes.compress(np.isfinite(sizes))
 
 
@@ -180,19 +150,8 @@ def _median(ranges: Floats) -> float:
 
 def _ranges(model: Model) -> tuple[Floats, Floats, float]:
     """The ranges of the unary factors and of the others, and the size of the largest log-weight."""
-    if isinstance(model, IsingModel):
-        largest = max(largest_weight(model), abs(model.offset))
-        return 2 * np.abs(model.fields), 2 * np.abs(model.couplings), largest
-    highs = tops(model)
-    if (pairs := model._pairs) is not None:
-        least = pairs.unaries.min(axis=1, where=pairs.unaries > -np.inf, initial=np.inf)
-        lows, is_joint = np.concatenate([least, pairs.extremes()[0]]), np.arange(len(highs)) >= len(least)
-    else:
-        tables = model.tables
-        lows = np.minimum.reduceat(
-            np.where(tables.values > -np.inf, tables.values, np.inf), tables.starts[:-1]
-        )
-        is_joint = tables.arities > 1
-    highs, lows = (np.where(np.isfinite(each), each, 0.0) for each in (highs, lows))
-    largest = float(np.abs(np.concatenate([highs, lows, [model.offset]])).max())
+    factors = model._factors
+    is_joint = factors.arities > 1
+    highs, lows = (np.where(np.isfinite(each), each, 0.0) for each in (factors.tops(), factors.lows()))
+    largest = float(max(highs.max(initial=0), -lows.min(initial=0), abs(factors.offset)))
     return (highs - lows)[~is_joint], (highs - lows)[is_joint], largest

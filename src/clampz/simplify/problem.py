@@ -1,11 +1,10 @@
 """A simple model as engines see it: what kind it is, and what has been worked out about its graph."""
 
+import math
 import threading
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any, TypeVar
-
-import numpy as np
 
 from ..models import IsingModel, Model, PairwiseModel, pairs
 
@@ -18,42 +17,26 @@ class Traits:
     """Cheap facts that offers go by. None of them builds tables that the model lacks."""
 
     def __init__(self, model: Model) -> None:
-        self._model = model
+        self._factors = factors = model._factors
         self.count = len(model.cardinalities)  #: Of the variables.
         self.states = int(model.cardinalities.sum())  #: Over all the variables.
+        self.entries, self.stored = factors.entries, factors.stored  #: As in `Factors`.
         self.is_spins = isinstance(model, IsingModel)
         self.is_shared = isinstance(model, PairwiseModel)  #: Whether its edges share tables.
 
     @cached_property
-    def entries(self) -> int:
-        """The entries that `model.tables` has, or would have."""
-        model = self._model
-        if isinstance(model, IsingModel):
-            return self.states + 4 * len(model.edges)
-        return len(model.tables.values) if model._pairs is None else model._pairs.entries
-
-    @cached_property
-    def stored(self) -> int:
-        """The entries that it holds, where a shared table counts once."""
-        return self.entries if self._model._pairs is None else self._model._pairs.stored
-
-    @cached_property
     def links(self) -> int:
         """Ordered pairs of variables that share a factor, counted once for each factor."""
-        model = self._model
-        if isinstance(model, IsingModel | PairwiseModel):
-            return model.edges.size
-        return int(model.tables.arities @ (model.tables.arities - 1))
+        arities = self._factors.arities
+        return int(arities @ (arities - 1))
 
-    @cached_property
+    @property
     def is_pairwise(self) -> bool:
-        return self.is_spins or self.is_shared or int(self._model.tables.arities.max()) <= 2
+        return self.links == 2 * (self._factors.factor_count - self.count)
 
     @cached_property
     def has_zeros(self) -> bool:
-        if self._model._pairs is not None:
-            return self._model._pairs.zeros > 0
-        return not self.is_spins and bool(self._model.tables.values.min() == -np.inf)
+        return self._factors.zeros > 0
 
     @property
     def grid_count(self) -> float:
@@ -63,7 +46,7 @@ class Traits:
     @property
     def has_tables(self) -> bool:
         """Whether each factor has a table of its own, or can be given one at little cost."""
-        return not self.is_shared or self.entries <= min(_EXPANDABLE, pairs.MAX_EXPANSION)
+        return self.entries <= max(self.stored, min(_EXPANDABLE, pairs.MAX_EXPANSION))
 
     @property
     def is_dense(self) -> bool:
@@ -75,26 +58,37 @@ class Hints(dict[str | int, Any]):
     """What one call leaves for a later one on the same graph, such as an elimination order."""
 
 
+class Analyses:
+    """What has been worked out about one model, such as plans. Threads may share it, since none changes."""
+
+    def __init__(self, most: float = math.inf) -> None:
+        self._most = most  # With so many, it forgets them all and starts again.
+        self._known: dict[object, Any] = {}
+        self._locks: dict[object, threading.Lock] = {}
+
+    def __call__(self, key: object, build: Callable[[], _Analysis]) -> _Analysis:
+        """The analysis of this name, which is built once, on first use."""
+        if len(self._known) >= self._most and key not in self._known:
+            self._known, self._locks = {}, {}
+        known = self._known
+        if key not in known:
+            with self._locks.setdefault(key, threading.Lock()):
+                if key not in known:
+                    known[key] = build()
+        found: _Analysis = known[key]
+        return found
+
+
 class Problem:
     """`model` is simple and has a variable or more."""
 
     def __init__(self, model: Model, earlier: object = None) -> None:
-        self.model, self.traits = model, Traits(model)
+        self.model, self.traits, self.analysis = model, Traits(model), Analyses()
         #: Engines read and write these. They may come from another model, so each is checked before use.
         self.hints = Hints(earlier if isinstance(earlier, Hints) else ())
-        self._analyses: dict[object, Any] = {}
-        self._locks: dict[object, threading.Lock] = {}
 
     def part(self, index: int | str, model: Model) -> "Problem":
         """The problem for a component or a reduction of this model, whose hints are kept among these."""
         part = Problem(model, self.hints.get(index))
         self.hints[index] = part.hints
         return part
-
-    def analysis(self, key: object, build: Callable[[], _Analysis]) -> _Analysis:
-        """Something that several engines need and none changes, built once, on first use."""
-        with self._locks.setdefault(key, threading.Lock()):
-            if key not in self._analyses:
-                self._analyses[key] = build()
-        found: _Analysis = self._analyses[key]
-        return found

@@ -12,8 +12,9 @@ import numpy as np
 
 from .._arrays import Flags, Floats, Integers, starts_of
 from ..core.answer import Answer, widened
-from ..models import FactorGraph, IsingModel, Model, PairwiseModel
+from ..models import FactorGraph, IsingModel, Model
 from ..models.base import FREE
+from ..models.simple import without_offset
 from .dominance import dominated_states
 from .restriction import DROPPED, restrict
 from .rounding import LARGE, additions, allowance, allowance_for, marginal_drift
@@ -48,16 +49,9 @@ class Reduction:
 
     def centred(self) -> "Reduction":
         """With a large offset set aside, so that it cannot round away what a method compares."""
-        model = self.model
-        if abs(model.offset) <= LARGE:
+        if abs(self.model.offset) <= LARGE:
             return self
-        if isinstance(model, IsingModel):
-            model = IsingModel._trusted(model.fields, model.edges, model.couplings, 0.0)
-        elif isinstance(model, PairwiseModel):
-            model = PairwiseModel._trusted(model._pairs._replace(offset=0.0))
-        else:
-            model = FactorGraph._trusted(model.tables._replace(offset=0.0))
-        return replace(self, model=model, shift=self.model.offset)
+        return replace(self, model=without_offset(self.model), shift=self.model.offset)
 
     def lift_bounds(self, lower: float, upper: float) -> tuple[float, float]:
         """Bounds on log Z of `model`, as bounds for `original` that allow for rounding."""
@@ -135,7 +129,7 @@ def simplify(model: Model, *, track_factors: bool = False, keep_scores: bool = F
     couplings become tables. `keep_scores` forbids both, for callers that score unlikely assignments, change
     the weights or the evidence later, or need spins to stay spins.
     """
-    allowed, is_spins = _allowed_by_evidence(model), isinstance(model, IsingModel)
+    allowed, is_spins = allowed_by_evidence(model), isinstance(model, IsingModel)
     if isinstance(model, IsingModel) and not track_factors:
         largest = largest_weight(model)
         if keep_scores or largest <= LARGE:
@@ -175,7 +169,7 @@ def _impossible(model: Model, allowed: Flags) -> Reduction:
     return Reduction(model, IsingModel([], [], []), np.zeros(0, np.int64), allowed, impossible=True)
 
 
-def _allowed_by_evidence(model: Model) -> Flags:
+def allowed_by_evidence(model: Model) -> Flags:
     allowed = np.repeat(model.evidence == FREE, model.cardinalities)
     observed = np.flatnonzero(model.evidence != FREE)
     if len(observed):

@@ -14,12 +14,16 @@ from typing import NamedTuple
 import numpy as np
 
 from .._arrays import Flags, Floats, Integers, frozen
+from ..core.budget import Budget
+from ..core.costs import SPARE_MEMORY
 from ..core.jit import kernel, lean_kernel
-from ..models import FactorGraph, Tables
+from ..models import FactorGraph, Model, Tables
+from .shared import stays_shared
 
 NEARLY_CONSTANT = 1e-6  #: In nats. Tables of probabilities that were printed to seven digits are within it.
 ROUNDING = 5e-10  #: Half of the tolerance on log Z. A table that misses its constant by less is constant.
 _LARGEST_SUM = 1e3  # in nats; the rounding of a larger one could matter once others cancel it
+_BYTES_PER_ENTRY = 24  # A part takes this much for each entry of the model, with its dense tables.
 _NO_VALUES = frozen(np.zeros(0))
 
 
@@ -36,13 +40,14 @@ class Part(NamedTuple):
 
 
 class Relevance:
-    """The sums of every table over each of its variables, worked out once."""
+    """The sums of every table over each of its variables, worked out once. An outline drops nothing."""
 
-    def __init__(self, tables: Tables) -> None:
-        self._tables = tables
+    def __init__(self, tables: Tables, is_outline: bool = False) -> None:
+        self._tables = tables._replace(values=_NO_VALUES) if is_outline else tables
         self.order = np.arange(len(tables.cardinalities))  #: What each part's order is cut from.
-        self._sums = np.empty((len(tables.scopes), 2))
-        _range_of_sums(tables, self._sums)
+        self._sums = np.tile([-np.inf, np.inf], (len(tables.scopes), 1))
+        if not is_outline:
+            _range_of_sums(tables, self._sums)
 
     def part(self, targets: Integers, weighted: Integers, observed: Flags, slack: float, joint: bool) -> Part:
         """The part for distinct `targets`, with B - A at most `slack`. `joint` adds a factor over them.
@@ -55,6 +60,12 @@ class Relevance:
         variables, factors, order, sizes, scope_starts, scopes, starts = arrays
         shape = Tables(frozen(sizes), frozen(scope_starts), frozen(scopes), frozen(starts), _NO_VALUES, 0.0)
         return Part(variables, factors, shape, order, least, spread)
+
+
+def can_copy_tables(model: Model, budget: Budget) -> bool:
+    """Whether parts can be cut from the model. Shared tables would lose the methods that suit them."""
+    needed = _BYTES_PER_ENTRY * model._factors.entries
+    return needed <= max(budget.memory, SPARE_MEMORY) and not stays_shared(model)
 
 
 def part_model(part: Part, values: Floats, offset: float) -> FactorGraph:

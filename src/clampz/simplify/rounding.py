@@ -8,9 +8,8 @@ variable, and each addition rounds by 2^-53 of the running total. That is within
 import math
 
 import numpy as np
-from scipy.special import logsumexp
 
-from .._arrays import Floats, starts_of
+from .._arrays import Floats, softmax_runs, starts_of
 from ..core.intervals import TOLERANCE
 from ..models import IsingModel, Model, Tables
 
@@ -32,13 +31,7 @@ def has_plain_weights(tables: Tables) -> bool:
 
 def additions(model: Model) -> int:
     """The most that one log-weight passes through. Every variable may have a unary factor."""
-    if isinstance(model, IsingModel):
-        factors = len(model.fields) + len(model.edges)
-    elif (pairs := model._pairs) is not None:
-        factors = len(pairs.unaries) + len(pairs.edges)
-    else:
-        factors = model.tables.factor_count
-    return _FIXED_ADDITIONS + factors + len(model.cardinalities)
+    return _FIXED_ADDITIONS + model._factors.factor_count + len(model.cardinalities)
 
 
 def allowance(count: int, total: float, value: float) -> float:
@@ -51,18 +44,22 @@ def allowance_for(model: Model, value: float, shift: float = 0.0) -> float:
     """The same for a bound on log Z of a simple model, to which `shift` has been added.
 
     The running total lies between the sum of the positive terms and that of the negative ones. Summing over a
-    variable's states is a positive term too.
+    variable's states is a positive term too. Of spins only the offset can cancel, since without it their
+    log Z is positive and exceeds that of any sub-model.
     """
     if not math.isfinite(value):
         return 0.0
-    own, count, positive = value - shift, additions(model), cancellable(model)
+    own, count = value - shift, additions(model)
 
-    def given(entropy: float) -> float:
-        return allowance(count, max(own, positive + entropy) + max(-own, 0.0), value)
+    def given(positive: float) -> float:
+        return allowance(count, max(own, positive) + max(-own, 0.0), value)
 
     if isinstance(model, IsingModel):
-        return given(0.0)
-    return given(float(np.log(model.cardinalities).sum())) and given(_most_entropy(model))
+        return given(abs(model.offset))
+    positive = _cancellable(model)
+    return given(positive + float(np.log(model.cardinalities).sum())) and given(
+        positive + _most_entropy(model)
+    )
 
 
 def _most_entropy(model: Model) -> float:
@@ -71,43 +68,29 @@ def _most_entropy(model: Model) -> float:
     Sum the variables out from the last. Each meets the factors that end in it, so it adds no more than the
     greatest sum of any one of those. In a Bayesian network that lists parents first, that is nothing.
     """
-    gains = np.log(model.cardinalities)
-    if (pairs := model._pairs) is not None:
-        alone, joint = (
-            logsumexp(each, axis=-1).max(axis=1) - each.max(axis=(1, 2), initial=0)
-            for each in (pairs.unaries[:, None], pairs.stack)
-        )
-        np.minimum.at(gains, pairs.edges[pairs.weights == 1, 1], joint[pairs.kinds[pairs.weights == 1]])
-        return float(np.minimum(gains, alone).clip(0).sum())
-    tables = model.tables
-    lasts, sizes = tables.scopes[tables.scope_starts[1:] - 1], np.diff(tables.starts)
-    tops, rows = np.maximum.reduceat(tables.values, tables.starts[:-1]), sizes // model.cardinalities[lasts]
-    weights = np.exp(tables.values - np.repeat(tops, sizes))
-    sums = np.add.reduceat(weights, starts_of(np.repeat(model.cardinalities[lasts], rows))[:-1])
-    np.minimum.at(gains, lasts, np.log(np.maximum.reduceat(sums, starts_of(rows)[:-1])) + np.minimum(tops, 0))
+    factors, count = model._factors, len(model.cardinalities)
+    gains = softmax_runs(factors.unary_logs(), starts_of(model.cardinalities))[1]
+    gains = np.minimum(gains - factors.tops()[:count].clip(0), np.log(model.cardinalities))
+    tables, kinds, weights = factors.joint()
+    sizes, tops = np.diff(tables.starts), np.nan_to_num(tables.tops(), neginf=0)
+    widths = tables.cardinalities[tables.scopes[tables.scope_starts[1:] - 1]]
+    shares = np.exp(tables.values - np.repeat(tops, sizes))
+    sums = np.add.reduceat(shares, starts_of(np.repeat(widths, sizes // widths))[:-1])
+    greatest = np.maximum.reduceat(sums, starts_of(sizes // widths)[:-1]).clip(1)
+    lasts = factors.scopes[np.cumsum(factors.arities)[count:] - 1]
+    np.minimum.at(gains, lasts[weights == 1], (np.log(greatest) + np.minimum(tops, 0))[kinds[weights == 1]])
     return float(gains.clip(0).sum())
 
 
-def cancellable(model: Model) -> float:
-    """The size of what can cancel in a simple model: its offset, and the positive tops of its tables.
-
-    Spins add nothing, since without the offset their log Z is positive and exceeds that of any sub-model.
-    """
-    if isinstance(model, IsingModel):
-        return abs(model.offset)
-    if model._pairs is not None:
-        tops = np.concatenate([model._pairs.unaries.max(axis=1), model._pairs.extremes()[1]])
-    else:
-        tops = np.maximum.reduceat(model.tables.values, model.tables.starts[:-1])
-    return abs(model.offset) + float(tops.sum(where=tops > 0))
+def _cancellable(model: Model) -> float:
+    """The size of what can cancel in a model: its offset, and the positive tops of its factors."""
+    tops = model._factors.tops()
+    return abs(model._factors.offset) + float(tops.sum(where=tops > 0))
 
 
 def cancellable_in_scores(model: Model) -> float:
     """The sizes of a score's terms add up to at most its own size and this: twice the positive ones."""
-    positive = cancellable(model)
-    if isinstance(model, IsingModel):
-        positive += float(np.abs(model.fields).sum() + np.abs(model.couplings).sum())
-    return 2 * positive
+    return 2 * _cancellable(model)
 
 
 def score_allowances(model: Model, sizes: Floats, values: Floats) -> Floats:
@@ -125,12 +108,7 @@ def marginal_drift(model: Model, log_z: float, absorbed: float) -> float:
     """
     loss = model.offset - log_z + absorbed
     drift = _FIXED_ADDITIONS * _ROUNDOFF * loss
-    if isinstance(model, IsingModel) or not 2 * _SLACK < drift < math.inf:
+    if not 2 * _SLACK < drift < math.inf:
         return 0.0
-    if (pairs := model._pairs) is not None:
-        values = np.concatenate([pairs.unaries.ravel(), pairs.extremes()[0]])
-        factors = len(pairs.unaries) + len(pairs.edges)
-    else:
-        values, factors = model.tables.values, model.tables.factor_count
-    is_large = absorbed or values.min(initial=0, where=values > -np.inf) < -LARGE
-    return drift if is_large and loss > _ORDINARY_LOSS * factors else 0.0
+    is_large = absorbed or model._factors.lows().min() < -LARGE
+    return drift if is_large and loss > _ORDINARY_LOSS * model._factors.factor_count else 0.0

@@ -8,7 +8,6 @@ from ..core.budget import Budget
 from ..core.engine import Engine, Goal, Offer, Step
 from ..core.finding import Finding
 from .feasibility import Constraints
-from .normalisation import terms
 from .problem import Problem
 
 _SECONDS_PER_ENTRY = 2e-7
@@ -39,7 +38,9 @@ class Satisfying(Engine[Problem]):
         preferences = model.tables.values[: self.problem.traits.states] if marginals is None else marginals
         if (states := self._constraints.find(preferences, turn := budget.within(offer.seconds))) is not None:
             score = (
-                terms(model, states).sum() if self.query.task == "max" else model.log_weight(states[None])[0]
+                model._factors.terms(states).sum()
+                if self.query.task == "max"
+                else model.log_weight(states[None])[0]
             )
             yield Finding(assignment=states, score=float(score))
         elif self._constraints.contradictory:

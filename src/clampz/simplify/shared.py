@@ -29,7 +29,7 @@ def stays_shared(model: Model) -> bool:
 
 def as_potts(tables: Tables) -> PairwiseModel | None:
     """Large simple tables as a Potts model, if each has one entry on its diagonal and one elsewhere."""
-    pairs = Pairs.of_tables(tables) if len(tables.values) > MANY_ENTRIES else None
+    pairs = tables.as_pairs() if len(tables.values) > MANY_ENTRIES else None
     if pairs is None or pairs.size <= 2 or not len(pairs.edges) or not (entries := pairs.potts_entries()):
         return None
     agree, differ = entries

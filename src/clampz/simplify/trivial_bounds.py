@@ -2,7 +2,9 @@
 
 Let q be the product of the unary factors, with normaliser Z_1. Then Z = Z_1 E_q exp(rest), where `rest` is
 the sum of the other factors. It never exceeds the sum of their maxima, which gives the upper bound. The
-lower bound is Jensen's inequality, log Z >= E[log-weight] + entropy, which holds for any distribution.
+lower bound is Jensen's inequality, log Z >= E[log-weight] + entropy, which holds for any distribution. On
+spins that is q. Elsewhere the mean under q would cost a pass over every table, so it is the better of the
+uniform distribution and the one on q's likeliest assignment.
 """
 
 import math
@@ -12,7 +14,7 @@ from functools import partial
 
 import numpy as np
 
-from .._arrays import Floats, owners_of, starts_of
+from .._arrays import Floats, argmax_runs, softmax_runs, starts_of
 from ..core.answer import Answer
 from ..core.budget import Budget
 from ..core.engine import BOUNDS, Engine, Offer, Step
@@ -21,11 +23,11 @@ from ..core.intervals import meet
 from ..models import IsingModel, Model
 from ..models.base import FREE
 from .problem import Problem
-from .rounding import allowance_for
-from .shared_bounds import independent_bounds, size_of_terms
+from .reduction import allowed_by_evidence
+from .rounding import allowance_for, cancellable_in_scores
 
-_EDGES_AT_ONCE = 1 << 18
-_ROUNDING = 1e-14  # of the sizes of the terms, where no simplification has removed what cancels
+_EDGES_AT_ONCE = 1 << 18  # So few take little memory.
+_ROUNDING = 1e-14  # A model that was not simplified may round by this share of the sizes of its terms.
 
 
 class TrivialBounds(Engine[Problem]):
@@ -40,46 +42,44 @@ class TrivialBounds(Engine[Problem]):
 
 def trivial_bounds(model: Model, budget: Budget) -> Answer:
     """The answer for a simple model."""
-    if isinstance(model, IsingModel):
-        return _between(*_on_spins(model), budget, model)
-    if model._pairs is not None:
-        return bounds_without_simplifying(model, budget)
-    tables, count = model.tables, len(model.cardinalities)
-    starts, sizes = tables.starts[:-1], np.diff(tables.starts)
-    tops = np.maximum.reduceat(tables.values, starts)
-    unary = np.exp(tables.values[: tables.starts[count]] - np.repeat(tops[:count], sizes[:count]))
-    totals = np.add.reduceat(unary, starts[:count])
-    upper = tables.offset + float(tops.sum() + np.log(totals).sum())
-    mean = float((np.add.reduceat(tables.values, starts) / sizes).sum())
-    lower = tables.offset + mean + float(np.log(sizes[:count]).sum())
-    return _between(lower, upper, unary / np.repeat(totals, sizes[:count]), budget, model)
+    lower, upper, marginals = _from_each_factor(model)
+    return _between(lower, upper, marginals, budget, model)
 
 
 def bounds_without_simplifying(model: Model, budget: Budget) -> Answer:
     """The answer for any model, with its evidence, in little memory beyond the model's own."""
-    if isinstance(model, IsingModel):
-        lower, upper, marginals = _on_spins(model)
-        size = abs(model.offset) + float(np.linalg.norm(model.fields, 1) + np.linalg.norm(model.couplings, 1))
-    elif model._pairs is not None:
-        lower, upper, rows = independent_bounds(model._pairs, model.evidence)
-        size, marginals = size_of_terms(model._pairs, rows.argmax(axis=1)), rows.ravel()
-    else:
-        tables, sizes, is_free = model.tables, model.cardinalities, model.evidence == FREE
-        starts, log_states = tables.starts[:-1], float(np.log(sizes[is_free]).sum())
-        tops = np.maximum.reduceat(tables.values, starts)
-        if is_free.all():
-            typical = np.add.reduceat(tables.values, starts) / np.diff(tables.starts)
-        else:  # the distribution on one assignment, which has no entropy
-            typical = tables.values[tables.entries_at(np.maximum(model.evidence, 0)[None])[0]]
-        lower = model.offset + float(typical.sum()) + log_states * is_free.all()
-        upper = model.offset + float(tops.sum()) + log_states
-        size = abs(model.offset) + sum(np.abs(terms[terms > -np.inf]).sum() for terms in (tops, typical))
-        owners = owners_of(starts_of(sizes))
-        is_observed = np.arange(len(owners)) - starts_of(sizes)[owners] == model.evidence[owners]
-        marginals = np.where(is_free[owners], 1 / sizes[owners], is_observed)
+    lower, upper, marginals = _from_each_factor(model)
     if upper == -math.inf:
         return Answer.exactly(upper, method="trivial")
-    return _between(lower - _ROUNDING * size, upper + _ROUNDING * size, marginals, budget, None)
+    # No term exceeds its factor's top, so the positive tops and the total bound the sizes of the terms.
+    positive = cancellable_in_scores(model) + 2 * float(np.log(model.cardinalities).sum())
+    below, above = (_ROUNDING * (positive + abs(bound)) for bound in (lower, upper))
+    return _between(lower - below, upper + above, marginals, budget, None)
+
+
+def unary_bound(model: Model) -> tuple[float, Floats]:
+    """The upper bound and the marginals of q, for any model with its evidence."""
+    factors, sizes, observed = model._factors, model.cardinalities, np.flatnonzero(model.evidence != FREE)
+    logs, starts = factors.unary_logs(), starts_of(sizes)
+    rest = factors.tops()[len(sizes) if len(logs) else 0 :]
+    if len(observed) or not len(logs):
+        logs = np.where(allowed_by_evidence(model), logs if len(logs) else 0.0, -np.inf)
+    if np.maximum.reduceat(logs, starts[:-1]).min(initial=0) == -np.inf:
+        return -math.inf, np.zeros(len(logs))
+    marginals, totals = softmax_runs(logs, starts)
+    return factors.offset + float(totals.sum() + rest.sum()), marginals
+
+
+def _from_each_factor(model: Model) -> tuple[float, float, Floats]:
+    if isinstance(model, IsingModel):
+        return _on_spins(model)
+    factors, (upper, marginals) = model._factors, unary_bound(model)
+    if upper == -math.inf:
+        return upper, upper, marginals
+    lower = float(factors.terms(argmax_runs(marginals, starts_of(model.cardinalities))).sum())
+    if (model.evidence == FREE).all():
+        lower = max(lower, float(factors.means().sum() + np.log(model.cardinalities).sum()))
+    return factors.offset + lower, upper, marginals
 
 
 def _on_spins(model: IsingModel) -> tuple[float, float, Floats]:

@@ -44,11 +44,12 @@ def feedback_vertex_set(model: Model) -> tuple[int, ...]:
 def cycle_cut(model: Model) -> Integers:
     """A feedback vertex set of a simple model."""
     count = len(model.cardinalities)
-    if isinstance(model, IsingModel):
-        return cores.feedback_vertex_set(count, model.edges, count)
-    tables = model.tables  # the first factors are unary, so the others can keep their numbers as nodes
-    edges = np.stack([tables.scopes, owners_of(tables.scope_starts)], axis=1)[count:]
-    return cores.feedback_vertex_set(tables.factor_count, edges, count)
+    starts, scopes = model._scopes()
+    if (pairs := model._factors.as_pairs()) is not None:
+        return cores.feedback_vertex_set(count, pairs.edges, count)
+    # The first factors are unary, so the others can keep their numbers as nodes.
+    edges = np.stack([scopes, owners_of(starts)], axis=1)[count:]
+    return cores.feedback_vertex_set(len(starts) - 1, edges, count)
 
 
 def proved_convex(model: IsingModel, budget: Budget) -> bool:

@@ -16,7 +16,8 @@ from ..core.budget import Budget, whole
 from ..errors import InputError
 from ..models import IsingModel, Model, PairwiseModel
 from ..result import Result
-from .interface import REFINERS, Branch, Refiner, crude_upper, run_refiner
+from ..simplify.trivial_bounds import unary_bound
+from .interface import REFINERS, Branch, Refiner, run_refiner
 from .schedule import Schedule
 from .shared.graph import SharedGraph
 from .shared.sums import shared_bethe
@@ -68,7 +69,7 @@ def in_one_pass(branch: Branch, budget: Budget) -> Answer:
     answer = Bethe(restarts=0, max_iterations=0).refine([branch], budget)[0]
     if answer.exact:
         return answer
-    upper = crude_upper(branch.reduction.model)
+    upper = unary_bound(branch.reduction.model)[0]
     return replace(answer, log_z=min(answer.log_z, upper), upper=upper, stop_reason=budget.stop_reason)
 
 

@@ -11,18 +11,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._arrays import Floats, Integers, starts_of
+from .._arrays import Floats, Integers
 from ..core.answer import Answer
 from ..core.budget import Budget
 from ..errors import InputError
-from ..models import IsingModel, Model
+from ..models import Model
 from ..result import Result
 from ..simplify.gates import with_gates
 from ..simplify.reduction import Reduction
 from ..simplify.running import check_model, run_method
-from ..simplify.shared_bounds import independent_bounds
 
-_WORTH_THREADS = 5000
+_WORTH_THREADS = 10_000  # A sweep over fewer entries takes less time than handing it to a thread.
 
 
 class Branch(NamedTuple):
@@ -77,7 +76,7 @@ class Refiner(ABC):
     ) -> Answer:
         """The answer for one simple model with a variable or more, from an earlier answer for it."""
         allowed = np.ones(int(model.cardinalities.sum()), np.bool_)
-        targets = np.arange(len(model.tables.values)) if with_tables else None
+        targets = np.arange(model._factors.entries) if with_tables else None
         whole = Reduction(model, model, np.arange(len(model.cardinalities)), allowed, targets)
         return self.refine([Branch(whole, start)], threads_if_worthwhile(budget, size_of(model)))[0]
 
@@ -111,10 +110,7 @@ def run_refiner(
 
 def size_of(model: Model) -> int:
     """Roughly how many numbers a sweep touches."""
-    if model._pairs is not None:
-        return 1 + model._pairs.entries
-    entries = model.edges.size if isinstance(model, IsingModel) else model.tables.values.size
-    return 1 + len(model.cardinalities) + entries
+    return 1 + model._factors.entries
 
 
 def threads_if_worthwhile(budget: Budget, size: int) -> Budget:
@@ -164,19 +160,3 @@ def find(keys: Integers, wanted: Integers) -> Integers:
         return np.full(len(wanted), -1)
     places = np.minimum(np.searchsorted(keys, wanted), len(keys) - 1)
     return np.where(keys[places] == wanted, places, -1)
-
-
-def crude_upper(model: Model) -> float:
-    """An upper bound in one pass: no factor exceeds its largest entry, and then the unary ones sum alone."""
-    if isinstance(model, IsingModel):
-        return float(
-            model.offset + np.logaddexp(model.fields, -model.fields).sum() + abs(model.couplings).sum()
-        )
-    if model._pairs is not None:
-        return independent_bounds(model._pairs)[1]
-    tables, count = model.tables, len(model.cardinalities)
-    first_state = starts_of(model.cardinalities)
-    unary = np.logaddexp.reduceat(tables.values[: first_state[-1]], first_state[:-1])
-    return float(
-        tables.offset + unary.sum() + np.maximum.reduceat(tables.values, tables.starts[:-1])[count:].sum()
-    )

@@ -14,7 +14,7 @@ from functools import partial
 
 import numpy as np
 
-from .._arrays import Floats, Integers, owners_of, starts_of
+from .._arrays import Floats, Integers, owners_of, softmax_runs, starts_of
 from ..core.answer import Answer
 from ..core.budget import Budget, whole
 from ..models import IsingModel, Model, PairwiseModel, Tables
@@ -28,7 +28,6 @@ from .shared.sums import shared_mean_field
 from .spins.mean_field import ascend_spins, independent_spins
 from .tables.bethe import leaning
 from .tables.mean_field import ProductFit
-from .tables.propagation import softmax_runs
 
 _PENALTY = 10.0  # how far below a table's other entries a softened zero lies
 _SEARCH_SECONDS = 10.0  # for a feasible assignment, when the caller sets no limit
@@ -58,7 +57,7 @@ class MeanField(Schedule, Refiner):
 
         def start(number: int) -> Floats:
             if number:
-                return softmax_runs(leaning(first_state, number, budget.seed), first_state)
+                return softmax_runs(leaning(first_state, number, budget.seed), first_state)[0]
             return _normalised(branch.starting_marginals(), first_state)
 
         products: Callable[[Floats], Floats]

@@ -18,8 +18,9 @@ from ..errors import InputError
 from ..graph.forests import Forests, cover_with_forests, strip_leaves
 from ..models import IsingModel, Model, PairwiseModel
 from ..result import Result
+from ..simplify.trivial_bounds import unary_bound
 from .bethe import Bethe, in_one_pass
-from .interface import REFINERS, Branch, Refiner, crude_upper, find, run_refiner
+from .interface import REFINERS, Branch, Refiner, find, run_refiner
 from .schedule import Outcome, Schedule
 from .shared.graph import SharedGraph
 from .shared.sums import shared_trw
@@ -67,7 +68,7 @@ class TreeReweighted(Schedule, Refiner):
         earlier = state.messages if isinstance(state, Reweighting) else state
         first, last, outcome, fields = propagate(branch, earlier, weights, budget)
         dual = Dual(model, edges, forests, weights)
-        upper = min(dual.upper(last), crude_upper(model))
+        upper = min(dual.upper(last), unary_bound(model)[0])
         if not outcome.converged:
             upper = min(upper, dual.upper(first))
         fields["state"] = Reweighting(keys, forests, fields["state"])

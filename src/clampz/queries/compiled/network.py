@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Hashable, Iterable, Mapping
-from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, TypedDict, Unpack
@@ -70,9 +69,7 @@ class Compiled:
     def __init__(self, model: Model, limits: Limits) -> None:
         self.model, self._names = model, Names(model)
         self._limits: Limits = {"time_limit": _DEFAULT_SECONDS, **limits}
-        self._start({})
-        with suppress(LimitError):  # batches need no table for each edge, and other queries raise it again
-            _ = self._parts
+        self._parts = Parts(self._names, self._start({})[0])
 
     def solve(
         self,
@@ -180,10 +177,6 @@ class Compiled:
         `examples/random_field.py` trains with it.
         """
         return differentiable_log_z(self.batch, weights)
-
-    @cached_property
-    def _parts(self) -> Parts:
-        return Parts(self._names, self._start({})[0])
 
     @cached_property
     def _batches(self) -> Batches:

@@ -2,6 +2,7 @@
 
 A part and its plan depend on which variables have evidence, not on what the evidence is, so they are kept.
 Small plans run on plain weights in one kernel call. All else goes to `solve`'s engines, with the kept order.
+A model whose tables are shared, or too large to copy, goes to them whole.
 """
 
 import math
@@ -17,11 +18,12 @@ from ...core.engine import Query
 from ...elimination.exact.lanes import sum_product
 from ...elimination.exact.plan import ExactPlan, plan_exact
 from ...elimination.orders import OrderSearch
-from ...models import Model
+from ...errors import LimitError
+from ...models import Model, PairwiseModel
 from ...models.base import FREE
 from ...planning.solver import infer
-from ...simplify.problem import Hints
-from ...simplify.relevance import ROUNDING, Part, Relevance, part_model, part_values
+from ...simplify.problem import Analyses, Hints
+from ...simplify.relevance import ROUNDING, Part, Relevance, can_copy_tables, part_model, part_values
 from ...simplify.rounding import LARGE
 from ..solve import as_requested
 from .evidence import Evidence, Names
@@ -56,11 +58,12 @@ class Parts:
 
     def __init__(self, names: Names, budget: Budget) -> None:
         model = names.gated
-        self._model, self._firsts, self._tables = model, names.firsts, model.tables
+        self._model, self._firsts = model, names.firsts
+        self._is_whole = not can_copy_tables(model, budget)
+        self._tables = model._outline() if self._is_whole else model.tables
         self._everything, self._own = np.arange(len(model.cardinalities)), np.arange(len(names.state_names))
-        self._relevance = Relevance(self._tables)
-        self._kept: dict[Request, Planned] = {}
-        self._room = max(1, min(_MOST_PARTS, _MOST_SCOPES // (1 + len(self._tables.scopes))))
+        self._relevance = Relevance(self._tables, self._is_whole)
+        self._analysis = Analyses(min(_MOST_PARTS, _MOST_SCOPES // (1 + len(self._tables.scopes))))
         observed = model.evidence != FREE
         whole = self._relevance.part(self._everything, self._everything, observed, 0.0, False)
         self.plan: ExactPlan | None = None  #: For the whole model, with its own evidence.
@@ -71,11 +74,7 @@ class Parts:
             self._relevance.order = self.plan.order.copy()
 
     def planned(self, request: Request, evidence: Evidence, budget: Budget) -> Planned:
-        if (planned := self._kept.get(request)) is None:
-            if len(self._kept) >= self._room:
-                self._kept.clear()
-            planned = self._kept[request] = self._plan(request, evidence, budget)
-        return planned
+        return self._analysis(request, lambda: self._plan(request, evidence, budget))
 
     def _plan(self, request: Request, evidence: Evidence, budget: Budget) -> Planned:
         targets = self._own if request.targets is None else np.array(request.targets, np.int64)
@@ -103,8 +102,10 @@ class Parts:
         A joint has bounds if its part was solved exactly.
         """
         part = planned.part
-        values = part_values(self._tables, part, evidence.states, self._firsts, evidence.weights)
-        answer = self._quickly(planned, values, query, budget)
+        values = answer = None
+        if not self._is_whole:
+            values = part_values(self._tables, part, evidence.states, self._firsts, evidence.weights)
+            answer = self._quickly(planned, values, query, budget)
         if answer is None:
             with catching_interrupts():
                 answer = self._by_engines(planned, values, evidence, query, budget)
@@ -129,17 +130,22 @@ class Parts:
         )
 
     def _by_engines(
-        self, planned: Planned, values: Floats, evidence: Evidence, query: Query, budget: Budget
+        self, planned: Planned, values: Floats | None, evidence: Evidence, query: Query, budget: Budget
     ) -> Answer:
         part = planned.part
         order = part.order if planned.plan is None else planned.plan.order
         entries: slice | Integers = planned.entries
         model: Model
-        if len(part.variables) < len(self._everything) or evidence.weighted or query.factor_marginals:
+        is_changed = (
+            len(part.variables) < len(self._everything) or evidence.weighted or query.factor_marginals
+        )
+        if values is not None and is_changed:
             model = part_model(part, values, self._model.offset)
         else:  # the model keeps its own kind, for which there may be better methods
-            model, order = self._model._with(evidence=frozen(evidence.states)), part.variables[order]
+            model = _weighted(self._model, evidence.weights) if evidence.weighted else self._model
+            model, order = model._with(evidence=frozen(evidence.states)), part.variables[order]
             entries = positions_of(self._firsts, part.variables)[entries]
+            query = replace(query, factor_marginals=False)
         answer = as_requested(infer(model, query, budget, None, Hints(order=order)), query, model)
         marginals = answer.factor_marginals if query.factor_marginals else answer.marginals
         bounds, likely = answer.marginal_bounds, answer.likely_marginal_bounds
@@ -154,6 +160,17 @@ class Parts:
             clamped=(),
             state=None,
         )
+
+
+def _weighted(model: Model, weights: Floats) -> Model:
+    """The model with these log-likelihoods in its unary factors, unless those would round them away."""
+    pairs = model._factors.as_pairs()
+    if (
+        pairs is None
+        or np.abs(pairs.unaries.max(axis=1).repeat(pairs.size)[weights != 0]).max(initial=0) > LARGE
+    ):
+        raise LimitError("likelihoods on this model need a copy of its tables, which does not fit the memory")
+    return PairwiseModel._trusted(pairs._replace(unaries=pairs.unaries + weights.reshape(-1, pairs.size)))
 
 
 def _widened(answer: Answer, spread: float) -> Answer:

@@ -19,11 +19,10 @@ from functools import partial
 
 import numpy as np
 
-from ..._arrays import Floats
+from ..._arrays import Floats, softmax_rows
 from ...core.answer import Answer
 from ...core.budget import Budget
 from ...models.pairs import Pairs
-from ...simplify.shared_bounds import independent_bounds
 from ..schedule import Outcome, Schedule, iterate_one, overall
 from ..tables.bethe import leaning
 from . import kernels
@@ -46,8 +45,9 @@ class Messages:
         # Plain weights need no exp or log for a message. A bound needs powers of them, so it keeps logs.
         self._is_plain = not is_bounding and not graph.is_forest and deepest > -kernels.PLAIN_RANGE
         self._values = np.full((len(links.edges), graph.size), float(self._is_plain))
-        _, self.least, self.marginals = independent_bounds(graph.pairs)  #: The least total so far.
-        self.total = self.least
+        self.marginals, totals = softmax_rows(links.unaries)
+        #: The last total, and the least so far. The first is the bound of `simplify.trivial_bounds`.
+        self.total = self.least = graph.constant + float(totals.sum())
 
     def lean(self, preferences: Floats) -> None:
         """Start from messages that add up to these log-weights at each variable."""
@@ -177,7 +177,7 @@ def _ascend(
         return ended[-1] - graph.allowance, outcome
     states = np.where(graph.links.unaries > -np.inf, marginals, -1.0).argmax(axis=1)
     marginals[:] = states[:, None] == np.arange(graph.size)
-    return float(graph.pairs.scores(states[None])[0]) - graph.allowance, outcome
+    return graph.pairs.offset + float(graph.pairs.terms(states).sum()) - graph.allowance, outcome
 
 
 def _avoids_zeros(pairs: Pairs, marginals: Floats) -> bool:

@@ -16,7 +16,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components, dijkstra
 from threadpoolctl import ThreadpoolController
 
-from ..._arrays import Flags, Floats, Integers, starts_of
+from ..._arrays import Flags, Floats, Integers, softmax_rows, starts_of
 from ...core.budget import Budget
 from ...models import Model
 from ...models.pairs import Pairs
@@ -32,7 +32,7 @@ _Outcome = TypeVar("_Outcome")
 
 def pairs_of(model: Model) -> Pairs | None:
     """A simple model's log-weights, if it is pairwise with equally many states and no zeros on its edges."""
-    pairs = model._pairs or Pairs.of_tables(model.tables)
+    pairs = model._factors.as_pairs()
     return pairs if pairs is not None and len(pairs.edges) and pairs.stack.min() > -np.inf else None
 
 
@@ -91,19 +91,10 @@ class Stars:
 
         `columns` has the axes centre, tip, state of the tip and state of the centre.
         """
-        own, log_sums = softmax(self.pairs.unaries[centres])
+        own, log_sums = softmax_rows(self.pairs.unaries[centres])
         weights, half = np.exp(columns), columns.shape[1] // 2
         left, right = _outer(weights[:, :half]) * own[:, None], _outer(weights[:, half:])
         return left @ right.transpose(0, 2, 1), float(log_sums.sum())
-
-
-def softmax(logs: Floats) -> tuple[Floats, Floats]:
-    """Rows in proportion to exp(logs), and the logs of their sums."""
-    tops = logs.max(axis=-1, keepdims=True)
-    shares = logs - tops
-    sums = np.exp(shares, out=shares).sum(axis=-1, keepdims=True)
-    shares /= sums
-    return shares, (tops + np.log(sums))[..., 0]
 
 
 def contracted(tables: Floats, weights: Floats) -> Floats:

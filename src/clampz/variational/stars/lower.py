@@ -15,9 +15,9 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.special import entr
 
-from ..._arrays import Floats, Integers
+from ..._arrays import Floats, Integers, softmax_rows
 from ...core.budget import Budget
-from .graph import Stars, contracted, in_turn, softmax
+from .graph import Stars, contracted, in_turn
 
 _LEAST_MARGINAL = 1e-200  # of an allowed state, so that no lump is empty
 _SECONDS_PER_ENTRY, _SECONDS_PER_PRODUCT, _SECONDS_PER_STATE, _SECONDS_PER_SLOT = 3e-9, 1e-10, 6e-9, 3e-7
@@ -59,7 +59,7 @@ class Ascent:
         self._pace /= 1 + (value < self._last)  # all tips move at once, which can overshoot
         self._last = value
         for tips in stars.batches(np.flatnonzero(~stars.is_centre), stars.size):
-            marginals[tips] += self._pace * (softmax(fields[tips])[0] - marginals[tips])
+            marginals[tips] += self._pace * (softmax_rows(fields[tips])[0] - marginals[tips])
         _floored(stars, marginals)
         return value - stars.allowance
 

@@ -15,9 +15,9 @@ from functools import partial
 import numpy as np
 from scipy.sparse import csr_array
 
-from ..._arrays import Floats, Integers
+from ..._arrays import Floats, Integers, softmax_rows
 from ...core.budget import Budget
-from .graph import Stars, contracted, in_turn, softmax
+from .graph import Stars, contracted, in_turn
 
 _UNDERFLOW = 1e-280  # more than all that a sum of terms up to 1 can lose
 _FIRST_PACE = 0.7  # all tips move at once, so a whole step overshoots
@@ -52,7 +52,7 @@ class Descent:
             slots = stars.slots_of(centres)
             pulls = (
                 np.exp(stars.columns(slots, np.arange(stars.size)))
-                @ softmax(unaries[centres])[0][:, None, :, None]
+                @ softmax_rows(unaries[centres])[0][:, None, :, None]
             )
             shifts[rows[slots]] = -powers[centres[0]] * np.log(pulls[..., 0])
         self._stars, self._shifts, self._pace, self._last = stars, shifts, _FIRST_PACE, np.inf
@@ -64,7 +64,7 @@ class Descent:
         stars, shifts, tips = self._stars, self._shifts, self._tips
         shifts -= shifts.mean(axis=1, keepdims=True)
         shifts -= (self._mean @ shifts)[self._whose]
-        own = softmax(stars.pairs.unaries[tips] + shifts[-len(tips) :])[1]
+        own = softmax_rows(stars.pairs.unaries[tips] + shifts[-len(tips) :])[1]
         value, moved = stars.constant + float(self._rests @ own), (1 - self._pace) * shifts
         try:
             for term, places, logs in in_turn(partial(self._terms, shifts), self._batches, budget):
@@ -82,7 +82,7 @@ def _terms(
     """These stars' part of the bound, their rows of shifts, and the log-weights they put on their tips."""
     slots, power = stars.slots_of(centres), int(powers[centres[0]])
     tables, scale = stars.summed_out(centres, stars.columns(slots, np.arange(stars.size)))
-    shares, log_sums = softmax(stars.pairs.unaries[stars.neighbours[slots]] + shifts[rows[slots]])
+    shares, log_sums = softmax_rows(stars.pairs.unaries[stars.neighbours[slots]] + shifts[rows[slots]])
     sums = contracted(_raised(tables, power), shares) + _UNDERFLOW
     totals = np.log((sums[:, 0] * shares[:, 0]).sum(axis=1))
     return scale + float(totals.sum() + log_sums.sum()) / power, rows[slots], np.log(sums)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import entr
 
-from ..._arrays import Floats, Integers, owners_of, positions_of, starts_of, sums_by
+from ..._arrays import Floats, Integers, owners_of, positions_of, softmax_runs, starts_of, sums_by
 from ...core.budget import Budget
 from ...graph.forests import strip_leaves
 from ...models import Tables
@@ -27,14 +27,6 @@ class FactorMessages(NamedTuple):
 
     keys: Integers
     messages: Floats
-
-
-def softmax_runs(logs: Floats, starts: Integers) -> Floats:
-    """Each run of log-weights as probabilities."""
-    sizes = np.diff(starts)
-    weights: Floats = np.exp(logs - np.repeat(np.maximum.reduceat(logs, starts[:-1]), sizes))
-    weights /= np.repeat(np.add.reduceat(weights, starts[:-1]), sizes)
-    return weights
 
 
 class TableGraph:
@@ -121,7 +113,7 @@ class TableGraph:
         add_cavities(self.layout, cavities, joint)
         joint += self.layout.logs
         joint[: len(beliefs)] = beliefs
-        return softmax_runs(joint, self.tables.starts)
+        return softmax_runs(joint, self.tables.starts)[0]
 
     def bethe_value(self, joint: Floats) -> float:
         """The expected log-weight plus the Bethe entropy of these beliefs. It bounds nothing."""

@@ -1,0 +1,30 @@
+"""New models from the factors of a simple one, which `simplify.reduction` defines. Each keeps its kind."""
+
+import numpy as np
+
+from .._arrays import Integers
+from . import FactorGraph, IsingModel, Model, PairwiseModel
+from .pairs import Pairs
+from .spins import Spins
+from .tables import Tables
+
+
+def _factors_of(simple: Model) -> Tables | Spins | Pairs:
+    return simple.tables if isinstance(simple, FactorGraph) else simple._factors
+
+
+def _model_of(factors: Tables | Spins | Pairs) -> Model:
+    if isinstance(factors, Spins):
+        return IsingModel._trusted(*factors)
+    return PairwiseModel._trusted(factors) if isinstance(factors, Pairs) else FactorGraph._trusted(factors)
+
+
+def without_offset(simple: Model) -> Model:
+    return _model_of(_factors_of(simple)._replace(offset=0.0))
+
+
+def sub_model(simple: Model, variables: Integers, joint: Integers) -> Model:
+    """These variables with no offset, and these of the joint factors, which have no other variables."""
+    renamed = np.empty(len(simple.cardinalities), np.int64)
+    renamed[variables] = np.arange(len(variables))
+    return _model_of(_factors_of(simple).part(variables, joint, renamed))

@@ -25,7 +25,7 @@ GROWTH = 5.0
 #: The promise of a step that ends in an exact answer. It starts when other work has had a tenth of its cost.
 CERTAIN = 5.0
 #: The prior of an engine that is likely to lead on this model, of one that may, and of one that seldom does.
-FAVOURITE, USUAL_PRIOR, LONG_SHOT = 1.0, 0.1, 0.01
+FAVOURITE, USUAL_PRIOR, LONG_SHOT = 1.0, 0.04, 0.01
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -20,6 +20,7 @@ from .annealed_orders import OrderAnnealer
 from .exact.plan import MAX_BITS, ExactPlan, plan_exact
 
 _LOOKUPS = 20_000_000  # for one greedy order, beyond what a sparse graph needs
+_FIRST_SECONDS = 0.02  # The first one is given up sooner, since the bounds wait for it.
 _GREEDY_SECONDS = 0.15  # One greedy order cannot be interrupted, so it is given up after this long.
 _MOST_JOINED = 24  # neighbours, about as many as a table of bounded elimination holds
 _GREEDY_NODES = 300_000  # larger graphs get a greedy order only when they are nearly trees
@@ -92,7 +93,7 @@ class OrderSearch:
         """Whether `improve` would go on."""
         if self._trials >= 2 and self.spent >= seconds:
             return False
-        return self._trials < 3 if self.best is None else self.spent < share * self.best.seconds(True, 1)
+        return self._trials < 4 if self.best is None else self.spent < share * self.best.seconds(True, 1)
 
     @property
     def has_stalled(self) -> bool:
@@ -145,7 +146,7 @@ class OrderSearch:
                 self.graph, generator.permutation(count), int(generator.integers(3)), trial > 2
             )
         else:
-            found = self._greedy(trial, max_bits, count, _GREEDY_SECONDS)
+            found = self._greedy(trial, max_bits, count, _GREEDY_SECONDS if trial else _FIRST_SECONDS)
             if found is None:
                 return None
             order = found

@@ -72,7 +72,7 @@ class _OnePass(Growing):
 
     def prior(self, orders: Orders) -> float:
         """On a lattice, nothing else gives a useful interval sooner."""
-        return FAVOURITE if orders.search.is_like_a_lattice else USUAL_PRIOR
+        return FAVOURITE if orders.search.is_like_a_lattice else FAVOURITE / 4
 
     def tables(self) -> Work[Tables]:
         return self.propagated_tables()
@@ -105,7 +105,9 @@ class _Guided(Growing):
 
     def prior(self, orders: Orders) -> float:
         """Peeling suits lattices, and the other kinds suit other graphs."""
-        return 2 * USUAL_PRIOR if (self.splits is Kind.PEEL) == orders.search.is_like_a_lattice else LONG_SHOT
+        if orders.search.is_like_a_lattice:
+            return FAVOURITE / 4 if self.splits is Kind.PEEL else LONG_SHOT
+        return LONG_SHOT if self.splits is Kind.PEEL else 2 * USUAL_PRIOR
 
     @property
     def effort(self) -> Effort:

@@ -25,7 +25,8 @@ from .rounds import SMALL_GAP, estimate_of, propagated
 from .smc import MIN_BATCHES, Batches
 
 _PROMISE = 0.5  # A standard error falls as the square root of the time, even if the tables gain nothing.
-_SETTLING = 3 * ROUND_TRIP  # Settling the guide usually costs so many forward passes.
+_REACH = 20.0  # Within a gap of so many nats, the draws are sure to be of use.
+_SETTLING = 4 * ROUND_TRIP  # Settling the guide usually costs so many forward passes.
 _PLANNED_BATCHES = 12
 _FEWEST_DRAWS = 32  # A smaller batch is resampled down to one line.
 _OVERRUN = 2.0  # The fewest batches may take this many times the time that they were given.
@@ -62,7 +63,8 @@ class JoinGraph(Growing):
             if self.ledger.gap == 0 and Leader in self.ledger.notes:
                 yield offer._replace(goals=(*offer.goals, Goal.EXACT), promise=CERTAIN)
             elif offer.shortest < _LONGEST:
-                yield offer._replace(promise=_PROMISE)
+                is_sure = self._sampled is not None or self.ledger.gap < _REACH or self.query.task == "draw"
+                yield offer._replace(promise=_PROMISE * is_sure)
 
     @property
     def repeats(self) -> bool:

@@ -27,6 +27,7 @@ _SECONDS_TO_START = 1e-3
 _BYTES_PER_ENTRY = 32  # A round holds the model's own tables as values, beliefs and a reparametrised copy.
 _WORTH_A_ROUND = 1.4  # Tables that grow by less than this factor would hardly move a bound.
 _BYTES_AT_FIRST = 3  # Before anything is planned, each entry of a bucket is taken to need so many.
+_LEAST_BYTES = 5e7  # A step asks for so many at least, since a small program's size is hard to foresee.
 _MISJUDGED = 1.2  # A program that costs this many times more or less than was meant is planned again...
 _CHEAP_PLANNING = 0.08  # ...if planning takes at most this share of the step.
 _WORTH_THREADS = 18  # A step on tables of fewer bits is too short to share between threads.
@@ -62,6 +63,7 @@ class Growing(Engine[Problem]):
     widths: Widths
     _seconds = 0.0  # of the last step
     _most_memory = 0.0
+    _least_memory = _LEAST_BYTES
     _has_ended = False
 
     @abstractmethod
@@ -116,6 +118,7 @@ class Growing(Engine[Problem]):
             offer, bits = self._later_offer() if self._seconds else self._first_offer()
             yield offer._replace(
                 threads=max(1, budget.threads // 2) if bits >= _WORTH_THREADS else 1,
+                memory=max(offer.memory, min(self._least_memory, self._most_memory)),
                 prior=self.prior(orders),
                 most_memory=self._most_memory,
                 is_whole=not self.goes_backwards,
@@ -169,7 +172,8 @@ class Growing(Engine[Problem]):
         assert kind is not None
         scheme, is_repeat = self.scheme(kind, orders), bool(self._seconds) and self.is_at_limit
         if (passes := (yield from self._fitted(scheme, tables, orders, offer.seconds, budget))) is None:
-            self._has_ended, self.limit = True, "memory"
+            if budget.memory >= int(self._most_memory):
+                self._has_ended, self.limit = True, "memory"
             return
         self._seconds = (
             offer.seconds if is_repeat else self._setup_seconds + self.needed * passes.cost.seconds()
@@ -194,9 +198,12 @@ class Growing(Engine[Problem]):
         while True:
             spread = widths.spread(bits, orders.search.graph)
             if (passes := (yield from self._built(scheme, tables, spread, budget))) is None:
+                self._least_memory = GROWTH * budget.memory
                 if (bits := bits - 1) < least:
                     return None
-                widths.most, may_replan = bits, False
+                if budget.memory >= int(self._most_memory):
+                    widths.most = bits
+                may_replan = False
                 continue
             widths.learn_cost(passes, spread, self._fixed_bytes)
             better = widths.bits_within(each, room)

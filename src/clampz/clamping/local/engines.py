@@ -8,8 +8,9 @@ import numpy as np
 
 from ..._arrays import Integers
 from ...core.budget import Budget
-from ...core.engine import BOUNDS, FAVOURITE, GROWTH, Engine, Goal, Offer, Step
+from ...core.engine import BOUNDS, FAVOURITE, GROWTH, LONG_SHOT, USUAL_PRIOR, Engine, Goal, Offer, Step
 from ...core.finding import Finding
+from ...elimination.shared_orders import Orders
 from ...models import IsingModel
 from ...simplify.problem import Problem
 
@@ -26,6 +27,7 @@ _WIDTH = 1e-9  # An interval this narrow needs no more work.
 _FIRST_THRESHOLD = 3e-3  # The first pass follows the walks that could move log Z by so many nats.
 _LAST_THRESHOLD = 1e-15
 _STEEPNESS = 1.4  # A pass that is to cost k times as much lowers the threshold by k to this power.
+_DYING_OUT = 1.3  # Fields damp the walks, so they converge even if their influence grows by this factor.
 _DEEPER = 4.0  # Each pass over the marginals costs about this many times the last.
 _FIRST_WINDOW = 4  # A window's table holds from so many spins...
 _LAST_WINDOW = 18  # ...to so many, since Ctrl-C waits for one window.
@@ -128,13 +130,26 @@ class LocalClamping(_Product):
         degrees = np.bincount(self.model.edges.reshape(-1))[self.model.edges]
         return _SECONDS_PER_WEDGE * float(np.minimum(degrees[:, 0], degrees[:, 1]).sum())
 
+    @cached_property
+    def _branching(self) -> float:
+        """The factor by which the influence along all walks grows at each step, with no fields."""
+        strengths, ends = np.tanh(np.abs(self.model.couplings)), self.model.edges
+        totals = np.bincount(ends.reshape(-1), np.repeat(strengths, 2))
+        return float((totals[ends].mean(axis=1) - strengths).mean())
+
+    def _prior(self) -> float:
+        """It leads where influence dies out along walks, unless the graph is a lattice."""
+        orders = self.ledger.note(Orders)
+        if orders is None or orders.search.is_like_a_lattice:
+            return LONG_SHOT
+        return FAVOURITE if self._branching < _DYING_OUT else USUAL_PRIOR
+
     def offers(self, budget: Budget) -> Iterator[Offer]:
         if not self.problem.traits.is_spins or self._threshold < _LAST_THRESHOLD:
             return
         if not self.seconds:
-            yield Offer(
-                BOUNDS, 2 * _PRODUCT_COST * self.layout_seconds + self._clamping_seconds, self.memory(budget)
-            )
+            seconds = 3 * _PRODUCT_COST * self.layout_seconds + self._clamping_seconds
+            yield Offer(BOUNDS, seconds, self.memory(budget), prior=self._prior())
         else:
             seconds, memory = GROWTH * self.seconds, self.memory(budget)
             yield Offer(BOUNDS, seconds, memory, budget.threads, shortest=1.5 * self.seconds)

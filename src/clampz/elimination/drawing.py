@@ -25,6 +25,7 @@ from .bounded.passes import Passes
 from .exact.plan import ExactPlan
 from .exact.run import ExactRun
 from .program import NONE, Program
+from .spans import as_spans
 
 SECONDS_PER_DRAW = 2.2e-8  #: Nominal, for one step.
 _DRAWS_PER_SLICE = 500_000
@@ -70,7 +71,7 @@ def draw_exact(
     """
     run = ExactRun(plan, plan.layout(True, budget.memory), budget)
     run.weights[:] = weight = _COLD if best else 1.0
-    if not run.forward(0, plan.program.step_count):
+    if not run.completes(run.forward()):
         return None
     program, log_z, generator = plan.program, run.log_z, np.random.default_rng(budget.seed)
     states, at_once = np.zeros((len(plan.order), count), np.int32), _batch_size(program)
@@ -194,6 +195,7 @@ def _draw(
     program: Program, memory: Memory, swarm: _Swarm, inverse: float, seed: int, first: int, end: int
 ) -> int:
     """Go back through the steps until the weights spread. Returns the last step done."""
+    program, memory, swarm = as_spans((program, memory, swarm))
     count, log_weights, tops, totals = len(swarm.log_weights), swarm.log_weights, swarm.rows[0], swarm.rows[1]
     for step in range(end - 1, first - 1, -1):
         is_split = program.shifts[step] != NONE

@@ -10,9 +10,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._arrays import Flags, Integers, starts_of
+from .._arrays import Integers, starts_of
 from ..core.jit import lean_kernel
+from .blocks import inputs_of, whole_quads
 from .program import NONE, Program
+from .spans import as_spans, loops_are_short
 
 _COMFORTABLE_ENTRIES = 6_000_000  # beyond this, fresh memory costs as much as recomputing
 
@@ -34,22 +36,19 @@ class Layout:
 
 def lay_out(program: Program, backward: bool, memory: float, keep_all: bool = False) -> Layout:
     """The layout with the fewest segments within `memory` bytes, or else the smallest."""
-    sizes, whole = program.sizes.astype(np.int64), np.array([0, program.step_count])
-    if sizes.sum() < min(2e5, memory / 16):
-        places = starts_of(sizes)
+    whole = np.array([0, program.step_count])
+    if program.sizes.sum() < min(2e5, memory / 16):
+        places = starts_of(program.sizes.astype(np.int64))
         return Layout(places[:-1], int(places[-1]), places[:-1], int(places[-1]), whole)
-    made = sizes > 1
-    made[: program.outputs.min() - (program.shifts[0] != NONE)] = False
     # A belief lives as long as its table does, in the other direction, so the same places serve.
-    shared = np.zeros_like(sizes)
-    room = _first_fit(program, sizes * made, shared, np.empty((len(sizes) + 2, 2), np.int64))
-    shared, room = _after_lasting(sizes, ~made, shared, room)
+    shared = np.empty(len(program.sizes), np.int64)
+    factors = int(program.outputs.min() - (program.shifts[0] != NONE))
+    room = _first_fit(program, factors, shared, np.empty((len(shared) - factors + 2, 2), np.int64))
     if not backward:
         return Layout(shared, room, shared, 0, whole)
-    total, allowance = (
-        int(sizes[made].sum()),
-        min(memory // 8, math.inf if keep_all else max(_COMFORTABLE_ENTRIES, 3 * room)),
-    )
+    sizes = program.sizes.astype(np.int64)
+    wanted = math.inf if keep_all else max(_COMFORTABLE_ENTRIES, 3 * room)
+    total, allowance = int(sizes[factors:].sum()), min(memory // 8, wanted)
     count, best = max(1, int(total // max(allowance - room, room))), None
     while True:
         places, needed, segment_starts = _checkpoints(program, sizes, count)
@@ -59,12 +58,6 @@ def lay_out(program: Program, backward: bool, memory: float, keep_all: bool = Fa
         if needed + room <= allowance:
             return best
         count *= 2
-
-
-def _after_lasting(sizes: Integers, lasting: Flags, places: Integers, room: int) -> tuple[Integers, int]:
-    """Put the lasting tables end to end, and the others' places after them."""
-    starts = starts_of(sizes * lasting)
-    return np.where(lasting, starts[:-1], starts[-1] + places), int(starts[-1]) + room
 
 
 def _checkpoints(program: Program, sizes: Integers, count: int) -> tuple[Integers, int, Integers]:
@@ -80,34 +73,40 @@ def _checkpoints(program: Program, sizes: Integers, count: int) -> tuple[Integer
     places, lasting = np.zeros(len(sizes), np.int64), np.ones(len(sizes), np.bool_)
     places[made], lasting[made] = offsets, ~inside
     segment_starts = np.flatnonzero(np.diff(segments, prepend=-1, append=segments[-1] + 1))
-    return *_after_lasting(
-        sizes, lasting, places, int((offsets + sizes[made] * inside).max())
-    ), segment_starts
+    starts = starts_of(sizes * lasting)  # The lasting tables lie end to end, and the others after them.
+    room = int(starts[-1] + (offsets + sizes[made] * inside).max())
+    return np.where(lasting, starts[:-1], starts[-1] + places), room, segment_starts
 
 
 @lean_kernel
-def _first_fit(program: Program, sizes: Integers, places: Integers, holes: Integers) -> int:
-    """`holes` lists the free ranges in ascending order; the last has no end."""
-    holes[0, 0], holes[0, 1] = 0, 1 << 62
+def _first_fit(program: Program, factors: int, places: Integers, holes: Integers) -> int:
+    """The factors and the constants lie first. `holes` lists the free ranges after them, ascending."""
+    program, places, holes = as_spans((program, places, holes))
+    loops_are_short()
     count, room = 1, 0
+    for table in range(len(places)):
+        places[table] = room
+        room += int(program.sizes[table]) if table < factors or program.sizes[table] == 1 else 0
+    holes[0, 0], holes[0, 1] = whole_quads(room), 1 << 62
     for step in range(len(program.variables)):
         for table in (program.shifts[step], program.outputs[step]):
-            if table == NONE or sizes[table] == 0:
+            if table == NONE or program.sizes[table] == 1:
                 continue
-            hole = 0
-            while holes[hole, 1] - holes[hole, 0] < sizes[table]:
+            hole, size = 0, whole_quads(int(program.sizes[table]))
+            while holes[hole, 1] - holes[hole, 0] < size:
                 hole += 1
             places[table] = holes[hole, 0]
-            holes[hole, 0] += sizes[table]
+            holes[hole, 0] += size
             room = max(room, holes[hole, 0])
-        for table in program.inputs[program.input_starts[step] : program.input_starts[step + 1]]:
-            if sizes[table] == 0:
+        for table in inputs_of(program, step):
+            if table < factors or program.sizes[table] == 1:
                 continue
             hole = count
             while hole and holes[hole - 1, 1] > places[table]:
                 holes[hole, 0], holes[hole, 1] = holes[hole - 1, 0], holes[hole - 1, 1]
                 hole -= 1
-            holes[hole, 0], holes[hole, 1] = places[table], places[table] + sizes[table]
+            holes[hole, 0] = places[table]
+            holes[hole, 1] = places[table] + whole_quads(int(program.sizes[table]))
             kept = max(hole - 1, 0)
             for later in range(kept + 1, count + 1):  # merge what touches, and drop what is used up
                 if holes[kept, 1] == holes[later, 0]:

@@ -20,8 +20,8 @@ from .annealed_orders import OrderAnnealer
 from .exact.plan import MAX_BITS, ExactPlan, plan_exact
 
 _LOOKUPS = 20_000_000  # for one greedy order, beyond what a sparse graph needs
-_FIRST_SECONDS = 0.02  # The first one is given up sooner, since the bounds wait for it.
 _GREEDY_SECONDS = 0.15  # One greedy order cannot be interrupted, so it is given up after this long.
+_FIRST_GREEDY_SECONDS = 0.02  # The first one is given up sooner, since the bounds wait for it.
 _MOST_JOINED = 24  # neighbours, about as many as a table of bounded elimination holds
 _GREEDY_NODES = 300_000  # larger graphs get a greedy order only when they are nearly trees
 _TRIALS_FIRST, _SECONDS_FIRST = 8, 0.01  # before annealing and separators, which small solves never load
@@ -146,7 +146,7 @@ class OrderSearch:
                 self.graph, generator.permutation(count), int(generator.integers(3)), trial > 2
             )
         else:
-            found = self._greedy(trial, max_bits, count, _GREEDY_SECONDS if trial else _FIRST_SECONDS)
+            found = self._greedy(trial, max_bits, count, _GREEDY_SECONDS if trial else _FIRST_GREEDY_SECONDS)
             if found is None:
                 return None
             order = found

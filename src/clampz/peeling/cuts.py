@@ -157,14 +157,14 @@ class Slabs:
         tables = plan.tables._replace(values=np.concatenate([own, *entering]))
         plan = ExactPlan(tables, plan.order, plan.unordered, plan.parents)
         run, program = ExactRun(plan, plan.layout(True, budget.memory), budget), plan.program
-        if not run.forward(0, program.step_count):
+        if not run.completes(run.forward()):
             return None
         slab_of, is_root = self.slabs[self.levels], np.diff(program.scope_starts)[program.outputs] == 0
         roots = run.memory.values[run.memory.places[program.outputs[is_root]]]
         totals = sums_by(slab_of[program.variables[is_root]], roots, int(self.slabs[-1]) + 1)
         totals += self.tables.offset + self.sweeps[0].constants_before(fronts[0], self.slabs)
         totals += self.sweeps[1].constants_before(fronts[1], self.slabs[::-1])
-        if not run.backward():
+        if not run.completes(run.backward()):
             return None
         beliefs = read_beliefs(tables, run.memory.beliefs)[1][: len(own)] + is_upper * _UNDERFLOW
         factors = owners_of(tables.starts[: len(self.factors) + 1])

@@ -224,6 +224,8 @@ class Growing(Engine[Problem]):
             passes = Passes.unguided(tables, program, layout) if fits else None
         else:
             passes = None
+        if passes is not None:
+            passes.budget = budget
         return passes
 
     def propagated_tables(self) -> Work[Tables]:

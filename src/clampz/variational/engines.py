@@ -28,7 +28,8 @@ _FIRST_SECONDS = 0.004  # A first step has as many sweeps as take this long, or 
 _MORE_SWEEPS = 4  # Each later step has this many times as many.
 #: Seconds for each entry of a sweep and of setting up, and bytes for each: on spins, and on tables.
 _COSTS = {True: (1.5e-9, 2e-8, 30), False: (1e-8, 8e-8, 70)}
-_FOREST_COSTS = (12, 30, 4)  # Sweeping in logs, and covering a graph with forests, cost so many times as much.
+#: Sweeping in logs, and covering a graph with forests, cost so many times as much.
+_FOREST_COSTS = (12, 30, 4)
 _SEARCHING = 4  # Mean field may take this many times its step in search of an allowed assignment.
 
 

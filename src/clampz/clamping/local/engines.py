@@ -134,8 +134,8 @@ class LocalClamping(_Product):
     def _branching(self) -> float:
         """The factor by which the influence along all walks grows at each step, with no fields."""
         strengths, ends = np.tanh(np.abs(self.model.couplings)), self.model.edges
-        totals = np.bincount(ends.reshape(-1), np.repeat(strengths, 2))
-        return float((totals[ends].mean(axis=1) - strengths).mean())
+        totals = np.bincount(ends.reshape(-1), np.repeat(strengths, 2), minlength=1)
+        return float((totals[ends].mean(axis=1) - strengths).sum() / max(len(ends), 1))
 
     def _prior(self) -> float:
         """It leads where influence dies out along walks, unless the graph is a lattice."""

@@ -1,81 +1,63 @@
 """One approximate program with its tables and guide, and the passes over it."""
 
 import itertools
-import math
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 
 from ..._arrays import Floats, Integers, starts_of, sums_by
+from ...core.budget import Budget
 from ...core.slices import Work
 from ...models import Tables
-from ..blocks import Memory, Scratch
+from ..blocks import SPARE, ScratchSizes
 from ..exact.run import read_beliefs
 from ..layout import Layout, lay_out
 from ..program import NONE, Program
+from ..running import Runner
+from .costs import Cost, price
+from .guides import Guide
+from .learning import split_backward
+from .plain import SECONDS_PER_ENTRY, make_logs, make_plain, suits_plain
 from .split_plan import BYTES_PER_STEP
-from .splits import Guide, split_backward, split_forward
+from .splits import Setting, split_forward
 
-_SLICE_SECONDS = 0.01
-_SECONDS_PER_PASS = 5e-5
-_SECONDS_PER_STEP, _SECONDS_PER_ROW, _SECONDS_PER_ENTRY = 8e-7, 3e-7, 2.3e-9
-BACKWARD = 1.3  #: The cost of a backward pass, in forward passes.
+__all__ = ["BACKWARD", "ROUND_TRIP", "Cost", "Passes"]
+
+_ONE_THREAD = Budget.start(threads=1)
+BACKWARD = 1.4  #: The cost of a backward pass, in forward passes.
 ROUND_TRIP = 1 + BACKWARD
-_SECONDS_PER_FRESH_BYTE = 1e-9
-
-
-class Cost(NamedTuple):
-    """The nominal seconds of a pass, by how each part grows with the tables."""
-
-    steps: float
-    rows: float
-    entries: float
-
-    @classmethod
-    def on_a_grid(cls, count: int) -> "Cost":
-        """A guess for tables of one entry, before anything is planned."""
-        return cls(
-            2.2 * count * _SECONDS_PER_STEP, 0.5 * count * _SECONDS_PER_ROW, 1.4 * count * _SECONDS_PER_ENTRY
-        )
-
-    def seconds(self, more_bits: float = 0, more_shift_bits: float | None = None) -> float:
-        """On larger tables. Shifts grow half as fast as buckets, unless told otherwise."""
-        rows = self.rows * math.exp2(more_bits / 2 if more_shift_bits is None else more_shift_bits)
-        return self.steps + rows + self.entries * math.exp2(more_bits)
+_WEIGHTED_BACKWARD = 1.9  # This is the same for weighted mini-buckets.
+_SECONDS_PER_FRESH_BYTE = 3e-10
 
 
 class Passes:
     """Use `within`, which knows the memory before it allocates any, or `unguided`."""
 
     def __init__(
-        self, tables: Tables, program: Program, layout: Layout, guide: Guide, weighted: bool
+        self,
+        tables: Tables,
+        program: Program,
+        layout: Layout,
+        guide: Guide,
+        weighted: bool,
+        is_plain: bool = False,
     ) -> None:
-        self.tables, self.program, self.guide = tables, program, guide
-        self.memory = Memory(
-            np.empty(layout.room), layout.places, np.empty(layout.belief_room), layout.belief_places
-        )
-        self.memory.values[: len(tables.values)] = tables.values
-        self.unary = self.memory.values[
-            : tables.starts[len(tables.cardinalities)]
-        ]  #: May be changed between passes.
+        self.tables, self.program, self.guide, self._is_plain = tables, program, guide, is_plain
+        self.cost, seconds = price(program, weighted, is_plain, len(tables.values))
+        self._runner = Runner(program, layout, seconds)
+        self.memory, self._roots = self._runner.memory, program.roots
+        count = tables.starts[len(tables.cardinalities)]
+        if not is_plain:
+            self.memory.values[: len(tables.values)] = tables.values
+        #: The unary log-weights, which may be changed between passes.
+        self.unary = tables.values[:count].copy() if is_plain else self.memory.values[:count]
         self.segments = list(itertools.pairwise(layout.segment_starts.tolist()))
-        self._scratch, self._roots = Scratch.sized_for(program), program.roots
-        is_split = program.shifts != NONE
-        effort = 1.0 if weighted else 1 + is_split
-        rows = effort * is_split * program.sizes[program.shifts] * (_SECONDS_PER_ROW / 4)
-        entries = effort * program.work * _SECONDS_PER_ENTRY
-        self.cost = Cost(
-            _SECONDS_PER_PASS + program.step_count * _SECONDS_PER_STEP,
-            float(rows.sum()),
-            float(entries.sum()),
-        )
-        self._before = np.concatenate([[0.0], np.cumsum(_SECONDS_PER_STEP + rows + entries)])
         self._setting, self._in_place = (0.0, 0.0), self.segments[-1]
-        fresh = (
-            self.memory.values.nbytes,
-            guide.values.nbytes,
-        )  # first touched going forwards, and backwards
-        self._faults = [size * _SECONDS_PER_FRESH_BYTE / self._before[-1] for size in fresh]
+        fresh = (self.memory.values.nbytes, guide.values.nbytes)  # first touched forwards, and backwards
+        self._faults = [size * _SECONDS_PER_FRESH_BYTE / self.cost.seconds() for size in fresh]
+        self._backward = _WEIGHTED_BACKWARD if weighted else BACKWARD
+        self._lacking = np.zeros(1)  # What the constants lack of the program's value.
+        self.budget = _ONE_THREAD  #: Wide steps are shared among its threads. Its limits are not read.
         self.spent = 0.0  #: Nominal seconds so far.
         self.is_fresh = True  #: While this holds, the guide is the product of the unary tables.
 
@@ -96,7 +78,7 @@ class Passes:
         memory -= (
             places[-1] * (40 if weighted else 4) + BYTES_PER_STEP * program.step_count + program.scopes.nbytes
         )
-        memory -= 80 * program.work.max() ** 0.6 + 8 * program.sizes[: tables.factor_count].max()  # scratch
+        memory -= ScratchSizes.of(program).bytes
         if memory < 16 * program.sizes.max():
             return None
         layout = lay_out(program, True, memory, keep_all)
@@ -108,10 +90,16 @@ class Passes:
 
     @classmethod
     def unguided(cls, tables: Tables, program: Program, layout: Layout) -> "Passes":
-        """For forward passes only. The guide stays fresh, so every split writes it in the same place."""
-        places, largest = np.zeros(len(program.sizes), np.int64), int(program.sizes.max())
-        places[program.shifts[program.shifts != NONE]] = largest
-        return cls(tables, program, layout, _empty_guide(program, places, 2 * largest, False), False)
+        """For values only: the guide stays fresh, and the tables hold plain weights where they can."""
+        is_plain = tables.cardinalities.min() > 1 and suits_plain(tables.values)
+        return cls(
+            tables,
+            program,
+            layout,
+            _empty_guide(program, np.zeros(0, np.int64), 0, False),
+            False,
+            bool(is_plain),
+        )
 
     @property
     def is_exact(self) -> bool:
@@ -130,8 +118,20 @@ class Passes:
     def forward(self, side: float, sharing: float = 0.0) -> Work[float]:
         """The program's value."""
         self._setting, self._in_place = (side, sharing), self.segments[-1]
-        yield from self._run_forward(0, self.program.step_count)
-        return self.tables.offset + float(self.memory.values[self.memory.places[self._roots]].sum())
+        values, self._lacking[0], first = self.memory.values, self.tables.offset, 0
+        if self._is_plain and not sharing and suits_plain(self.unary):
+            self._lacking[0] += yield from make_plain(self.tables, self.unary, values)
+            self.spent += SECONDS_PER_ENTRY * len(self.tables.values)
+            halted = yield from self._run_forward(0, self.program.step_count, is_plain=True)
+            if halted is None:
+                return float(self._lacking[0] + np.log(values[self.memory.places[self._roots]]).sum())
+            yield from make_logs(values)
+            first = halted
+        elif self._is_plain:
+            values[: len(self.tables.values)] = self.tables.values
+            values[: len(self.unary)] = self.unary
+        yield from self._run_forward(first, self.program.step_count)
+        return float(self._lacking[0] + values[self.memory.places[self._roots]].sum())
 
     def restore(self, segment: tuple[int, int]) -> Work[None]:
         """Put a segment's tables back as the last forward pass made them. Its guide must be unchanged."""
@@ -140,12 +140,13 @@ class Passes:
             yield from self._run_forward(*segment)
 
     def backward(self, pace: float) -> Work[None]:
+        assert len(self.guide.places), "unguided passes go forwards only"
         self.memory.beliefs[self.memory.belief_places[self._roots]] = 1.0
-        for segment in reversed(self.segments):
-            yield from self.restore(segment)
-            for first, end in reversed(self._slices(*segment)):
-                split_backward(self.program, self.memory, self._scratch, self.guide, pace, first, end)
-                yield self._seconds(first, end, BACKWARD + self._faults[1])
+        for first, end in reversed(self.segments):
+            yield from self.restore((first, end))
+            for portion in self._runner.portions(first, end, self.budget.threads, is_backward=True):
+                self._runner.run(split_backward, portion, self.budget, self.guide, self.is_fresh, float(pace))
+                yield self._spend(self._runner.seconds(portion) * (self._backward + self._faults[1]))
         self._faults[1], self.is_fresh = 0.0, False
 
     def beliefs(self) -> tuple[Floats, Floats]:
@@ -159,39 +160,26 @@ class Passes:
         count, halves = len(program.cardinalities), self.guide.slacks / 2
         return sums_by(buckets, halves, count) + sums_by(program.variables, halves, count)
 
-    def _run_forward(self, begin: int, stop: int) -> Work[None]:
-        for first, end in self._slices(begin, stop):
-            split_forward(
-                self.program,
-                self.memory,
-                self._scratch,
-                self.guide,
-                *self._setting,
-                self.is_fresh,
-                first,
-                end,
-            )
-            yield self._seconds(first, end, 1 + self._faults[0])
+    def _run_forward(self, first: int, end: int, is_plain: bool = False) -> Work[int | None]:
+        """Returns the step at which plain weights became unsafe, if they did."""
+        side, sharing = self._setting
+        setting = Setting(float(side), float(sharing), self.is_fresh or not len(self.guide.places), is_plain)
+        for portion in self._runner.portions(first, end, self.budget.threads):
+            halted = self._runner.run(split_forward, portion, self.budget, self.guide, setting, self._lacking)
+            yield self._spend(self._runner.seconds(portion) * (1 + self._faults[0]))
+            if halted is not None:
+                return halted
         self._faults[0] = 0.0
+        return None
 
-    def _seconds(self, first: int, end: int, effort: float) -> float:
-        seconds = _SECONDS_PER_PASS + effort * float(self._before[end] - self._before[first])
+    def _spend(self, seconds: float) -> float:
         self.spent += seconds
         return seconds
-
-    def _slices(self, first: int, end: int) -> list[tuple[int, int]]:
-        count = math.ceil((self._before[end] - self._before[first]) / _SLICE_SECONDS)
-        if count < 2:
-            return [(first, end)]
-        cuts = np.searchsorted(
-            self._before, np.linspace(self._before[first], self._before[end], count + 1)[1:-1]
-        )
-        return list(itertools.pairwise(dict.fromkeys([first, *cuts.tolist(), end])))
 
 
 def _empty_guide(program: Program, places: Integers, room: int, weighted: bool) -> Guide:
     return Guide(
-        np.zeros(room, np.float32),
+        np.zeros(room + SPARE, np.float32)[:room],
         np.zeros(room if weighted else 0, np.float32),
         places,
         (program.shifts == NONE).astype(np.float64),

@@ -12,43 +12,47 @@ from numpy.typing import NDArray
 
 from ..._arrays import Floats, Integers
 from ...core.jit import inlined, lean_subroutine
-from ..blocks import scope_of
+from ..blocks import inputs_of, scope_of
 from ..program import NONE, Program
+from ..quads import LANES, load, pick_four, store
+from ..spans import loops_are_short
 
 TABLES, STEPS, FREE_SLOTS, MEMBERS, DEMAND = range(5)
 NEXT, _SLOT, _MOVABLE = range(3)  # for each table
 POSITION, HEAD, LOCAL, KEPT = range(4)  # for each variable
+TABLES_PER_VARIABLE = 4  #: A lattice makes fewer.
 _FADING = 0.3  # below the Gaussian 1, which keeps ragged scopes that measure worse
 
 
 class State(NamedTuple):
     counters: Integers
-    tables: Integers
-    nodes: Integers
-    strengths: Floats  #: The tie of any two variables in each factor.
+    tables: NDArray[np.int32]
+    nodes: NDArray[np.int32]
+    strengths: NDArray[np.float32]  #: The tie of any two variables in each factor.
     slots: NDArray[np.float32]  #: A matrix of ties for each table that waits in a bucket.
     free_slots: Integers
     members: Integers  #: The variables of the group of tables in hand...
-    ties: Floats  #: ...and their ties.
-    chosen: Integers
+    ties: Floats  #: ...and their ties. The rest is zero, the last column always, and rows are whole quads.
+    chosen: NDArray[np.uint32]
+    own_ties: Floats
     pulls: Floats  #: For each variable, its tie to the bucket's.
     items: Integers  #: Rows: the bucket's tables, and its variables.
     keys: Floats
 
 
 def with_room(program: Program, state: State, count: int, done: int) -> tuple[Program, State]:
-    """Grow whatever the next bucket might overflow."""
+    """Grow whatever the next bucket might overflow, by enough for the rest if that is like a lattice."""
     made, steps, free, _, demand = state.counters.tolist()
     demand, most = max(demand, 64), len(state.members)
 
     def grown(array: NDArray[Any], used: int, more: int, guess: int) -> NDArray[Any]:
         if used + more < len(array):
             return array
-        larger = np.empty((2 * (used + more) + guess, *array.shape[1:]), array.dtype)
-        larger[: len(array)] = array
+        larger = np.empty((used + 2 * more + max(guess, used // 2), *array.shape[1:]), array.dtype)
+        larger[: min(len(array), used + 1)] = array[: used + 1]
         return larger
 
-    guess = 3 * (count - done)
+    guess = TABLES_PER_VARIABLE * (count - done)
     program = Program(
         program.cardinalities,
         grown(program.scope_starts, made, 2 * demand, guess),
@@ -76,6 +80,7 @@ def with_room(program: Program, state: State, count: int, done: int) -> tuple[Pr
 @lean_subroutine
 def put(program: Program, state: State, table: int) -> None:
     """Let the table wait in the bucket of its earliest variable."""
+    loops_are_short()
     earliest = NONE
     for variable in scope_of(program, table):
         if earliest == NONE or state.nodes[variable, POSITION] < state.nodes[earliest, POSITION]:
@@ -96,7 +101,7 @@ def _release(state: State, table: int) -> None:
 @inlined
 def tie(state: State, table: int, first: int, second: int) -> float:
     slot = state.tables[table, _SLOT]
-    return min(state.strengths[table], 1e30) if slot == NONE else float(state.slots[slot, first, second])
+    return float(state.strengths[table]) if slot == NONE else float(state.slots[slot, first, second])
 
 
 @inlined
@@ -108,22 +113,26 @@ def open_step(program: Program, state: State) -> None:
 @lean_subroutine
 def absorb(program: Program, state: State, table: int) -> None:
     """Make the table an input of the open step."""
+    loops_are_short()
     scope, nodes, step = scope_of(program, table), state.nodes, state.counters[STEPS]
     program.inputs[program.input_starts[step + 1]] = table
     program.input_starts[step + 1] += 1
-    for variable in scope:
-        if nodes[variable, LOCAL] == NONE:
-            local = state.counters[MEMBERS]
+    is_first, slot, chosen = state.counters[MEMBERS] == 0, state.tables[table, _SLOT], state.chosen
+    for axis in range(len(scope)):
+        if nodes[scope[axis], LOCAL] == NONE:
+            nodes[scope[axis], LOCAL] = state.counters[MEMBERS]
+            state.members[state.counters[MEMBERS]] = scope[axis]
             state.counters[MEMBERS] += 1
-            nodes[variable, LOCAL], state.members[local] = local, variable
-            for other in range(local + 1):
-                state.ties[local, other] = state.ties[other, local] = 0.0
+        chosen[axis] = nodes[scope[axis], LOCAL]
     for first in range(len(scope)):
-        for second in range(len(scope)):
-            if first != second:
-                state.ties[nodes[scope[first], LOCAL], nodes[scope[second], LOCAL]] += tie(
-                    state, table, first, second
-                )
+        row = state.ties[chosen[first]]
+        if is_first and slot != NONE:
+            for second in range(0, len(scope), LANES):
+                store(row, second, load(state.slots[slot, first], second))
+        else:
+            for second in range(len(scope)):
+                row[chosen[second]] += tie(state, table, first, second)
+        row[chosen[first]] = 0.0
     _release(state, table)
 
 
@@ -133,74 +142,81 @@ def remove(program: Program, state: State, variable: int, shift_entries: float, 
 
     Returns the output table. The shift table is the one before it.
     """
+    loops_are_short()
     nodes, members, ties, chosen = state.nodes, state.members, state.ties, state.chosen
     step, count, own = state.counters[STEPS], state.counters[MEMBERS], nodes[variable, LOCAL]
-    total, near, size = 1.0, 0, float(program.cardinalities[variable])
+    total, keys, shift_size = 1.0, state.own_ties, float(program.cardinalities[variable])
     for local in range(count):
         total += ties[own, local]
+        is_usable = members[local] != bucket and (variable != bucket or nodes[members[local], KEPT] == bucket)
+        keys[local] = ties[own, local] if is_usable and local != own else -1.0
+    near = 0
     while shift_entries:  # M: the variables tied most strongly to the one removed
-        best = NONE
+        best, strongest = NONE, -1.0
         for local in range(count):
-            other = members[local]
-            usable = nodes[other, KEPT] == bucket if variable == bucket else True
-            usable &= other != bucket and other != variable and nodes[other, LOCAL] != NONE
             if (
-                usable
-                and size * program.cardinalities[other] <= shift_entries
-                and (best == NONE or ties[own, local] > ties[own, best])
+                keys[local] > strongest
+                and shift_size * program.cardinalities[members[local]] <= shift_entries
             ):
-                best = local
+                best, strongest = local, keys[local]
         if best == NONE:
             break
-        chosen[near], nodes[members[best], LOCAL] = best, NONE
-        near += 1
-        size *= program.cardinalities[members[best]]
-    chosen[near], listed = own, near + 1
-    for local in range(count):  # R: the others, in the order of elimination
-        if local != own and nodes[members[local], LOCAL] != NONE:
-            place = listed
-            while (
-                place > near + 1
-                and nodes[members[chosen[place - 1]], POSITION] > nodes[members[local], POSITION]
-            ):
-                chosen[place] = chosen[place - 1]
-                place -= 1
-            chosen[place] = local
-            listed += 1
-        nodes[members[local], LOCAL] = NONE
+        chosen[near], keys[best], nodes[members[best], LOCAL] = best, -1.0, NONE
+        near, shift_size = near + 1, shift_size * program.cardinalities[members[best]]
     program.shifts[step] = NONE
     if shift_entries:
-        for table in program.inputs[program.input_starts[step] : program.input_starts[step + 1]]:
-            scope = scope_of(program, table)
-            if state.tables[table, _MOVABLE] == 1 and len(scope) == count:  # lay it out as it will be read
-                for axis in range(count):
-                    scope[axis] = members[chosen[axis]]
-        program.shifts[step] = _new_table(program, state, chosen[: near + 1], near)
-    for axis in range(near, count - 1):
-        chosen[axis] = chosen[axis + 1]
-    for first in chosen[near : count - 1]:
-        for second in chosen[near : count - 1]:
-            ties[first, second] += ties[own, first] * ties[own, second] * _FADING / total
-    output = _new_table(program, state, chosen[: count - 1], NONE)
+        chosen[near] = own
+        program.shifts[step], slot = _new_table(program, state, near + 1)
+        for first in range(near + 1):  # A shift has only the ties of the variable removed.
+            for second in range(0, near + 1, LANES):
+                store(slot[first], second, 0.0)
+        for axis in range(near):
+            slot[axis, near] = slot[near, axis] = ties[own, chosen[axis]]
+    listed = near
+    for local in range(count):  # R: the others as the inputs have them, which makes those quick to read
+        chosen[listed] = local
+        listed += local != own and nodes[members[local], LOCAL] != NONE
+        nodes[members[local], LOCAL] = NONE
+    for table in inputs_of(program, step):
+        scope = scope_of(program, table)
+        if shift_entries and state.tables[table, _MOVABLE] == 1 and len(scope) == count:
+            scope[0] = variable  # lay it out as it will be read
+            for axis in range(listed):
+                scope[axis + 1] = members[chosen[axis]]
+    output, slot = _new_table(program, state, listed)
+    _sum_out(state, own, near, listed, _FADING / total, slot)
     state.tables[output, _MOVABLE] = shift_entries == 0
     program.variables[step], program.outputs[step] = variable, output
     state.counters[STEPS], state.counters[MEMBERS] = step + 1, 0
     return output
 
 
-@lean_subroutine
-def _new_table(program: Program, state: State, chosen: Integers, only: int) -> int:
-    """A table over the chosen members, with their ties, or only those of the axis `only`."""
+@inlined
+def _sum_out(state: State, own: int, near: int, listed: int, rate: float, slot: NDArray[np.float32]) -> None:
+    """Fill the slot with the ties of the chosen members, and clear the group's. Those of M gain nothing."""
+    ties, chosen, own_ties, quads = state.ties, state.chosen, state.own_ties, (listed + LANES - 1) // LANES
+    for axis in range(LANES * quads):
+        chosen[axis] = chosen[axis] if axis < listed else len(ties[0]) - 1
+        own_ties[axis] = ties[own, chosen[axis]] if axis >= near else 0.0
+    for axis in range(listed):
+        for each in range(quads):
+            gained = load(own_ties, LANES * each) * (rate * own_ties[axis])
+            store(slot[axis], LANES * each, pick_four(ties[chosen[axis]], chosen, each) + gained)
+    for local in range(listed + 1):
+        for other in range(0, listed + 1, LANES):
+            store(ties[local], other, 0.0)
+
+
+@inlined
+def _new_table(program: Program, state: State, count: int) -> tuple[int, NDArray[np.float32]]:
+    """A table over the first chosen members, and the slot for its ties."""
     table = state.counters[TABLES]
     state.counters[TABLES] += 1
     state.counters[FREE_SLOTS] -= 1
     slot, start, size = state.free_slots[state.counters[FREE_SLOTS]], program.scope_starts[table], 1.0
-    for first in range(len(chosen)):
-        program.scopes[start + first] = state.members[chosen[first]]
-        size *= program.cardinalities[state.members[chosen[first]]]
-        for second in range(len(chosen)):
-            wanted = only in (NONE, first, second)
-            state.slots[slot, first, second] = state.ties[chosen[first], chosen[second]] if wanted else 0.0
-    program.scope_starts[table + 1], program.sizes[table] = start + len(chosen), size
+    for axis in range(count):
+        program.scopes[start + axis] = state.members[state.chosen[axis]]
+        size *= program.cardinalities[state.members[state.chosen[axis]]]
+    program.scope_starts[table + 1], program.sizes[table] = start + count, size
     state.tables[table, _SLOT], state.tables[table, _MOVABLE] = slot, 0
-    return int(table)
+    return int(table), state.slots[slot]

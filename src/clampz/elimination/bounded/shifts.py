@@ -1,8 +1,8 @@
-"""Choosing one row of a shift table: T(a) for one state of M.
+"""Choosing a shift table: T(a) for each state of M, a group of rows at a time.
 
 Any finite choice gives valid bounds; these choices make them tight. The rest of the program is
 taken to multiply the step's output by exp(beta(R)) and its shift by exp(gamma(a)), as the last
-backward pass found. The row then contributes
+backward pass found. A row then contributes
 
     F(T) = sum_R exp(beta(R) + out(R))  *  sum_a exp(gamma(a) + T(a)),
 
@@ -15,167 +15,216 @@ import math
 import numpy as np
 
 from ..._arrays import Floats
-from ...core.arithmetic import exp, larger, log, plus, smaller
 from ...core.jit import inlined, lean_subroutine
-from ..blocks import Scratch, Shape, row_of, total_of
+from ..blocks import Scratch, Shape, one, times
+from ..program import NONE
+from ..quads import (
+    LANES,
+    Quad,
+    load,
+    maximum,
+    minimum,
+    pooled_maximum,
+    pooled_minimum,
+    pooled_sum,
+    quad,
+    rough_exp,
+    rough_log,
+    sqrt,
+    store,
+    where,
+)
+from .lanes import Group, into_lanes, mass_of, over, plus, top_of, weigh
 
 MAX_SHIFT = 1e4  #: A shift is added and taken away again, and a larger one would round away the model.
+_MAX_RATIO = 1e100  # This limits a shift of plain weights, so that the product of two is finite.
 _LARGE = 300.0  # the product of two such exponentials is finite
 _FAR = 30.0  # where an infinite difference is placed, beyond the finite ones
+_TINY = 1e-300
+_FEWEST_CUTS = 3  # With two, bounds are up to 8% looser, and a fourth gains about 1%.
+_WIDEST_RANGE = 0.25  # Cuts go on until s is known within so many nats, which strong couplings need.
 
-
-@lean_subroutine
-def exponentiate(values: Floats, beta: Floats, target: Floats) -> float:
-    """Fill `target` with exp(values + beta - top), and return the top."""
-    top = -np.inf
-    for entry in range(len(values)):
-        top = larger(top, values[entry] + beta[entry])
-    for entry in range(len(values)):
-        target[entry] = exp(values[entry] + beta[entry] - top)
-    return top
+#: The scratch's spare rows: two as a block's rows lie, and the others in lanes.
+OUTPUT, TOTALS, BETA, BETA_LANES, PLACED, _PLACED_WEIGHTS, _JOINING, _JOINING_WEIGHTS, _DIFFERENCES = range(9)
+#: Its rows by state: two as a shift table lies, and the others with a quad for each state.
+GAMMA, SHIFT, GAMMA_LANES, SHIFT_LANES, _TOPS, _MERITS = range(6)
 
 
 @inlined
-def log_add(first: float, second: float) -> float:
-    if first == -np.inf:
-        return second
-    return larger(first, second) + log(1 + exp(-abs(first - second)))
+def clipped(is_plain: bool, shift: Quad) -> Quad:
+    """The shift within its limits, even if it is NaN."""
+    low, high = (1 / _MAX_RATIO, _MAX_RATIO) if is_plain else (-MAX_SHIFT, MAX_SHIFT)
+    return minimum(maximum(shift, low), high)
 
 
 @inlined
-def clipped(shift: float) -> float:
-    return min(shift, MAX_SHIFT) if shift > -MAX_SHIFT else -MAX_SHIFT
+def project(is_plain: bool, scratch: Scratch, shape: Shape, group: Group) -> Quad:
+    """Choose the shift as if a and R were independent given M, for a block that holds C + gamma.
+
+    It returns each row's mass under the guide.
+    """
+    row, beta, shift = scratch.rows[_JOINING], scratch.rows[BETA_LANES], scratch.by_state[SHIFT_LANES]
+    total = quad(_TINY if is_plain else -np.inf)
+    for state in range(shape.states):
+        into_lanes(scratch.block, quad(state * shape.pitch), group, row)
+        top = top_of(is_plain, row, beta, group)
+        mass = mass_of(is_plain, top, weigh(is_plain, row, beta, top, group, row))
+        store(shift, LANES * state, mass)
+        total = plus(is_plain, total, mass)
+    for at in range(0, LANES * shape.states, LANES):
+        scale = times(is_plain, where(total > -np.inf, total, 0.0), load(scratch.by_state[GAMMA_LANES], at))
+        store(shift, at, over(is_plain, load(shift, at), scale))
+    return total
 
 
 @inlined
 def choose_hard(
-    scratch: Scratch,
-    shape: Shape,
-    side: float,
-    beta: Floats,
-    gamma: Floats,
-    needed: int,
-    shift: Floats,
-    output: Floats,
-) -> None:
-    """Fill `shift`, and `output` with the maximum (side 1) or minimum (-1) of C(a) - T(a).
+    is_plain: bool, scratch: Scratch, shape: Shape, group: Group, side: float, needed: int, anchor_row: int
+) -> tuple[Quad, Quad, Quad]:
+    """Fill the shift's lanes, and those of PLACED with the maximum (side 1) or minimum (-1) of C(a) - T(a).
 
-    A state with T = -inf takes no part. The upper side allows that only where C is -inf throughout,
-    and the lower never for the state `needed`.
+    A state with T = -inf takes no part. The upper side allows that only where C is -inf throughout, and the
+    lower never for the state `needed` in the anchor's row. Returns the two sums of F, and what F would be
+    with no slack.
     """
-    tops, merits = scratch.rows[0], scratch.rows[1]
-    differences, merged = scratch.rows[2, : shape.length], scratch.rows[3, : shape.length]
+    rows, beta, merits = scratch.rows, scratch.rows[BETA_LANES], scratch.by_state[_MERITS]
     for state in range(shape.states):
-        weights = row_of(scratch.base_beliefs, shape, state)
-        tops[state] = exponentiate(row_of(scratch.block, shape, state), beta, weights)
-        merits[state], shift[state] = tops[state] + log(total_of(weights)) + gamma[state], -np.inf
-    for entry in range(len(output)):
-        output[entry] = -np.inf
-    placed_gamma = placed_top = 0.0
+        top = quad(1.0)
+        if not is_plain or shape.states > 2:  # Two states with no zeros may join in either order.
+            into_lanes(scratch.block, quad(state * shape.pitch), group, rows[_JOINING])
+            top = top_of(is_plain, rows[_JOINING], beta, group)
+        store(scratch.by_state[_TOPS], LANES * state, top)
+        store(merits, LANES * state, times(is_plain, top, load(scratch.by_state[GAMMA_LANES], LANES * state)))
+    for lane in range(0 if needed == NONE else LANES):
+        if group.first + lane * group.stride == anchor_row and merits[LANES * needed + lane] > -np.inf:
+            merits[LANES * needed + lane] = np.inf
+    placed_top = placed_total = placed_gamma = unsplit = quad(0.0)
     for turn in range(shape.states):
-        state = 0
-        for other in range(shape.states):
-            state = other if merits[other] > merits[state] else state
-        state = needed if turn == 0 and needed >= 0 else state
-        if merits[state] == -np.inf:
-            break
-        merits[state] = -np.inf
-        row, weights = row_of(scratch.block, shape, state), row_of(scratch.base_beliefs, shape, state)
+        chosen, top, gamma = _take_best(scratch.by_state, shape.states)
+        row, weights = (
+            (rows[_JOINING], rows[_JOINING_WEIGHTS]) if turn else (rows[PLACED], rows[_PLACED_WEIGHTS])
+        )
+        into_lanes(scratch.block, chosen * shape.pitch, group, row)
+        total = weigh(is_plain, row, beta, top, group, weights)
+        mass = times(is_plain, mass_of(is_plain, top, total), gamma)
         if turn == 0:
-            for entry in range(len(row)):
-                output[entry], merged[entry] = row[entry], weights[entry]
-            shift[state], placed_gamma, placed_top = 0.0, gamma[state], tops[state]
-            continue
-        if turn > 1:
-            placed_top = exponentiate(output, beta, merged)
-        low, high, has_zeros = _differences(row, output, differences)
-        lead, odds = tops[state] - placed_top, gamma[state] - placed_gamma
-        if side > 0:
-            step = _lowest(differences, merged, weights, low, high, lead - odds)
-            for entry in range(len(row)):
-                output[entry] = larger(output[entry], row[entry] - step)
+            step = where(top > -np.inf, one(is_plain), -np.inf)
+            placed_top, placed_total, placed_gamma, unsplit = top, total, times(is_plain, gamma, step), mass
         else:
-            step = _highest(differences, merged, weights, low, high, lead, odds, has_zeros)
-            if step > -np.inf:
-                for entry in range(len(row)):
-                    output[entry] = smaller(output[entry], row[entry] - step)
-        shift[state], placed_gamma = step, log_add(placed_gamma, gamma[state] + step)
+            if turn > 1:
+                placed_top = placed_top if is_plain else top_of(is_plain, rows[PLACED], beta, group)
+                placed_total = weigh(is_plain, rows[PLACED], beta, placed_top, group, rows[_PLACED_WEIGHTS])
+            lead, odds = top - placed_top, over(is_plain, gamma, placed_gamma)
+            step, placed_total = _search(is_plain, rows, group, side, placed_total, total, lead, odds)
+            step = where(top > -np.inf, step, -np.inf)
+            _join(is_plain, row, over(is_plain, quad(one(is_plain)), step), side, group, rows[PLACED])
+            placed_gamma = plus(is_plain, placed_gamma, times(is_plain, gamma, step))
+            unsplit = plus(is_plain, unsplit, mass)
+        for lane in range(LANES):
+            scratch.by_state[SHIFT_LANES, LANES * int(chosen[lane]) + lane] = step[lane]
+            merits[LANES * int(chosen[lane]) + lane] = np.nan
+    return mass_of(is_plain, placed_top, placed_total), placed_gamma, unsplit
 
 
 @inlined
-def _differences(row: Floats, placed: Floats, differences: Floats) -> tuple[float, float, bool]:
-    """Fill in d, made finite, and return its range."""
-    low, high, infinite = np.inf, -np.inf, 0
-    for entry in range(len(row)):
-        difference = differences[entry] = row[entry] - placed[entry]
-        finite = abs(difference) < np.inf
-        low = smaller(low, difference if finite else np.inf)
-        high = larger(high, difference if finite else -np.inf)
-        infinite += not finite
-    if infinite:
-        low, high = (low - _FAR, high + _FAR) if low <= high else (-_FAR, _FAR)
-        for entry in range(len(row)):
-            differences[entry] = smaller(differences[entry], high) if differences[entry] > low else low
-    return clipped(low), clipped(high), infinite > 0
+def _take_best(by_state: Floats, states: int) -> tuple[Quad, Quad, Quad]:
+    """Each lane's state of most merit, with its top and its gamma. One that has joined has the merit NaN."""
+    best = quad(-np.inf)
+    chosen = top = gamma = quad(0.0)
+    for state in range(states - 1, -1, -1):
+        merit = load(by_state[_MERITS], LANES * state)
+        is_best = merit >= best
+        best, chosen = where(is_best, merit, best), where(is_best, state, chosen)
+        top = where(is_best, load(by_state[_TOPS], LANES * state), top)
+        gamma = where(is_best, load(by_state[GAMMA_LANES], LANES * state), gamma)
+    return chosen, top, gamma
 
 
 @inlined
-def _either_side(differences: Floats, above: Floats, below: Floats, pivot: float) -> tuple[float, float]:
-    total_above = total_below = 0.0
-    for entry in range(len(differences)):
-        is_above, one, other = differences[entry] > pivot, above[entry], below[entry]
-        total_above = plus(total_above, one if is_above else 0.0)
-        total_below = plus(total_below, 0.0 if is_above else other)
-    return total_above, total_below
+def _join(is_plain: bool, row: Floats, inverse: Quad, side: float, group: Group, placed: Floats) -> None:
+    """A state that takes no part gives NaN, or +inf on the lower side, and so changes nothing."""
+    for entry in range(0, group.size, LANES):
+        new, old = times(is_plain, load(row, entry), inverse), load(placed, entry)
+        store(placed, entry, maximum(new * side, old * side) * side)
 
 
 @inlined
-def _precision(low: float, high: float) -> float:
-    """How closely to find s. The floors end the halving before rounding could stall it."""
-    return max(min(0.04, (high - low) / 20), (high - low) / 4000, 1e-11)
+def _differences(is_plain: bool, rows: Floats, group: Group) -> tuple[Quad, Quad, Quad]:
+    """Fill in d. Returns a finite range for s, and by how much it was widened for the infinite ones."""
+    low, high, margin = quad(np.inf), quad(-np.inf), quad(0.0)
+    for entry in range(0, group.size, LANES):
+        difference = over(is_plain, load(rows[_JOINING], entry), load(rows[PLACED], entry))
+        store(rows[_DIFFERENCES], entry, difference)
+        if not is_plain:
+            is_finite = abs(difference) < np.inf
+            difference, margin = where(is_finite, difference, np.nan), where(is_finite, margin, _FAR)
+        low, high = minimum(difference, low), maximum(difference, high)
+    if not group.stride:
+        low, high, margin = pooled_minimum(low), pooled_maximum(high), pooled_maximum(margin)
+    low, high = where(high >= low, low, 0.0), where(high >= low, high, 0.0)
+    return clipped(is_plain, low - margin), clipped(is_plain, high + margin), margin
 
 
-@inlined
-def _lowest(
-    differences: Floats, placed: Floats, joining: Floats, low: float, high: float, lead: float
-) -> float:
-    """F is convex in s. If no d changed sides, its minimum would lie at `level`."""
-    precision = _precision(low, high)
-    while high - low > precision:
-        pivot = (low + high) / 2
-        above, below = _either_side(differences, joining, placed, pivot)
-        level = (log((above + 1e-150) / (below + 1e-150)) + lead) / 2
-        if level > pivot:
-            low, high = pivot, min(high, level)
+@lean_subroutine
+def _search(
+    is_plain: bool,
+    rows: Floats,
+    group: Group,
+    side: float,
+    placed: Quad,
+    joining: Quad,
+    lead: Quad,
+    odds: Quad,
+) -> tuple[Quad, Quad]:
+    """The best s that bisection meets, and the first sum of F there.
+
+    A cut at a pivot says which entries keep the placed states' value. That stays so as far as the nearest d
+    on either side, and between those F is convex in s, with its minimum at `level`. So the upper side tries
+    the point nearest to that, and the lower the end that F rises towards. The lower side's F has several
+    maxima, so its first candidate is the choice that changes no placed value.
+    """
+    low, high, margin = _differences(is_plain, rows, group)
+    best = high if side > 0 else where(margin > 0.0, -np.inf, low)
+    best_value, best_rest, cuts = quad(np.inf) if side > 0 else placed, placed, 0
+    pivot = joining / placed if is_plain else rough_log(joining / placed) + lead
+    pivot, widest = minimum(maximum(pivot, low), high), math.exp(_WIDEST_RANGE) if is_plain else _WIDEST_RANGE
+    while cuts < _FEWEST_CUTS or pooled_maximum(over(is_plain, high, low))[0] > widest:
+        kept, taken, before, after = _cut(rows, group, side, pivot, low, high)
+        ratio = (taken + _TINY) / (kept + _TINY)
+        level = sqrt(ratio / odds) if is_plain else (rough_log(ratio) + lead - odds) * 0.5
+        rises = level > pivot if side > 0 else pivot >= level
+        shift = minimum(maximum(level, before), after) if side > 0 else where(rises, after, before)
+        if is_plain:
+            rest, joined = kept + taken / shift, odds * shift
         else:
-            low, high = max(low, level), pivot
-    return clipped((low + high) / 2)
+            rest = kept + taken * rough_exp(minimum(lead - shift, _LARGE))
+            joined = rough_exp(minimum(odds + shift, _LARGE))
+        value = rest * (joined + 1.0)
+        is_best = value * side < best_value * side
+        best, best_rest = where(is_best, shift, best), where(is_best, rest, best_rest)
+        best_value = where(is_best, value, best_value)
+        low, high = where(rises, shift, low), where(rises, high, shift)
+        pivot, cuts = sqrt(low * high) if is_plain else (low + high) * 0.5, cuts + 1
+    return best, best_rest
 
 
 @inlined
-def _highest(
-    differences: Floats,
-    placed: Floats,
-    joining: Floats,
-    low: float,
-    high: float,
-    lead: float,
-    odds: float,
-    may_drop: bool,
-) -> float:
-    """F has several maxima. Climb to one, and keep the best point seen, leaving the state out included."""
-    best, best_value, pivot = -math.inf if may_drop else low, total_of(placed), low
-    precision = _precision(low, high)
-    while True:
-        kept, lost = _either_side(differences, placed, joining, pivot)
-        lost *= exp(min(lead - pivot, _LARGE))
-        joined = exp(min(odds + pivot, _LARGE))
-        if (kept + lost) * (1 + joined) > best_value:
-            best, best_value = pivot, (kept + lost) * (1 + joined)
-        if kept * joined >= lost:
-            low = pivot
-        else:
-            high = pivot
-        if high - low <= precision:
-            return best
-        pivot = (low + high) / 2
+def _cut(
+    rows: Floats, group: Group, side: float, pivot: Quad, low: Quad, high: Quad
+) -> tuple[Quad, Quad, Quad, Quad]:
+    """The weights that the placed states keep and that the joining one takes, and the nearest d each way."""
+    upper_row, lower_row = (
+        (_JOINING_WEIGHTS, _PLACED_WEIGHTS) if side > 0 else (_PLACED_WEIGHTS, _JOINING_WEIGHTS)
+    )
+    above, below, before, after = quad(0.0), quad(0.0), low, high
+    for entry in range(0, group.size, LANES):
+        difference = load(rows[_DIFFERENCES], entry)
+        is_above = difference > pivot
+        above += where(is_above, load(rows[upper_row], entry), 0.0)
+        below += where(is_above, 0.0, load(rows[lower_row], entry))
+        before = maximum(where(is_above, low, difference), before)
+        after = minimum(where(is_above, difference, high), after)
+    if not group.stride:
+        above, below = pooled_sum(above), pooled_sum(below)
+        before, after = pooled_maximum(before), pooled_minimum(after)
+    return (below, above, before, after) if side > 0 else (above, below, before, after)

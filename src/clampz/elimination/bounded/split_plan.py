@@ -13,7 +13,9 @@ from ...core.jit import inlined, lean_kernel, lean_subroutine
 from ...core.slices import Work
 from ...models import Tables
 from ..blocks import scope_of
-from ..program import NONE, Program
+from ..program import NONE, Program, factor_slices
+from ..quads import LANES
+from ..spans import as_spans, loops_are_short
 from ..strengths import factor_strengths
 from .plan_steps import (
     DEMAND,
@@ -26,6 +28,7 @@ from .plan_steps import (
     POSITION,
     STEPS,
     TABLES,
+    TABLES_PER_VARIABLE,
     State,
     absorb,
     open_step,
@@ -38,7 +41,12 @@ from .plan_steps import (
 _LOOKAHEAD = 100  # tables tried for one group, so that a hub's bucket takes linear time
 _FAINT = 1e-30
 _BUCKETS_PER_SLICE = 5_000
-_SECONDS_PER_STEP = 1.5e-6
+_SECONDS_PER_SLICE, _SECONDS_PER_STEP, _SECONDS_PER_AXIS = 8e-5, 3e-7, 2.6e-8
+_GROUPING = 1.8  # Steps cost so many times as much where tables are grouped into mini-buckets.
+_SECONDS_PER_FACTOR, _SECONDS_PER_ENTRY = (
+    4e-8,
+    2.2e-8,
+)  # The second is for the entries after a factor's fourth.
 BYTES_PER_STEP = 200  #: Of a program and its layout, apart from the scopes.
 
 
@@ -50,39 +58,28 @@ class Rules(NamedTuple):
 
 def plan_splits(tables: Tables, order: Integers, rules: Rules, memory: int) -> Work[Program | None]:
     """The program, or None if it would itself take more than `memory` bytes."""
-    count, factors = len(order), tables.factor_count
-    most = max(int(np.log2(rules.max_entries.max())), int(tables.arities.max())) + 1
-    program = Program(
-        tables.cardinalities,
-        tables.scope_starts.copy(),
-        tables.scopes.astype(np.int32),
-        np.diff(tables.starts).astype(np.float64),
-        *np.zeros((5, 1), np.int64),
+    count = len(order)
+    program, state = _blank(
+        tables, order, int(max(np.log2(rules.max_entries.max()), tables.arities.max())) + 1
     )
-    nodes = np.full((count, 4), NONE)
-    nodes[order, POSITION] = np.arange(count)
-    state = State(
-        np.array([factors, 0, 0, 0, 0]),
-        np.full((factors, 3), NONE),
-        nodes,
-        factor_strengths(tables),
-        np.empty((0, most, most), np.float32),
-        np.empty(0, np.int64),
-        np.empty(most, np.int64),
-        np.empty((most, most)),
-        np.empty(most, np.int64),
-        np.zeros(count),
-        np.empty((2, 0), np.int64),
-        np.empty(0),
-    )
+    for first, end in factor_slices(tables):
+        starts = program.scope_starts[first : end + 1] = tables.scope_starts[first : end + 1]
+        program.scopes[starts[0] : starts[-1]] = tables.scopes[starts[0] : starts[-1]]
+        program.sizes[first:end], state.tables[first:end] = np.diff(tables.starts[first : end + 1]), NONE
+        state.strengths[first:end] = factor_strengths(tables, first, end) if first >= count else 0.0
+        _plan(program, state, order, rules, (first, end), (0, 0))
+        later = max(0, int(tables.starts[end] - tables.starts[first]) - 4 * (end - first)) * (first >= count)
+        yield _SECONDS_PER_SLICE + _SECONDS_PER_FACTOR * (end - first) + _SECONDS_PER_ENTRY * later
     done = 0
     while done < count:
         program, state = with_room(program, state, count, done)
-        steps = state.counters[STEPS]
-        if steps * (BYTES_PER_STEP + 8 * most) > memory:
+        steps, axes = state.counters[STEPS], program.scope_starts[state.counters[TABLES]]
+        if steps * (BYTES_PER_STEP + 8 * len(state.members)) > memory:
             return None
-        done = _plan(program, state, order, rules, done, min(count, done + _BUCKETS_PER_SLICE))
-        yield float(state.counters[STEPS] - steps) * _SECONDS_PER_STEP
+        done = _plan(program, state, order, rules, (0, 0), (done, min(count, done + _BUCKETS_PER_SLICE)))
+        steps, axes = state.counters[STEPS] - steps, program.scope_starts[state.counters[TABLES]] - axes
+        seconds = float(_SECONDS_PER_STEP * steps + _SECONDS_PER_AXIS * axes)
+        yield _SECONDS_PER_SLICE + seconds * (1 if rules.max_peels > 1 else _GROUPING)
     made, steps = state.counters[TABLES], state.counters[STEPS]
     return Program(
         program.cardinalities,
@@ -97,14 +94,55 @@ def plan_splits(tables: Tables, order: Integers, rules: Rules, memory: int) -> W
     )
 
 
+def _blank(tables: Tables, order: Integers, most: int) -> tuple[Program, State]:
+    """Arrays with room for a lattice's program, whose tables have `most` variables or fewer.
+
+    What is never written takes no memory.
+    """
+    count, factors, pitch = len(order), tables.factor_count, LANES * (most // LANES + 1)
+    room = TABLES_PER_VARIABLE * count
+    program = Program(
+        tables.cardinalities,
+        np.empty(factors + room, np.int64),
+        np.empty(len(tables.scopes) + room * most, np.int32),
+        np.empty(factors + room),
+        *(np.empty(size, np.int64) for size in (room, room, room, room, factors + room)),
+    )
+    nodes = np.full((count, 4), NONE, np.int32)
+    nodes[order, POSITION], program.input_starts[0] = np.arange(count), 0
+    return program, State(
+        np.array([factors, 0, 0, 0, 0]),
+        np.empty((factors + room, 3), np.int32),
+        nodes,
+        np.empty(factors, np.float32),
+        np.empty((0, most, pitch), np.float32),
+        np.empty(0, np.int64),
+        np.empty(most, np.int64),
+        np.zeros((most, pitch)),
+        np.empty(pitch, np.uint32),
+        np.empty(pitch),
+        np.zeros(count),
+        np.empty((2, 0), np.int64),
+        np.empty(0),
+    )
+
+
 @lean_kernel
-def _plan(program: Program, state: State, order: Integers, rules: Rules, first: int, end: int) -> int:
-    """Plan buckets `first` to `end`. Returns early where an array needs to grow."""
+def _plan(
+    program: Program,
+    state: State,
+    order: Integers,
+    rules: Rules,
+    factors: tuple[int, int],
+    buckets: tuple[int, int],
+) -> int:
+    """Put these factors in their buckets, and plan these buckets. Returns early if an array must grow."""
+    program, state, rules = as_spans((program, state, rules))
+    loops_are_short()
     counters, waiting = state.counters, state.items[0]
-    if counters[DEMAND] == 0:
-        for table in range(counters[TABLES]):
-            put(program, state, table)
-    for position in range(first, end):
+    for table in range(factors[0], factors[1]):
+        put(program, state, table)
+    for position in range(buckets[0], buckets[1]):
         variable, demand = order[position], 2
         table = state.nodes[variable, HEAD]
         while table != NONE:
@@ -128,12 +166,13 @@ def _plan(program: Program, state: State, order: Integers, rules: Rules, first: 
             if table != NONE:
                 absorb(program, state, table)
         put(program, state, remove(program, state, variable, 0.0, variable))
-    return end
+    return buckets[1]
 
 
 @lean_subroutine
 def _sort(items: Integers, keys: Floats, count: int) -> None:
     """Shell sort, largest key first."""
+    loops_are_short()
     gap = count // 3 + 1
     while gap:
         for index in range(gap, count):
@@ -144,7 +183,7 @@ def _sort(items: Integers, keys: Floats, count: int) -> None:
         gap = gap // 3 + (gap > 1)
 
 
-@lean_subroutine
+@inlined
 def _choose_kept(program: Program, state: State, rules: Rules, variable: int) -> int:
     """List the bucket's tables, largest first, and mark the variables that it keeps."""
     waiting, others, pulls, nodes = state.items[0], state.items[1], state.pulls, state.nodes
@@ -199,7 +238,7 @@ def _losses(program: Program, state: State, variable: int, table: int) -> int:
     return losses
 
 
-@lean_subroutine
+@inlined
 def _split_group(program: Program, state: State, rules: Rules, variable: int, waiting: Integers) -> None:
     """Replace the first table, and those that fit with it, by one that the bucket can keep.
 

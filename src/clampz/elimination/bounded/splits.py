@@ -1,4 +1,4 @@
-"""Running a program with splits, forwards for a bound or an estimate, and backwards for a guide.
+"""Running a program with splits forwards, for a bound or an estimate.
 
 Why the value is a bound. A split replaces the sum C(a, M, R) of its inputs by T(a, M) + out(M, R).
 
@@ -16,61 +16,72 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..._arrays import Floats, Integers
-from ...core.arithmetic import exp, larger, log, plus, smaller
-from ...core.jit import inlined, lean_kernel, lean_subroutine, view
+from ..._arrays import Floats
+from ...core.jit import inlined, lean_kernel, lean_subroutine
 from ..blocks import (
     Memory,
     Scratch,
     Shape,
     begin_step,
-    clear_input_beliefs,
-    end_step,
+    block_of,
+    inputs_of,
     load_row,
     move_to,
+    one,
     row_of,
     scope_of,
-    store_row,
-    total_of,
+    shape_of,
+    table_of,
+    times,
 )
-from ..buckets import power_sum, to_beliefs
+from ..buckets import copy, power_sum
 from ..program import NONE, Program
-from .shifts import choose_hard, clipped, exponentiate, log_add
+from ..quads import (
+    LANES,
+    Quad,
+    load,
+    minimum,
+    pooled_maximum,
+    pooled_sum,
+    quad,
+    rough_exp,
+    rough_log,
+    store,
+    where,
+)
+from ..sharing import Crew, Portion, halt, part_in_hand, parts_of, share_of, take
+from ..spans import as_spans, loops_are_short
+from .guides import Guide, begin_fresh, level_of, read_guide, run_of
+from .lanes import group_at, into_lanes, out_of_lanes, over, plus
+from .plain import is_safe, rescale, spread_of
+from .shifts import (
+    BETA,
+    BETA_LANES,
+    GAMMA,
+    GAMMA_LANES,
+    OUTPUT,
+    PLACED,
+    SHIFT,
+    SHIFT_LANES,
+    TOTALS,
+    choose_hard,
+    clipped,
+    project,
+)
 
 UPPER, MIDDLE, LOWER = 1.0, 0.0, -1.0
 Singles = NDArray[np.float32]
-_HUGE = 1e30  # within single precision
-_RARE = 1e-30  # beliefs below this do not move a weighted shift
-_FAINTEST = -30.0  # A guide from unary tables puts no state further below its variable's best.
-_WIDEST_SLACK = 30.0  # A zero makes the slack infinite, and counts as this many nats.
-_HEAVIEST = 300.0  # A row counts as at most so many nats above the first, so that sums stay finite.
+_WIDEST_SLACK = 30.0  # A zero can make the slack infinite, and counts as this many nats.
+_TINY = 1e-300
+#: Columns of a part's tally: quads of F, and of F with no slack; the least and top entry of each table made.
+_SPLIT, _UNSPLIT, _OUTPUT_RANGE, _SHIFT_RANGE = 0, LANES, 2 * LANES, 2 * LANES + 2
 
 
-class Guide(NamedTuple):
-    """What steers the splits. It is read as finite, so it never forbids a state.
-
-    A split of weight 0 has beta(M, R) at its output's place and gamma(M, a) at its shift's. A
-    weighted one has its shift there, and the log of the ratio of the two pieces' beliefs in `slopes`.
-    """
-
-    values: Singles
-    slopes: Singles
-    places: Integers
-    weights: Floats  #: For each step.
-    entropies: Floats  #: For each step, the derivative of the value by its weight.
-    slacks: Floats  #: For each split of weight 0, about the nats that it cost the last bound.
-    anchor: Integers  #: States that the lower side must not forbid, or NONE throughout.
-
-
-@view
-def _shift_row(values: Floats, place: int, shape: Shape, block: int) -> Floats:
-    return values[place + block * shape.states : place + (block + 1) * shape.states]
-
-
-@inlined
-def _finite(value: float) -> float:
-    """Every finite guide gives a bound. An infinite or NaN one could drop a state from the upper side."""
-    return value if abs(value) < np.inf else 0.0
+class Setting(NamedTuple):
+    side: float
+    sharing: float  #: How far the two pieces' beliefs about M move towards each other. It needs logs.
+    is_fresh: bool
+    is_plain: bool  #: It needs a fresh guide.
 
 
 @lean_kernel
@@ -78,245 +89,230 @@ def split_forward(
     program: Program,
     memory: Memory,
     scratch: Scratch,
+    crew: Crew,
+    portion: Portion,
     guide: Guide,
-    side: float,
-    sharing: float,
-    is_fresh: bool,
-    first: int,
-    end: int,
+    setting: Setting,
+    lacking: Floats,
 ) -> None:
-    """`sharing` is how far the two pieces' beliefs about M move towards each other.
-
-    A fresh guide has had no backward pass, and is written here as the product of the unary tables.
-    """
-    for step in range(first, end):
-        shape, weight = begin_step(program, memory, scratch, step), guide.weights[step]
-        output, shift, level = program.outputs[step], program.shifts[step], -np.inf
-        if is_fresh and weight == 0:
-            _guide_by_unaries(program, memory, guide, step)
-        slack, mass, reference = 0.0, 0.0, -np.inf
-        anchor_state, anchor_entry = guide.anchor[program.variables[step]], 0
-        for variable in scope_of(program, output):
-            anchor_entry = anchor_entry * program.cardinalities[variable] + guide.anchor[variable]
-        for block in range(shape.blocks):
-            move_to(program, scratch, shape, block, block > 0)
-            for state in range(shape.states):
-                load_row(memory, scratch, shape, state)
-            target = row_of(memory.values[memory.places[output] :], shape, block)
-            if shift == NONE:
-                power_sum(scratch, shape, weight, target)
-                continue
-            row = _shift_row(memory.values, memory.places[shift], shape, block)
-            known, gamma = guide.values[guide.places[shift] + block * shape.states :], scratch.rows[4]
-            for state in range(shape.states):
-                gamma[state] = row[state] = _finite(known[state])
-            if weight > 0:
-                _take_away(scratch, shape, row, 1.0)
-                power_sum(scratch, shape, weight, target)
-                continue
-            known, beta = (
-                guide.values[guide.places[output] + block * shape.length :],
-                scratch.rows[5, : shape.length],
-            )
-            for entry in range(shape.length):
-                beta[entry] = _finite(known[entry])
-            if side == MIDDLE:
-                _project(scratch, shape, beta, gamma, row, target)
-            else:
-                anchor = anchor_entry - block * shape.length
-                holds_anchor = side == LOWER and anchor_state != NONE and 0 <= anchor < shape.length
-                if holds_anchor:
-                    _spare_anchor(scratch, shape, anchor)
-                choose_hard(
-                    scratch, shape, side, beta, gamma, anchor_state if holds_anchor else NONE, row, target
-                )
+    """On plain weights it adds to `lacking[0]` the log of what it divides by, and halts at an unsafe step."""
+    program, memory, scratch, crew, guide = as_spans((program, memory, scratch, crew, guide))
+    loops_are_short()
+    is_plain = setting.is_plain
+    for step in range(portion.first, portion.end):
+        shape, listed, level = shape_of(program, step), 0, 0.0
+        parts, shift, weight = parts_of(shape), program.shifts[step], guide.weights[step]
+        is_hard = weight == 0 and setting.side != MIDDLE
+        rows = 0 if shift == NONE else shape.length // run_of(program, shape)
+        while take(crew, parts):
+            part = part_in_hand(crew)
+            if not listed:
+                listed = begin_step(program, memory, scratch, shape, is_plain)
+                if weight == 0 and setting.is_fresh:
+                    begin_fresh(is_plain, program, memory, scratch, shape)
+                if weight == 0 and setting.sharing:
+                    for table in inputs_of(program, step):
+                        level += level_of(table_of(program, memory, table))
+            tally = crew.tallies[part]
+            if portion.round == 0:
+                _clear(is_plain, tally)
+            first, end = share_of(shape.blocks, portion.round * parts + part, portion.rounds * parts)
+            for block in range(first, end):
+                move_to(program, scratch, shape, listed, block, block > first, 0)
                 for state in range(shape.states):
-                    height = scratch.rows[0, state] + gamma[state]
-                    reference = reference if reference > -np.inf else height
-                    scale = exp(min(height - reference, _HEAVIEST)) if height > -np.inf else 0.0
-                    lost, weighed = _slack_of(scratch, shape, state, row[state], target)
-                    slack, mass = slack + scale * lost, mass + scale * weighed
-            level = _balance(scratch, sharing, level, beta, gamma, row, target)
-        if mass > 0:
-            guide.slacks[step] = slack / mass
+                    load_row(memory, scratch, shape, listed, state, is_plain)
+                outer_beta, is_fresh = 0.0, setting.is_fresh and weight == 0
+                if rows:
+                    outer_beta = read_guide(
+                        is_plain, program, memory, scratch, shape, guide, is_fresh, block, rows
+                    )
+                    if not is_hard:
+                        scale_rows(is_plain, scratch.block, shape, rows, scratch.by_state[GAMMA], weight > 0)
+                if not is_hard:
+                    _sum_states(is_plain, scratch, shape, weight or 1.0)
+                if weight == 0:
+                    needed, anchor = _anchor_in(program, scratch, shape, guide, setting.side, block, rows)
+                    _split_rows(scratch, shape, rows, setting, needed, anchor, outer_beta, level, tally)
+                target = block_of(memory.values, memory.places[program.outputs[step]], shape.length, block)
+                _emit(scratch.rows[OUTPUT if weight else TOTALS], target, tally[_OUTPUT_RANGE:])
+                if rows:
+                    target = block_of(memory.values, memory.places[shift], rows * shape.states, block)
+                    _emit(scratch.by_state[GAMMA if weight else SHIFT], target, tally[_SHIFT_RANGE:])
+        while take(crew, int((is_hard or is_plain) and portion.round + 1 == portion.rounds)):
+            _add_tallies(is_plain, crew.tallies, parts)
+            tally = crew.tallies[0]
+            if is_hard:
+                guide.slacks[step] = _slack(is_plain, tally)
+            if is_plain and not _settle(program, memory, step, weight, tally, lacking):
+                halt(crew, step)
+
+
+@inlined
+def _clear(is_plain: bool, tally: Floats) -> None:
+    store(tally, _SPLIT, 0.0 if is_plain else -np.inf)
+    store(tally, _UNSPLIT, 0.0 if is_plain else -np.inf)
+    tally[_OUTPUT_RANGE] = tally[_SHIFT_RANGE] = np.inf
+    tally[_OUTPUT_RANGE + 1] = tally[_SHIFT_RANGE + 1] = 0.0
+
+
+@inlined
+def _emit(source: Floats, target: Floats, extremes: Floats) -> None:
+    low, top = copy(source, target)
+    extremes[0], extremes[1] = min(extremes[0], low), max(extremes[1], top)
 
 
 @lean_subroutine
-def _guide_by_unaries(program: Program, memory: Memory, guide: Guide, step: int) -> None:
-    """Take the rest of the program to hold only the unary table of each variable."""
-    beta, length = guide.values[guide.places[program.outputs[step]] :], 1
-    scope, beta[0] = scope_of(program, program.outputs[step]), 0.0
-    for axis in range(len(scope) - 1, -1, -1):
-        unary, top = _unary(program, memory, scope[axis])
-        for state in range(len(unary) - 1, -1, -1):
-            copy, amount = beta[state * length :], np.float32(_below(unary[state], top))
-            for entry in range(length):
-                copy[entry] = beta[entry] + amount
-        length *= len(unary)
-    gamma = guide.values[guide.places[program.shifts[step]] :]
-    unary, top = _unary(program, memory, program.variables[step])
-    for begin in range(0, int(program.sizes[program.shifts[step]]), len(unary)):
-        for state in range(len(unary)):
-            gamma[begin + state] = _below(unary[state], top)
-
-
-@view
-def _unary(program: Program, memory: Memory, variable: int) -> tuple[Floats, float]:
-    """A variable's unary table, which has the variable's own number, and its top."""
-    unary = memory.values[memory.places[variable] : memory.places[variable] + program.cardinalities[variable]]
-    top = -np.inf
-    for value in unary:
-        top = larger(top, value)
-    return unary, top
-
-
-@inlined
-def _below(value: float, top: float) -> float:
-    return value - top if value - top > _FAINTEST else _FAINTEST
-
-
-@inlined
-def _slack_of(
-    scratch: Scratch, shape: Shape, state: int, shift: float, output: Floats
-) -> tuple[float, float]:
-    """The sums over one state's row of weight times slack, and of weight, after `choose_hard`."""
-    row, weights = row_of(scratch.block, shape, state), row_of(scratch.base_beliefs, shape, state)
-    lost = weighed = 0.0
-    for entry in range(len(row)):
-        slack = abs(shift + output[entry] - row[entry])
-        lost = plus(lost, weights[entry] * (slack if slack < _WIDEST_SLACK else _WIDEST_SLACK))
-        weighed = plus(weighed, weights[entry])
-    return lost, weighed
-
-
-@lean_subroutine
-def _spare_anchor(scratch: Scratch, shape: Shape, anchor: int) -> None:
-    """Give up the states that would forbid the anchor. Lowering C keeps the bound, and it stays finite."""
-    for state in range(shape.states):
-        row = row_of(scratch.block, shape, state)
-        if row[anchor] == -np.inf:
-            for entry in range(len(row)):
-                row[entry] = -np.inf
-
-
-@inlined
-def _take_away(scratch: Scratch, shape: Shape, amounts: Floats, sign: float) -> None:
-    for state in range(shape.states):
-        row, amount = row_of(scratch.block, shape, state), sign * amounts[state]
-        for entry in range(len(row)):
-            row[entry] -= amount
-
-
-@inlined
-def _log_total(scratch: Scratch, values: Floats, beta: Floats) -> float:
-    spare = scratch.rows[2, : len(values)]
-    return exponentiate(values, beta, spare) + log(total_of(spare))
-
-
-@inlined
-def _project(
-    scratch: Scratch, shape: Shape, beta: Floats, gamma: Floats, shift: Floats, output: Floats
+def scale_rows(
+    is_plain: bool, block: Floats, shape: Shape, rows: int, amounts: Floats, divides: bool
 ) -> None:
-    """Split as if a and R were independent given M."""
-    total = -np.inf
+    """Multiply the block by a table over M and a, or on logs divide by it."""
+    loops_are_short()
+    run = shape.length // rows
+    whole = run & -LANES
     for state in range(shape.states):
-        shift[state] = _log_total(scratch, row_of(scratch.block, shape, state), beta)
-        total = log_add(total, shift[state] + gamma[state])
-    for state in range(shape.states):
-        shift[state] -= total if total > -np.inf else 0.0
-    _take_away(scratch, shape, gamma, -1.0)
-    power_sum(scratch, shape, 1.0, output)
+        for row in range(rows):
+            entries, amount = block[state * shape.pitch + row * run :], amounts[row * shape.states + state]
+            amount = -amount if divides else amount
+            for entry in range(0, whole, LANES):
+                store(entries, entry, times(is_plain, load(entries, entry), amount))
+            for entry in range(whole, run):
+                entries[entry] = times(is_plain, entries[entry], amount)
 
 
 @inlined
-def _balance(
-    scratch: Scratch, sharing: float, level: float, beta: Floats, gamma: Floats, shift: Floats, output: Floats
-) -> float:
-    """Move a function of M alone between the two pieces, which leaves their sum as it is.
+def _sum_states(is_plain: bool, scratch: Scratch, shape: Shape, weight: float) -> None:
+    if not is_plain:
+        power_sum(scratch.block, shape, weight, scratch.rows[OUTPUT], scratch.rows[TOTALS])
+        return
+    source = scratch.block
+    for state in range(1, max(shape.states, 2)):
+        for entry in range(0, shape.pitch, LANES):
+            store(
+                scratch.rows[OUTPUT],
+                entry,
+                load(source, entry) + load(scratch.block, state * shape.pitch + entry),
+            )
+        source = scratch.rows[OUTPUT]
+
+
+@inlined
+def _anchor_in(
+    program: Program, scratch: Scratch, shape: Shape, guide: Guide, side: float, block: int, rows: int
+) -> tuple[int, int]:
+    """The anchor's state and its row, if the lower side must spare it in this block.
+
+    States that would forbid it are given up. Lowering C keeps the bound, and it stays finite.
+    """
+    needed, anchor = guide.anchor[program.variables[shape.step]], 0
+    if side != LOWER or needed == NONE:
+        return NONE, NONE
+    for variable in scope_of(program, program.outputs[shape.step]):
+        anchor = anchor * program.cardinalities[variable] + guide.anchor[variable]
+    if anchor // shape.length != block:
+        return NONE, NONE
+    run, anchor = shape.length // rows, anchor % shape.length
+    for state in range(shape.states):
+        entries = row_of(scratch.block, shape, state)
+        if entries[anchor] == -np.inf:
+            for entry in range(run):
+                entries[anchor - anchor % run + entry] = -np.inf
+    return needed, anchor // run
+
+
+@lean_subroutine
+def _split_rows(
+    scratch: Scratch,
+    shape: Shape,
+    rows: int,
+    setting: Setting,
+    needed: int,
+    anchor_row: int,
+    outer_beta: float,
+    level: float,
+    tally: Floats,
+) -> None:
+    """For a split of weight 0, fill the scratch's SHIFT, and its TOTALS with the output."""
+    loops_are_short()
+    is_plain, states, by_state, run = setting.is_plain, shape.states, scratch.by_state, shape.length // rows
+    for row in range(0, rows, 1 if rows < LANES else LANES):
+        group = group_at(row, rows, run)
+        into_lanes(scratch.rows[BETA], quad(0.0), group, scratch.rows[BETA_LANES])
+        store(scratch.rows[BETA_LANES], run if rows < LANES else group.size, 0.0 if is_plain else -np.inf)
+        for state in range(states):
+            for lane in range(LANES):
+                entry = (group.first + lane * group.stride) * states + state
+                by_state[GAMMA_LANES, LANES * state + lane] = by_state[GAMMA, entry]
+        if setting.side == MIDDLE:
+            mass, total = project(is_plain, scratch, shape, group), quad(one(is_plain))
+            into_lanes(scratch.rows[OUTPUT], quad(0.0), group, scratch.rows[PLACED])
+        else:
+            mass, total, unsplit = choose_hard(
+                is_plain, scratch, shape, group, setting.side, needed, anchor_row
+            )
+            _add_to(is_plain, tally, _UNSPLIT, times(is_plain, unsplit, outer_beta))
+        value = times(is_plain, times(is_plain, mass, total), outer_beta)
+        _add_to(is_plain, tally, _SPLIT, value)
+        moved = _balance(is_plain, total, value - level, setting.sharing)
+        out_of_lanes(
+            is_plain,
+            scratch.rows[PLACED],
+            over(is_plain, quad(one(is_plain)), moved),
+            group,
+            scratch.rows[TOTALS],
+        )
+        for state in range(states):
+            shift = times(is_plain, load(by_state[SHIFT_LANES], LANES * state), moved)
+            for lane in range(LANES):
+                by_state[SHIFT, (group.first + lane * group.stride) * states + state] = shift[lane]
+
+
+@inlined
+def _add_to(is_plain: bool, tally: Floats, column: int, amount: Quad) -> None:
+    store(tally, column, plus(is_plain, load(tally, column), amount))
+
+
+@inlined
+def _balance(is_plain: bool, total: Quad, excess: Quad, sharing: float) -> Quad:
+    """A function of M alone to move from the output to the shift, which leaves their sum as it is.
 
     The shift is scaled to leave its reader's belief about M unchanged, and then takes a share of the
-    output's excess over `level`. The first row sets that level, which is returned.
+    row's excess over the level of the step's inputs.
     """
-    total = -np.inf
-    for state in range(len(shift)):
-        total = log_add(total, shift[state] + gamma[state])
-    moved = -total if total > -np.inf else 0.0
-    if sharing:
-        excess = _log_total(scratch, output, beta) + total
-        if excess > -np.inf:
-            level = level if level > -np.inf else excess
-            moved += sharing * (excess - level)
-    moved = clipped(moved)
-    for state in range(len(shift)):
-        shift[state] += moved
-    for entry in range(len(output)):
-        output[entry] -= moved
-    return level
-
-
-@lean_kernel
-def split_backward(
-    program: Program, memory: Memory, scratch: Scratch, guide: Guide, pace: float, first: int, end: int
-) -> None:
-    """The guide moves by `pace` towards what this pass finds. Below 1 that stops it from swinging."""
-    for step in range(end - 1, first - 1, -1):
-        clear_input_beliefs(program, memory, step)
-        shape, weight = begin_step(program, memory, scratch, step), guide.weights[step]
-        output, shift, entropy, level = program.outputs[step], program.shifts[step], 0.0, -np.inf
-        for block in range(shape.blocks):
-            move_to(program, scratch, shape, block, block > 0)
-            for state in range(shape.states):
-                load_row(memory, scratch, shape, state)
-            totals = row_of(memory.values[memory.places[output] :], shape, block)
-            beliefs = row_of(memory.beliefs[memory.belief_places[output] :], shape, block)
-            row = _shift_row(memory.values, memory.places[shift], shape, block)
-            received = _shift_row(memory.beliefs, memory.belief_places[shift], shape, block)
-            place = guide.places[shift] + block * shape.states
-            if weight == 0:
-                mass = _learn_gamma(received, row, guide.values[place:], pace, scratch.rows[4])
-                beta = guide.values[guide.places[output] + block * shape.length :]
-                level = _learn_beta(beliefs, mass, totals, level, beta, pace)
-                totals = scratch.rows[2, : shape.length]
-                _take_away(scratch, shape, scratch.rows[4], -1.0)
-                power_sum(scratch, shape, 1.0, totals)
-            elif shift != NONE:
-                _take_away(scratch, shape, row, 1.0)
-            for state in range(shape.states):
-                joint = row_of(scratch.block, shape, state)
-                entropy += to_beliefs(joint, totals, beliefs, 1 / weight if weight else 1.0)
-                store_row(memory, scratch, shape, state, block == 0)
-                if weight and shift != NONE:
-                    guide.slopes[place + state] = log((total_of(joint) + _RARE) / (received[state] + _RARE))
-        end_step(program, memory, scratch, shape, 0, shape.states)
-        guide.entropies[step] = entropy
+    if is_plain:
+        return clipped(True, quad(1.0) / total)
+    return clipped(False, where(excess > -np.inf, excess * sharing, 0.0) - where(total > -np.inf, total, 0.0))
 
 
 @inlined
-def _learn_gamma(received: Floats, shift: Floats, gamma: Singles, pace: float, fresh: Floats) -> float:
-    """gamma is the reader's belief about a, given M, over the shift. Returns its log-belief in M."""
-    mass = log(total_of(received))
-    for state in range(len(shift)):
-        fresh[state] = (
-            log(received[state]) - mass - larger(shift[state], -_HUGE)
-            if shift[state] > -np.inf
-            else gamma[state]
-        )
-        gamma[state] += pace * (fresh[state] - gamma[state])
-    return mass
+def _add_tallies(is_plain: bool, tallies: Floats, parts: int) -> None:
+    for part in range(1, parts):
+        for column in (_SPLIT, _UNSPLIT):
+            _add_to(is_plain, tallies[0], column, load(tallies[part], column))
+        for column in (_OUTPUT_RANGE, _SHIFT_RANGE):
+            tallies[0, column] = min(tallies[0, column], tallies[part, column])
+            tallies[0, column + 1] = max(tallies[0, column + 1], tallies[part, column + 1])
 
 
 @inlined
-def _learn_beta(
-    beliefs: Floats, mass: float, output: Floats, level: float, beta: Singles, pace: float
-) -> float:
-    """beta is the belief over the output. Outputs count from `level`, so that single precision serves."""
-    for entry in range(len(output) if level == -np.inf else 0):
-        level = larger(level, output[entry])
-    for entry in range(len(output)):
-        fresh = (
-            log(beliefs[entry]) - mass - larger(smaller(output[entry] - level, _HUGE), -_HUGE)
-            if output[entry] > -np.inf
-            else beta[entry]
-        )
-        beta[entry] += pace * (fresh - beta[entry])
-    return level
+def _slack(is_plain: bool, tally: Floats) -> float:
+    """How far the split has moved the log of the sum of F over its rows."""
+    split, unsplit = load(tally, _SPLIT), load(tally, _UNSPLIT)
+    if not is_plain:
+        top = pooled_maximum(unsplit)
+        split, unsplit = rough_exp(minimum(split - top, _WIDEST_SLACK)), rough_exp(unsplit - top)
+    return min(abs(rough_log((pooled_sum(split) + _TINY) / (pooled_sum(unsplit) + _TINY))[0]), _WIDEST_SLACK)
+
+
+@inlined
+def _settle(
+    program: Program, memory: Memory, step: int, weight: float, tally: Floats, lacking: Floats
+) -> bool:
+    """Whether a step on plain weights stands. If so, its tables are rescaled."""
+    shift, spread = program.shifts[step], spread_of(tally[_OUTPUT_RANGE], tally[_OUTPUT_RANGE + 1])
+    spread *= spread_of(tally[_SHIFT_RANGE], tally[_SHIFT_RANGE + 1])
+    if weight != (shift == NONE) or not is_safe(spread, len(inputs_of(program, step))):
+        return False
+    lacking[0] += rescale(table_of(program, memory, program.outputs[step]), tally[_OUTPUT_RANGE + 1])
+    if shift != NONE:
+        lacking[0] += rescale(table_of(program, memory, shift), tally[_SHIFT_RANGE + 1])
+    return True

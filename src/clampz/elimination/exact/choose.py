@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 from ...core.answer import Answer
 from ...core.budget import Budget
-from ...core.costs import speedup
+from ...core.costs import INSTANT, speedup
 from ...models import IsingModel, Model
 from .cover import plan_cover, run_cover
 from .plan import ExactPlan
-from .run import eliminate
+from .run import eliminate, last_answer
 
 WORTH_A_SECOND_LOOK = 0.05  #: Nominal seconds; planning a cover costs a fair share of less.
 _WORTH_THREADS = 1 << 18  # Steps on smaller tables are not shared between threads.
@@ -38,10 +38,7 @@ class Route:
         return self.seconds / speedup(self.threads)
 
     def run(self, budget: Budget) -> Answer | None:
-        last = None
-        for item in self.steps(budget):
-            last = item if isinstance(item, Answer) else last
-        return last
+        return last_answer(self.steps(budget), budget, self.wall_seconds > INSTANT)
 
 
 def fastest(*routes: Route | None) -> Route | None:

@@ -12,9 +12,8 @@ from .beam import COLD, list_best
 def max_sum(plan: ExactPlan, maximised: Flags, budget: Budget) -> tuple[float, Integers | None] | None:
     """The best score and states that reach it, of which there are none if Z = 0. None if the budget ends."""
     run = ExactRun(plan, plan.layout(True, budget.memory), budget)
-    run.may_give_up = True
     run.weights[maximised[run.program.variables]] = COLD
-    if not run.forward(0, run.program.step_count):
+    if not run.completes(run.forward()):
         return None
     if (value := run.log_z) == -math.inf:
         return value, None

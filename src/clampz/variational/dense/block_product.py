@@ -102,10 +102,10 @@ class BlockProduct:
             scores[np.multiply.outer(pins[block.spins], [-1.0, 1.0]) < 0] = -np.inf
             run = ExactRun(block.plan, block.layout, budget)
             run.memory.values[: 2 * size] = scores.ravel()  # the unary tables lie first
-            if not run.forward(0, size):
+            if not run.completes(run.forward()):
                 return None
             value += run.log_z
-            if not run.backward():
+            if not run.completes(run.backward()):
                 return None
             down, up = run.memory.beliefs[: 2 * size].reshape(size, 2).T
             means[block.spins] = (up - down) / (up + down)

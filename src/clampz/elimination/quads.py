@@ -1,0 +1,253 @@
+"""Quads: four numbers that a kernel treats as one, with vector instructions.
+
+LLVM's own vector loops take longer to start than a short row takes to finish, and they are slow to
+compile. A quad has the arithmetic operators and the comparisons, and a number beside one counts as four
+copies. Loads and stores take spans, and check no index. All of this runs inside kernels only.
+"""
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import lower_builtin, models, register_model
+
+from ..core.arithmetic import EXP_RANGE
+from .spans import declare
+
+Quad = Any
+LANES = 4
+_DOUBLES, _WORDS = ir.VectorType(ir.DoubleType(), LANES), ir.VectorType(ir.IntType(64), LANES)
+_LANE = ir.IntType(32)
+_ROUNDER = 1.5 * 2.0**52  # Adding this leaves the nearest integer in the low bits.
+_ONE, _ROOT_HALF, _TWO_TO_52 = 0x3FF << 52, 0x3FE6A09E667F3BCD, 0x433 << 52  # as bits
+
+
+class _Vector(types.Type):  # type: ignore[misc]
+    """A quad, or the outcome of comparing two."""
+
+
+@register_model(_Vector)
+class _Register(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, kind: _Vector) -> None:
+        super().__init__(manager, kind, _DOUBLES if kind == _QUAD else ir.VectorType(ir.IntType(1), LANES))
+
+
+_QUAD, _MASK = _Vector("quad"), _Vector("mask")
+
+
+def _define(function: Any, emit: Callable[..., Any], result: Any, *arguments: Any) -> None:
+    """Let kernels call `function`. In `arguments`, None is a span."""
+    is_operator = function is not emit
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        def converted(value: Any, given: Any, wanted: Any) -> Any:
+            if wanted is None:
+                return value
+            if wanted == _QUAD and given != _QUAD:
+                return _joined(builder, [context.cast(builder, value, given, types.float64)] * LANES)
+            return context.cast(builder, value, given, wanted)
+
+        outcome = emit(builder, *map(converted, values, signature.args, arguments))
+        return context.get_dummy_value() if result == types.void else outcome
+
+    declare(function, lambda first, *_: result if first == _QUAD or not is_operator else None)
+    lower_builtin(function, _Vector if is_operator else types.Any, *[types.Any] * (len(arguments) - 1))(lower)
+
+
+def instruction(result: Any, *arguments: Any) -> Callable[[Any], Callable[..., Any]]:
+    """Make a function for kernels out of one that takes LLVM's builder and emits its code."""
+
+    def decorate(emit: Callable[..., Any]) -> Callable[..., Any]:
+        _define(emit, emit, result, *arguments)
+        return emit
+
+    return decorate
+
+
+def _joined(builder: Any, numbers: list[Any]) -> Any:
+    joined = _DOUBLES(ir.Undefined)
+    for lane, number in enumerate(numbers):
+        joined = builder.insert_element(joined, number, _LANE(lane))
+    return joined
+
+
+def _shuffled(builder: Any, first: Any, second: Any, lanes: list[int]) -> Any:
+    return builder.shuffle_vector(first, second, ir.VectorType(_LANE, LANES)(lanes))
+
+
+def _call(builder: Any, name: str, *values: Any) -> Any:
+    kind = ir.FunctionType(_DOUBLES, [_DOUBLES] * len(values))
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v4f64"), values)
+
+
+for _name, _emit in (("add", "fadd"), ("sub", "fsub"), ("mul", "fmul"), ("truediv", "fdiv")):
+    for _operator in (_name, "i" + _name):
+        _define(getattr(operator, _operator), getattr(ir.IRBuilder, _emit), _QUAD, _QUAD, _QUAD)
+for _name, _sign in (("gt", ">"), ("ge", ">="), ("lt", "<"), ("eq", "==")):
+    _define(
+        getattr(operator, _name),
+        lambda builder, *sides, sign=_sign: builder.fcmp_ordered(sign, *sides),
+        *(_MASK, _QUAD, _QUAD),
+    )
+_define(abs, lambda builder, value: _call(builder, "fabs", value), _QUAD, _QUAD)
+_define(operator.getitem, ir.IRBuilder.extract_element, types.float64, _QUAD, types.int64)
+
+
+@instruction(_QUAD, _QUAD)
+def quad(builder: Any, value: Any) -> Any:
+    """Four copies of a number."""
+    return value
+
+
+@instruction(_QUAD, *[types.float64] * LANES)
+def quad_of(builder: Any, *numbers: Any) -> Any:
+    return _joined(builder, list(numbers))
+
+
+def address_in(builder: Any, span: Any, index: Any) -> Any:
+    return builder.gep(builder.extract_value(span, 0), [index])
+
+
+def _quad_at(builder: Any, span: Any, start: Any) -> tuple[Any, Any]:
+    """Its address and its type there, which may be of single precision."""
+    kind = ir.VectorType(span.type.elements[0].pointee, LANES)
+    return builder.bitcast(address_in(builder, span, start), kind.as_pointer()), kind
+
+
+@instruction(_QUAD, None, types.int64)
+def load(builder: Any, span: Any, start: Any) -> Any:
+    address, kind = _quad_at(builder, span, start)
+    return builder.fpext(builder.load(address, align=4, typ=kind), _DOUBLES)
+
+
+@instruction(types.void, None, types.int64, _QUAD)
+def store(builder: Any, span: Any, start: Any, value: Any) -> None:
+    address, kind = _quad_at(builder, span, start)
+    builder.store(builder.fptrunc(value, kind), address, align=4)
+
+
+def _indexed(count: int) -> Callable[..., Any]:
+    @instruction(_QUAD, None, None, types.int64)
+    def load_indexed(builder: Any, span: Any, indices: Any, quad: Any) -> Any:
+        first, numbers = address_in(builder, indices, builder.mul(quad, quad.type(count))), []
+        for each in range(count):
+            index = builder.zext(builder.load(builder.gep(first, [_LANE(each)])), quad.type)
+            numbers += [builder.load(address_in(builder, span, index))] * (LANES // count)
+        return _joined(builder, numbers)
+
+    return load_indexed
+
+
+#: A quad of a span's entries, by its number, where unsigned indices pick so many entries for each quad.
+pick_one, pick_two, pick_four = map(_indexed, (1, 2, LANES))
+
+
+@instruction(types.void, None, types.int64, types.int64, types.int32)
+def copy_indices(builder: Any, indices: Any, source: Any, target: Any, amount: Any) -> None:
+    """Copy eight indices within their span, and add `amount` to each."""
+    kind = ir.VectorType(_LANE, 2 * LANES)
+    read, written = (
+        builder.bitcast(address_in(builder, indices, at), kind.as_pointer()) for at in (source, target)
+    )
+    amounts = builder.insert_element(kind(ir.Undefined), amount, _LANE(0))
+    amounts = builder.shuffle_vector(amounts, amounts, kind(0))
+    builder.store(builder.add(builder.load(read, align=4, typ=kind), amounts), written, align=4)
+
+
+@instruction(types.UniTuple(_QUAD, LANES), _QUAD, _QUAD, _QUAD, _QUAD)
+def transposed(builder: Any, *rows: Any) -> Any:
+    halves = [
+        [_shuffled(builder, rows[row], rows[row + 2], lanes) for row in (0, 1)]
+        for lanes in ([0, 1, 4, 5], [2, 3, 6, 7])
+    ]
+    columns = [
+        _shuffled(builder, one, other, lanes)
+        for one, other in halves
+        for lanes in ([0, 4, 2, 6], [1, 5, 3, 7])
+    ]
+    return cgutils.pack_array(builder, columns)
+
+
+@instruction(_QUAD, _MASK, _QUAD, _QUAD)
+def where(builder: Any, condition: Any, then: Any, otherwise: Any) -> Any:
+    return builder.select(condition, then, otherwise)
+
+
+@instruction(_QUAD, _QUAD, _QUAD)
+def maximum(builder: Any, first: Any, second: Any) -> Any:
+    """It is the second if either is NaN."""
+    return builder.select(builder.fcmp_ordered(">", first, second), first, second)
+
+
+@instruction(_QUAD, _QUAD, _QUAD)
+def minimum(builder: Any, first: Any, second: Any) -> Any:
+    """It is the second if either is NaN."""
+    return builder.select(builder.fcmp_ordered("<", first, second), first, second)
+
+
+def _pooling(combine: Callable[..., Any]) -> Callable[..., Any]:
+    @instruction(_QUAD, _QUAD)
+    def pooled(builder: Any, value: Any) -> Any:
+        for lanes in ([2, 3, 0, 1], [1, 0, 3, 2]):
+            value = combine(builder, value, _shuffled(builder, value, value, lanes))
+        return value
+
+    return pooled
+
+
+#: Four copies of the sum of a quad's numbers, of their maximum, and of their minimum.
+pooled_sum, pooled_maximum, pooled_minimum = map(_pooling, (ir.IRBuilder.fadd, maximum, minimum))
+
+
+@instruction(_QUAD, _QUAD)
+def sqrt(builder: Any, value: Any) -> Any:
+    return _call(builder, "sqrt", value)
+
+
+def _series(builder: Any, value: Any, coefficients: list[float]) -> Any:
+    """Terms are joined in pairs, and those again, which keeps the latency short."""
+    terms = [_DOUBLES(coefficient) for coefficient in coefficients]
+    while len(terms) > 1:
+        pairs = zip(terms[::2], terms[1::2], strict=False)
+        joined = [_call(builder, "fmuladd", odd, value, even) for even, odd in pairs]
+        terms, value = joined + terms[2 * len(joined) :], builder.fmul(value, value)
+    return terms[0]
+
+
+def _exponential(terms: int) -> Callable[..., Any]:
+    @instruction(_QUAD, _QUAD)
+    def exponential(builder: Any, value: Any) -> Any:
+        shifted = _call(builder, "fmuladd", value, _DOUBLES(1 / math.log(2)), _DOUBLES(_ROUNDER))
+        twos = builder.fsub(shifted, _DOUBLES(_ROUNDER))
+        rest = _call(builder, "fmuladd", twos, _DOUBLES(-math.log(2)), value)
+        series = _series(builder, rest, [1 / math.factorial(power) for power in range(terms)])
+        exponent = builder.shl(builder.bitcast(shifted, _WORDS), _WORDS(52))
+        scaled = builder.bitcast(builder.add(builder.bitcast(series, _WORDS), exponent), _DOUBLES)
+        return builder.select(builder.fcmp_ordered(">", value, _DOUBLES(-EXP_RANGE)), scaled, _DOUBLES(0.0))
+
+    return exponential
+
+
+def _logarithm(terms: int) -> Callable[..., Any]:
+    @instruction(_QUAD, _QUAD)
+    def logarithm(builder: Any, value: Any) -> Any:
+        bits = builder.add(builder.bitcast(value, _WORDS), _WORDS(_ONE - _ROOT_HALF))
+        fraction = builder.add(builder.and_(bits, _WORDS(2**52 - 1)), _WORDS(_ROOT_HALF))
+        mantissa, one = builder.bitcast(fraction, _DOUBLES), _DOUBLES(1.0)
+        biased = builder.bitcast(builder.or_(builder.lshr(bits, _WORDS(52)), _WORDS(_TWO_TO_52)), _DOUBLES)
+        ratio = builder.fdiv(builder.fsub(mantissa, one), builder.fadd(mantissa, one))
+        series = _series(builder, builder.fmul(ratio, ratio), [2 / (2 * term + 1) for term in range(terms)])
+        twos = builder.fsub(biased, _DOUBLES(2.0**52 + 1023))
+        return _call(builder, "fmuladd", twos, _DOUBLES(math.log(2)), builder.fmul(ratio, series))
+
+    return logarithm
+
+
+#: As in `core.arithmetic`: exp is 0 below -700 and for NaN, and log is finite at 0.
+exp, log = _exponential(13), _logarithm(10)
+#: The same to eight digits, for what only steers.
+rough_exp, rough_log = _exponential(8), _logarithm(5)

@@ -103,3 +103,19 @@ def test_huge_weights_that_cancel_give_the_right_log_z():
         [2, 2], [((0, 1), [0, -1e30, -1e30, 1]), ((0,), [1e30, 0]), ((1,), [0, 1e30]), ((), -1e30)]
     )
     assert cz.compile(model).batch().log_z[0] == pytest.approx(np.log(2 + np.e), abs=1e-12)
+
+
+@pytest.mark.parametrize("name", ["couplings", "unaries", "table", "weights", "factors"])
+def test_a_batch_too_large_for_the_memory_runs_in_pieces(name):
+    generator = np.random.default_rng(0)
+    model = cz.PairwiseModel(np.zeros((4, 3)), LOOP, generator.normal(size=(3, 3)), np.full(6, 0.5))
+    if name == "factors":
+        model = cz.FactorGraph(model.cardinalities, model.factors)
+        given = [generator.normal(size=(50, *table.shape)) for _, table in model.factors]
+    else:
+        model = cz.IsingModel(np.ones(4), LOOP, np.ones(6)) if name == "couplings" else model
+        given = generator.normal(size=(50, *getattr(model, name).shape))
+    whole, pieces = (cz.compile(model, memory=memory).batch(**{name: given}) for memory in ("1GB", "30kB"))
+    np.testing.assert_allclose(pieces.log_z, whole.log_z)
+    for ours, theirs in zip(pieces.gradients[name], whole.gradients[name], strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=1e-12)

@@ -1,5 +1,7 @@
 """What the kinds of model share: names, evidence and scoring."""
 
+from __future__ import annotations
+
 import math
 import numbers
 from abc import ABC, abstractmethod
@@ -84,15 +86,18 @@ class BaseModel(ABC):
     def _factors(self) -> Factors:
         """The factors as the model keeps them. Asking them anything but `dense` builds no table."""
 
-    def _dense(self, budget: Budget, bytes_per_entry: float = 8) -> Tables:
-        """`tables`, for work that takes so many bytes for each of their entries; or else LimitError."""
-        entries = self._factors.entries
-        if (needed := bytes_per_entry * entries) > max(budget.memory, SPARE_MEMORY):
+    def _has_room(self, budget: Budget, bytes_per_entry: float) -> bool:
+        """Whether work fits that takes so many bytes for each entry of `tables`."""
+        return bytes_per_entry * self._factors.entries <= max(budget.memory, SPARE_MEMORY)
+
+    def _check_room(self, budget: Budget, bytes_per_entry: float) -> None:
+        if not self._has_room(budget, bytes_per_entry):
+            entries = self._factors.entries
             raise LimitError(
                 f"this needs a table for each factor, which is {entries:.3g} entries and "
-                f"{format_bytes(needed)} in all, and the memory limit is {format_bytes(budget.memory)}"
+                f"{format_bytes(bytes_per_entry * entries)} in all, and the memory limit is "
+                f"{format_bytes(budget.memory)}"
             )
-        return self.tables
 
     def _outline(self) -> Tables:
         """Enough of `tables` to plan an elimination. The entries are left out unless they cost little."""

@@ -62,4 +62,4 @@ class Factors(Protocol):
         """A view, if all of `joint` are pairwise and all the variables have equally many states."""
 
     def dense(self) -> Tables:
-        """A table for each factor. `BaseModel._dense` keeps them, and holds them to a limit on memory."""
+        """A table for each factor. A model keeps them as `tables`; ask its `_has_room` first."""

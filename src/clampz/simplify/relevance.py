@@ -15,7 +15,6 @@ import numpy as np
 
 from .._arrays import Flags, Floats, Integers, frozen
 from ..core.budget import Budget
-from ..core.costs import SPARE_MEMORY
 from ..core.jit import kernel, lean_kernel
 from ..models import FactorGraph, Model, Tables
 from .shared import stays_shared
@@ -64,8 +63,7 @@ class Relevance:
 
 def can_copy_tables(model: Model, budget: Budget) -> bool:
     """Whether parts can be cut from the model. Shared tables would lose the methods that suit them."""
-    needed = _BYTES_PER_ENTRY * model._factors.entries
-    return needed <= max(budget.memory, SPARE_MEMORY) and not stays_shared(model)
+    return model._has_room(budget, _BYTES_PER_ENTRY) and not stays_shared(model)
 
 
 def part_model(part: Part, values: Floats, offset: float) -> FactorGraph:

@@ -3,8 +3,10 @@
 The derivative of log Z by an entry of a table is that entry's marginal probability.
 """
 
+from __future__ import annotations
+
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,6 +22,8 @@ from ...models.checks import as_log_weights
 from ...models.tables import MAX_LOG_WEIGHT
 
 _SPINS, _PRODUCTS = np.array([-1.0, 1.0]), np.array([1.0, -1.0, -1.0, 1.0])
+_LEAST_BYTES_PER_ENTRY = 16  # One member needs its tables and their marginals.
+_BYTES_PER_ENTRY = 64  # With its working copies it takes this much, so a large batch runs in pieces.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -39,6 +43,7 @@ class Batches:
     """The factors are a unary one for each variable, which also holds any evidence, and then the others."""
 
     def __init__(self, model: Model, budget: Budget) -> None:
+        model._check_room(budget, _LEAST_BYTES_PER_ENTRY)
         self._model = model
         if isinstance(model, IsingModel | PairwiseModel):
             arities, scopes = np.full(len(model.edges), 2), model.edges.ravel()
@@ -60,25 +65,31 @@ class Batches:
             names, run = ("factors",), self._factors
         if unknown := [name for name in given if name not in names]:
             raise InputError(f"this model's weights are called {', '.join(names)}, not {unknown[0]}")
-        log_z, slopes = run(given, set(given) if gradients else set(), budget)
-        return Batch(log_z, slopes)
+        arrays = self._tables(given) if "factors" in names else [self._weights(given, name) for name in names]
+        count, wanted = _batch_size(arrays), set(given) if gradients else set()
+        step = max(1, budget.memory // (_BYTES_PER_ENTRY * (1 + model._factors.entries)))
+        log_z, slopes = [], []
+        for first in range(0, max(count, 1), step):
+            piece = [each if len(each) == 1 else each[first : first + step] for each in arrays]
+            values, by_name = run(piece, wanted, budget)
+            log_z.append(values)
+            slopes.append(by_name)
+        joined = {name: _joined([each[name] for each in slopes]) for name in given if gradients}
+        return Batch(_joined(log_z), joined)
 
-    def _spins(self, given: Mapping[str, Any], wanted: set[str], budget: Budget) -> tuple[Floats, Any]:
-        fields, couplings = (self._weights(given, name, False) for name in ("fields", "couplings"))
+    def _spins(self, arrays: list[Floats], wanted: set[str], budget: Budget) -> tuple[Floats, Any]:
+        fields, couplings = arrays
         tables = [fields[..., None] * _SPINS, couplings[..., None] * _PRODUCTS]
         log_z, marginals = self._sum(tables, False, ["fields" in wanted, "couplings" in wanted], budget)
         named = zip(("fields", "couplings"), marginals, (_SPINS, _PRODUCTS), strict=True)
         return log_z, {name: each @ signs for name, each, signs in named if name in wanted}
 
-    def _pairs(self, given: Mapping[str, Any], wanted: set[str], budget: Budget) -> tuple[Floats, Any]:
-        unaries, table = (self._weights(given, name, True) for name in ("unaries", "table"))
-        weights = self._weights(given, "weights", False)
-        _batch_size([unaries, table, weights])
+    def _pairs(self, arrays: list[Floats], wanted: set[str], budget: Budget) -> tuple[Floats, Any]:
+        unaries, table, weights = arrays
         is_shared, needs = table.ndim == 3, ["unaries" in wanted, bool(wanted - {"unaries"})]
         if "weights" not in wanted and weights.size and (weights == 1).all() and len(weights) == 1:
             log_z, (alone, joint) = self._sum([unaries, table], is_shared, needs, budget)
-            slopes = {"unaries": alone, "table": joint}
-            return log_z, {name: slopes[name] for name in given if name in wanted}
+            return log_z, {"unaries": alone, "table": joint}
         stack = table[:, None] if is_shared else table
         finite, scales = np.where(stack > -np.inf, stack, 0.0), weights[..., None, None]
         scaled = np.where(stack > -np.inf, scales * finite, -np.inf)
@@ -88,20 +99,24 @@ class Batches:
             slopes["table"] = (joint * scales).sum(axis=1) if is_shared else joint * scales
         if "weights" in wanted:
             slopes["weights"] = (joint * finite).sum(axis=(2, 3))
-        return log_z, {name: slopes[name] for name in given if name in wanted}
+        # A view would keep the marginals of every edge in memory.
+        return log_z, {name: np.ascontiguousarray(slopes[name]) for name in wanted}
 
-    def _factors(self, given: Mapping[str, Any], wanted: set[str], budget: Budget) -> tuple[Floats, Any]:
-        own = [table for _, table in self._model.factors][: self._model.tables.factor_count]
+    def _factors(self, arrays: list[Floats], wanted: set[str], budget: Budget) -> tuple[Floats, Any]:
+        unaries, needs = np.zeros((1, len(self._forbidden))), [False] + [bool(wanted)] * len(arrays)
+        log_z, marginals = self._sum([unaries, *arrays], False, needs, budget)
+        return log_z, {"factors": marginals[1:]}
+
+    def _tables(self, given: Mapping[str, Any]) -> list[Floats]:
+        own = self._model.tables.split(self._model.tables.values)
         listed = given.get("factors", own)
         if not hasattr(listed, "__len__") or len(listed) != len(own):
             raise InputError(f"factors must be a list of {len(own):,} tables, one for each factor")
-        tables = [_checked(f"factor {at}", listed[at], own[at].shape, True) for at in range(len(own))]
-        unaries = np.zeros((1, len(self._forbidden)))
-        log_z, marginals = self._sum([unaries, *tables], False, [False] + [bool(wanted)] * len(own), budget)
-        return log_z, dict.fromkeys(wanted, marginals[1:])
+        return [_checked(f"factor {at}", listed[at], own[at].shape, True) for at in range(len(own))]
 
-    def _weights(self, given: Mapping[str, Any], name: str, may_forbid: bool) -> Floats:
+    def _weights(self, given: Mapping[str, Any], name: str) -> Floats:
         own: Floats = getattr(self._model, name)
+        may_forbid = name in ("unaries", "table")
         return _checked(name, given[name], own.shape, may_forbid) if name in given else own[None]
 
     def _sum(
@@ -123,6 +138,15 @@ class Batches:
         return log_z, [
             marginals[:, first:end].reshape(len(marginals), *each.shape[1:]) for each, first, end in spans
         ]
+
+
+def _joined(pieces: Sequence[Any]) -> Any:
+    """Arrays, or lists of arrays, joined along the batch's axis."""
+    if len(pieces) == 1:
+        return pieces[0]
+    if isinstance(pieces[0], list):
+        return list(map(np.concatenate, zip(*pieces, strict=True)))
+    return np.concatenate(pieces)
 
 
 def _batch_size(arrays: list[Floats]) -> int:

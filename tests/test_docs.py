@@ -21,7 +21,8 @@ CALLS = [
     getattr(module, name)
     for module in (cz, cz.interop, cz.plots, cz.theory)
     for name in module.__all__
-    if inspect.isfunction(getattr(module, name)) or name.endswith(("Model", "Graph", "Result"))
+    if inspect.isfunction(getattr(module, name))
+    or name.endswith(("IsingModel", "PairwiseModel", "Graph", "Result"))
     if name != "from_pyagrum"  # pyAgrum is no dependency, even of the tests
 ]
 
@@ -50,8 +51,16 @@ def test_each_public_call_has_an_example_that_runs(call, tmp_path, monkeypatch):
     assert not runner.failures
 
 
-def test_the_reference_lists_every_public_name():
-    assert set(cz.__all__) <= set(re.findall(r"::: clampz\.(\w+)\n", (ROOT / "docs" / "api.md").read_text()))
+def test_the_reference_lists_the_public_names_and_no_others():
+    assert set(cz.__all__) == set(re.findall(r"::: clampz\.(.+)", (ROOT / "docs" / "api.md").read_text()))
+
+
+@pytest.mark.parametrize("call", CALLS, ids=lambda call: call.__name__)
+def test_help_shows_a_short_signature_and_only_public_results(call):
+    signature = inspect.signature(call)
+    assert not re.search(r"numpy\.|clampz\.(?!result\._)|collections\.", str(signature))
+    returned = re.findall(r"[A-Z]\w+", str(signature.return_annotation))
+    assert set(returned) <= {*cz.__all__, "None", "Any", "Floats", "Integers"}
 
 
 def test_the_example_of_make_run_closes_its_gap(capsys):

@@ -194,3 +194,16 @@ def test_the_competition_task(folder, monkeypatch):
         monkeypatch.setenv(name, value)
     assert main(["compete", "--time", "200"]) == 0
     assert (folder / "out.MMAP").read_text() == "MMAP\n1 0 0\n"
+
+
+@pytest.mark.parametrize("has_room", [True, False])
+def test_shared_tables_are_not_copied_to_cut_out_a_part(has_room, monkeypatch, machine):
+    monkeypatch.setattr("clampz.simplify.shared.MANY_ENTRIES", 0)
+    monkeypatch.setattr("clampz.models.base.BaseModel._has_room", lambda *_: has_room)
+    for seed in range(4):
+        unaries = np.random.default_rng(seed).normal(size=(6, 3))
+        model, over = cz.PairwiseModel.potts(unaries, cz.lattice((2, 3)), 0.8).clamp({1: 2}), [4, 1, 0]
+        best = cz.most_probable(model, over=over, time_limit=1, threads=1)
+        check(best, scores_by_enumeration(model, over))
+        assert best.assignment is not None
+        assert best.exact or not has_room

@@ -7,7 +7,6 @@ import pytest
 
 import clampz as cz
 from clampz.cli.main import main
-from clampz.learning.fitting import FitWarning
 
 #: Blanks in one column alone leave the odds ratio of the complete rows.
 LOG_ODDS_RATIO = np.log(60 * 45 / (20 * 25))
@@ -32,7 +31,7 @@ def test_a_package_s_mark_is_a_blank(survey, mark):
 
 @pytest.mark.parametrize("codes", [["-99"], ["missing"], ["999.0"], ["9"], ["-9", "-8"], ["97", "98", "99"]])
 def test_a_far_code_is_a_blank_and_is_named(survey, codes):
-    with pytest.warns(FitWarning, match="in column 'b' is far from"):
+    with pytest.warns(cz.FitWarning, match="in column 'b' is far from"):
         fitted = cz.fit(survey(*codes), l2=0)
     assert fitted.weights == pytest.approx([LOG_ODDS_RATIO], abs=1e-4)
     assert len(fitted.warnings) == len(codes)
@@ -52,7 +51,7 @@ def test_a_far_code_is_a_blank_and_is_named(survey, codes):
         ([0, 1, 10, 100], 4),
     ],
 )
-@pytest.mark.filterwarnings("ignore::clampz.learning.fitting.FitWarning")
+@pytest.mark.filterwarnings("ignore::clampz.FitWarning")
 def test_only_a_usual_code_far_from_the_scale_is_a_blank(values, answers):
     assert len(cz.fit({"a": values * 10}).model.state_names[0]) == answers
 

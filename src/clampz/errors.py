@@ -1,4 +1,4 @@
-"""The errors that clampz raises on purpose."""
+"""The errors and warnings that clampz raises on purpose."""
 
 
 class Error(Exception):
@@ -19,6 +19,10 @@ class IncompleteWarning(UserWarning):
 
 class InterruptWarning(IncompleteWarning):
     """Ctrl-C ended a call, which returned its best answer so far."""
+
+
+class FitWarning(UserWarning):
+    """The data does not settle some of the parameters."""
 
 
 class LimitError(Error):

@@ -1,5 +1,7 @@
 """The one frozen result that every method returns."""
 
+from __future__ import annotations
+
 import itertools
 import math
 from collections.abc import Hashable, Sequence
@@ -62,7 +64,7 @@ class _PaddedOnUse:
     def __set_name__(self, _: type, name: str) -> None:
         self._name = name
 
-    def __get__(self, result: "Result | None", _: type | None = None) -> Floats | None:
+    def __get__(self, result: Result | None, _: type | None = None) -> Floats | None:
         if result is None or (flat := result.per_state(self._name)) is None:
             return None
         key = f"_{self._name}_padded"
@@ -71,7 +73,7 @@ class _PaddedOnUse:
         padded: Floats = vars(result)[key]
         return padded
 
-    def __set__(self, result: "Result", value: "PerState | ArrayLike | None") -> None:
+    def __set__(self, result: Result, value: PerState | ArrayLike | None) -> None:
         if value is not None and not isinstance(value, PerState):
             try:
                 rows = [np.asarray(row, np.float64) for row in value]  # type: ignore[union-attr]

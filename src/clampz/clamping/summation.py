@@ -3,6 +3,8 @@
 This is the public shell. `tree` does the work at one node, and `depth_first` adds the nodes up.
 """
 
+from __future__ import annotations
+
 import math
 import numbers
 from collections.abc import Iterable

@@ -69,9 +69,9 @@ def fit(
       clampz fit samples.csv --edges grid.csv --output grid.uai
       clampz fit family.fasta --output family.npz
     """
+    from ..errors import FitWarning
     from ..formats.data.data_table import read_table
     from ..formats.files import format_to_write
-    from ..learning.fitting import FitWarning
 
     check_output(output, (), path, edges)
     if output is not None:

@@ -1,5 +1,7 @@
 """`exact`, and what it would cost."""
 
+from __future__ import annotations
+
 import math
 from dataclasses import dataclass, replace
 

@@ -1,5 +1,7 @@
 """`read` and `write`: choosing the format, and what is common to all of them."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Callable
 from typing import NamedTuple, TextIO

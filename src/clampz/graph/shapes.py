@@ -1,5 +1,7 @@
 """Graphs of regular shape, as arrays of edges."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Sequence
 

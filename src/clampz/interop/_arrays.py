@@ -1,5 +1,7 @@
 """NumPy arrays, SciPy's sparse matrices and square data frames."""
 
+from __future__ import annotations
+
 from collections.abc import Hashable, Iterable
 from typing import Any
 

@@ -1,5 +1,7 @@
 """dimod's binary quadratic models, whose numbers are energies."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import numpy as np

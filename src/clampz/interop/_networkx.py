@@ -1,5 +1,7 @@
 """NetworkX graphs of any of the four kinds."""
 
+from __future__ import annotations
+
 import json
 from typing import Any
 

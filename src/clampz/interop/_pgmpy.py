@@ -1,5 +1,7 @@
 """pgmpy's discrete Bayesian networks, Markov networks, factor graphs and junction trees."""
 
+from __future__ import annotations
+
 from collections.abc import Hashable
 from typing import Any
 

@@ -1,5 +1,7 @@
 """pyAgrum's Bayesian networks and Markov random fields."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import numpy as np

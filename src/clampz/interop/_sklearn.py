@@ -1,5 +1,7 @@
 """scikit-learn's restricted Boltzmann machine."""
 
+from __future__ import annotations
+
 from typing import Any
 
 from ..errors import InputError

@@ -1,5 +1,7 @@
 """Fitting a model to data: pseudo-likelihood first, then the likelihood where it is affordable."""
 
+from __future__ import annotations
+
 import inspect
 import math
 import warnings
@@ -15,7 +17,7 @@ from .._arrays import Floats, Integers, frozen
 from .._text import quoted
 from ..core.budget import DEFAULT_MEMORY, Budget, amount, catching_interrupts, whole
 from ..elimination.methods import exact, exact_cost
-from ..errors import InputError, LimitError, check_callback
+from ..errors import FitWarning, InputError, LimitError, check_callback
 from ..formats.data.data_table import DataTable
 from ..models import IsingModel, Model, PairwiseModel
 from ..result import Result
@@ -43,10 +45,6 @@ _WEAK_PRIOR = 0.1
 _PRIOR_PER_INPUT = 0.05
 #: A method that has a time limit of its own gets this many seconds for each gradient.
 _SECONDS_PER_STEP = 1.0
-
-
-class FitWarning(UserWarning):
-    """The data does not settle some of the parameters."""
 
 
 def fit(

@@ -5,6 +5,8 @@ rows lies between the means of these ends. Mostly l = u, since the sum has a clo
 is that of log Z. A row with no estimate of log Z(row) or of log Z is missing, and keeps its interval.
 """
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any

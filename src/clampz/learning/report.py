@@ -4,6 +4,8 @@ Where a column holds x = c + d s, the log-weight sum h s + sum J s s is, up to a
 sum a x + sum W x x with W_ij = J_ij / (d_i d_j) and a_i = h_i / d_i - sum_j W_ij c_j.
 """
 
+from __future__ import annotations
+
 from abc import ABC, abstractmethod
 from collections.abc import Hashable
 from dataclasses import dataclass, fields

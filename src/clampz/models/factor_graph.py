@@ -1,5 +1,7 @@
 """Models with any number of states and factors of any size."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Hashable, Iterable, Mapping
 from functools import cached_property

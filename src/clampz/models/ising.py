@@ -1,5 +1,7 @@
 """Binary pairwise models over spins."""
 
+from __future__ import annotations
+
 from collections.abc import Hashable, Iterable, Sequence
 from functools import cached_property
 from typing import Self

@@ -1,5 +1,7 @@
 """Pairwise models with many states, whose edges share a table."""
 
+from __future__ import annotations
+
 from collections.abc import Hashable, Iterable
 from functools import cached_property
 from typing import Self

@@ -1,5 +1,7 @@
 """The bounds on log Z against time."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import numpy as np

@@ -1,5 +1,7 @@
 """Marginals on the model's grid or graph, and beside it their intervals."""
 
+from __future__ import annotations
+
 import math
 from typing import Any, NamedTuple
 

@@ -1,5 +1,7 @@
 """What `sweep` measured, against the inverse temperature."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import numpy as np

@@ -1,8 +1,9 @@
 """The most probable assignment, and a proved bound on its score."""
 
+from __future__ import annotations
+
 import math
-from collections.abc import Callable, Hashable, Iterable, Sequence
-from concurrent.futures import Executor
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -11,21 +12,18 @@ from numpy.typing import ArrayLike
 from .._arrays import Integers, frozen
 from .._text import counted, shortened, text_table
 from ..core.answer import Answer
-from ..core.budget import DEFAULT_MEMORY, Budget, amount, catching_interrupts, interrupt
+from ..core.budget import Budget, interrupt
 from ..core.engine import Query
-from ..core.executors import check_executor
 from ..errors import InputError
 from ..models import Model
 from ..models.checks import as_integers
 from ..optimisation.optima import log_count_of_optima
-from ..planning.portfolios import BEST
 from ..planning.solver import infer
 from ..result import plain_name
 from ..simplify.conflicts import near_zero
 from ..simplify.gates import with_gates
 from ..simplify.normalisation import normalise
 from ..simplify.problem import Hints
-from ..simplify.running import check_model
 from .reporting import finite, run_line
 
 _SHOWN_VARIABLES = 20
@@ -108,57 +106,16 @@ class BestAssignment:
         return text_table(summary) + "\n\n" + text_table([("variable", "state"), *rows])
 
 
-def most_probable(
+def find_best(
     model: Model,
+    query: Query,
+    budget: Budget,
     *,
-    over: Iterable[Hashable] | None = None,
-    time_limit: float | None = 10,
-    gap: float = 0.0,
-    memory: int | str = DEFAULT_MEMORY,
-    max_width: int | None = None,
-    threads: int | None = None,
-    seed: int = 0,
-    callback: Callable[[BestAssignment], object] | None = None,
-    executor: Executor | None = None,
     start: BestAssignment | ArrayLike | None = None,
+    callback: Callable[[BestAssignment], object] | None = None,
     count_optima: bool = False,
 ) -> BestAssignment:
-    """The assignment with the highest log-weight, and a proved bound on that log-weight.
-
-    It returns as soon as the assignment is proved best or `upper - score <= gap`, and otherwise when
-    `time_limit` seconds have passed or Ctrl-C is pressed. The arguments that are not listed are those of
-    `solve`.
-
-    Args:
-        over: Labels to maximise over, with the other variables summed out (marginal MAP). It cannot be
-            used with `executor`, `start` or `count_optima`.
-        callback: Called with the best assignment and bound so far, as they improve.
-        executor: A `concurrent.futures` executor whose workers each search a clamped branch.
-        start: An earlier result, or the index of a state for each variable, to improve on.
-        count_optima: Also count the assignments that tie for the best, if elimination fits the time left.
-
-    Returns:
-        The best assignment found. With `over` it is a `MarginalAssignment`, in the order of those labels.
-
-    Examples:
-        >>> best = cz.most_probable(cz.IsingModel([0.5, 0, 0], [(0, 1), (1, 2)], [1, -1]))
-        >>> best.assignment.tolist(), best.score, best.exact
-        ([1, 1, 0], 2.5, True)
-    """
-    check_model(model, is_summed=over is not None)
-    check_executor(executor)
-    budget = Budget.start(
-        time_limit=time_limit, memory=memory, max_width=max_width, threads=threads, seed=seed
-    )
-    query = Query(portfolio=BEST, task="max", gap=amount("gap", gap), executor=executor)
-    if callback is not None and not callable(callback):
-        raise InputError(f"callback must be a function of a BestAssignment, not {type(callback).__name__}")
-    if over is not None:
-        from .marginal_map.search import marginal_map  # it starts from the answer of this function
-
-        if executor is not None or start is not None or count_optima:
-            raise InputError("over cannot be used with executor, start or count_optima")
-        return marginal_map(model._with(_floor=-math.inf), over, query.gap, budget, callback)
+    """The work of `most_probable` over all the variables, once its arguments are checked."""
     hints, told, due = _hints(model, start), None, 0.0
 
     def listen(lower: float, upper: float, make_answer: Callable[[], Answer]) -> None:
@@ -171,14 +128,13 @@ def most_probable(
             except KeyboardInterrupt:
                 interrupt()
 
-    with catching_interrupts():
-        answer = infer(model._with(_floor=-math.inf), query, budget, listen, hints)
-        log_count = None
-        if count_optima and answer.exact and not answer.impossible:
-            same = near_zero(with_gates(model), budget)[0]
-            log_count = log_count_of_optima(normalise(same).model, budget)
-        best = _named(model, answer, budget)
-        return replace(best, log_optima=-math.inf if count_optima and best.impossible else log_count)
+    answer = infer(model._with(_floor=-math.inf), query, budget, listen, hints)
+    log_count = None
+    if count_optima and answer.exact and not answer.impossible:
+        same = near_zero(with_gates(model), budget)[0]
+        log_count = log_count_of_optima(normalise(same).model, budget)
+    best = _named(model, answer, budget)
+    return replace(best, log_optima=-math.inf if count_optima and best.impossible else log_count)
 
 
 def _hints(model: Model, start: BestAssignment | ArrayLike | None) -> Hints:

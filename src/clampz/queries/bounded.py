@@ -1,5 +1,7 @@
 """`peel` and `mini_bucket`: one kind of bounded elimination, with all of the time."""
 
+from __future__ import annotations
+
 from dataclasses import replace
 
 from ..core.budget import DEFAULT_MEMORY, Budget, amount, catching_interrupts, whole

@@ -1,5 +1,7 @@
 """The mean of any function of the states."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Callable
 from dataclasses import dataclass

@@ -1,5 +1,7 @@
 """Samples: exact by elimination or rejection where either is in reach, and otherwise approximate."""
 
+from __future__ import annotations
+
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any

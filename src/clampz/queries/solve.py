@@ -4,6 +4,8 @@ This file checks the arguments and names the result. `planning.portfolios` lists
 `planning.scheduler` runs it.
 """
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from concurrent.futures import Executor
 from dataclasses import replace

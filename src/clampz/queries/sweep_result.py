@@ -1,5 +1,7 @@
 """What `sweep` returns."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from typing import Any
 

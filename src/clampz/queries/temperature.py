@@ -5,6 +5,8 @@ At beta, an assignment has weight exp(beta * score). Its energy is -score, so th
 `sweep_moments` measures the rest, and `sweep_columns` joins the two.
 """
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from dataclasses import replace
 

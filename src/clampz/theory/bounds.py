@@ -5,6 +5,8 @@ Z_B than the model. With all v variables clamped each branch is a forest, where 
 there are 2^v branches: the product of the variables' cardinalities.
 """
 
+from __future__ import annotations
+
 import math
 from dataclasses import replace
 

@@ -6,6 +6,8 @@ S is binary entropy. On a balanced model A_i is convex, so log Z_Bi(x) <= A_i(0)
 c = A_i(1) - A_i(0). As c x + S(x) <= log(1 + e^c), this gives Z_B <= Z_Bi(0) + Z_Bi(1).
 """
 
+from __future__ import annotations
+
 from dataclasses import replace
 from typing import Any
 

@@ -5,6 +5,8 @@ the rows [1 - q_i, q_i] of a result, which keep more digits near 1. Observed var
 and have zero derivatives. Equations are numbered as in the appendix of Weller and Jebara (2014).
 """
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from typing import Any
 

@@ -1,5 +1,7 @@
 """What the shape and signs of a model prove about its Bethe free energy."""
 
+from __future__ import annotations
+
 import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components

@@ -8,6 +8,8 @@ S being entropy. Its stationary points are the fixed points of belief propagatio
 Weiss, 2005). It is log Z on a forest, and at most log Z on a balanced Ising model.
 """
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 

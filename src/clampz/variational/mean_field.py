@@ -7,6 +7,8 @@ A clamped model starts from its parent's q. If F_k is that start's value in the 
 value is sum_k q_i(k) (F_k - log q_i(k)) <= log sum_k exp(F_k), so clamping never lowers the bound.
 """
 
+from __future__ import annotations
+
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace

@@ -5,6 +5,8 @@ parent's forests. By Hoelder's inequality the branches' best bounds then add up 
 parent's (Weller and Domke, 2016). If they stop short of that, clamping keeps the parent's.
 """
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple

@@ -1,5 +1,7 @@
 """A fitted pairwise model, with a strength for each edge."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from typing import Any
 

@@ -1,5 +1,7 @@
 """The joint distribution of a few variables."""
 
+from __future__ import annotations
+
 import itertools
 import math
 from collections.abc import Callable, Hashable, Sequence

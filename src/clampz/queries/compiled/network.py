@@ -1,5 +1,7 @@
 """`compile`, and the queries of a compiled model. This file checks the arguments and names the results."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import replace
@@ -41,7 +43,7 @@ class Limits(TypedDict, total=False):
     seed: int
 
 
-def compile(model: Model, **limits: Unpack[Limits]) -> "Compiled":
+def compile(model: Model, **limits: Unpack[Limits]) -> Compiled:
     """Prepare a model for many queries, under changing evidence or with changing weights.
 
     Args:

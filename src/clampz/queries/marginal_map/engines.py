@@ -3,19 +3,22 @@
 import math
 from collections import deque
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
 from ..._arrays import Flags, Integers
 from ...core.budget import Budget
 from ...core.costs import speedup
-from ...core.engine import BOUNDS, CERTAIN, GROWTH, Engine, Goal, Offer, Step
+from ...core.engine import BOUNDS, CERTAIN, GROWTH, Engine, Goal, Offer, Query, Step
+from ...core.jit import clock
 from ...elimination.exact.engines import QUICK
 from ...elimination.max_sum.exact import max_sum
 from ...elimination.max_sum.orders import ConstrainedOrders
 from ...models.base import FREE
+from ...planning.portfolios import BEST
 from ...simplify.reduction import simplify
-from ..best_assignment import most_probable
+from ..best_assignment import find_best
 from .problem import MarginalProblem, Scored
 
 _SMALL_MODEL = 1000  # Ordering so few variables is too quick to be worth skipping.
@@ -28,6 +31,7 @@ _DEARER = 8  # ...or this many times those of one scoring.
 _FIRST_SIZE = 8  # So many variables are freed at first.
 _SIZE_GROWTH = 1.3
 _PATIENCE = 4  # The search rests once each variable has been freed in vain so many times, on average.
+_WHOLE = Query(portfolio=BEST, task="max")
 
 
 class _Restarting(Engine[MarginalProblem]):
@@ -50,8 +54,7 @@ class ConstrainedOrdering(Engine[MarginalProblem]):
     name = "ordering"
 
     def offers(self, budget: Budget) -> Iterator[Offer]:
-        orders = self.problem.orders
-        if orders.pays:
+        if self.problem.has_tables and (orders := self.problem.orders).pays:
             pending = 0.0 if orders.best is None else orders.best.seconds(True, 1) / _HOPE
             yield Offer(
                 (Goal.EXACT,), max(orders.trial_seconds, orders.spent / 2), promise=0.3, pending=pending
@@ -66,7 +69,7 @@ class FirstConstrainedOrder(ConstrainedOrdering):
     name = "first order"
 
     def offers(self, budget: Budget) -> Iterator[Offer]:
-        if self.problem.traits.count <= _SMALL_MODEL:
+        if self.problem.has_tables and self.problem.traits.count <= _SMALL_MODEL:
             yield Offer((Goal.EXACT,), 0.0)
 
 
@@ -74,14 +77,15 @@ class ConstrainedElimination(Engine[MarginalProblem]):
     name = "exact"
 
     def offers(self, budget: Budget) -> Iterator[Offer]:
-        plan = self.problem.orders.best
+        plan = self.problem.orders.best if self.problem.has_tables else None
         if plan is not None and plan.fits(True, budget.memory, budget.max_entries):
             memory = plan.layout(True, budget.memory).bytes
-            yield Offer((Goal.EXACT,), plan.seconds(True, 1), memory, budget.threads, CERTAIN, detail=plan)
+            seconds = plan.seconds(True, 1) + self.problem.expansion_seconds
+            yield Offer((Goal.EXACT,), seconds, memory, budget.threads, CERTAIN, detail=plan)
 
     def work(self, offer: Offer, budget: Budget) -> Step:
         problem = self.problem
-        if found := max_sum(offer.detail, problem.maximised, budget):
+        if found := max_sum(replace(offer.detail, tables=problem.model.tables), problem.maximised, budget):
             problem.best, problem.finder = Scored(found[1], found[0], found[0]), "exact"
             yield problem.finding(found[0])
 
@@ -106,15 +110,8 @@ class BestAssignmentCutDown(_Restarting):
     def work(self, offer: Offer, budget: Budget) -> Step:
         problem, model = self.problem, self.problem.original
         seconds = min(self.begin(offer), budget.unleased().remaining)
-        problem.whole = best = most_probable(
-            model,
-            time_limit=(1 - _SCORING_SHARE) * seconds,
-            memory=max(1, budget.memory),
-            max_width=budget.max_width,
-            threads=budget.threads,
-            seed=budget.seed,
-            start=problem.whole,
-        )
+        share = budget.unleased().within((1 - _SCORING_SHARE) * seconds)
+        problem.whole = best = find_best(model, _WHOLE, replace(share, began=clock()), start=problem.whole)
         is_comparable = not problem.reduction.shift  # or else taking it away would round these numbers off
         if best.assignment is not None:
             states = problem.cut_down(best.assignment)
@@ -143,9 +140,9 @@ class Neighbourhoods(Engine[MarginalProblem]):
     def offers(self, budget: Budget) -> Iterator[Offer]:
         problem = self.problem
         is_open = self._in_vain < _PATIENCE * problem.maximised.sum() or problem.best.lower > self._score
-        is_open &= problem.best.states is not None and problem.maximised.any()
+        is_open &= problem.has_tables and problem.best.states is not None and problem.maximised.any()
         if is_open and (plan := problem.parts.plan) is not None:
-            seconds = _FIRST_SECONDS / 3 + 2 * _DEARER * plan.seconds(True, 1)
+            seconds = _FIRST_SECONDS / 3 + 2 * _DEARER * plan.seconds(True, 1) + problem.expansion_seconds
             yield Offer((Goal.LOWER,), seconds, threads=budget.threads, promise=0.3)
 
     def work(self, offer: Offer, budget: Budget) -> Step:

@@ -18,13 +18,15 @@ from ...models.base import FREE
 from ...planning.portfolios import SOLVE
 from ...simplify.problem import Problem
 from ...simplify.reduction import simplify
-from ...simplify.relevance import ROUNDING, Relevance, part_model, part_values
+from ...simplify.relevance import ROUNDING, Relevance, can_copy_tables, part_model, part_values
 from ..best_assignment import BestAssignment
 from ..compiled.evidence import Evidence, Names
 from ..compiled.parts import Parts, Request
 
-_TIED = 1e-10  # of a score; a tenth of the tolerance on bounds
-_BYTES_PER_SCORE = 200  # apart from its states
+_TIED = 1e-10  # Scores are tied within this share of their size, which is a tenth of the tolerance on bounds.
+_BYTES_PER_SCORE = 200  # Remembering a score takes so much, apart from its states.
+_BYTES_PER_ENTRY = 16  # Elimination keeps the model's tables and one copy of them.
+_SECONDS_TO_EXPAND = 4e-8  # Building those two takes this long for each entry.
 _SCORING = Query(portfolio=SOLVE)
 
 
@@ -34,19 +36,29 @@ class Scored(NamedTuple):
     upper: float
 
 
+def _relevant(model: Model, over: Integers, budget: Budget) -> tuple[Model, Integers]:
+    """The part that scores depend on, and the index that each of its variables has in the model."""
+    if not can_copy_tables(model, budget):
+        return model, np.arange(len(model.cardinalities))
+    is_observed, firsts = model.evidence != FREE, starts_of(model.cardinalities)
+    part = Relevance(model.tables).part(over, np.flatnonzero(is_observed), is_observed, ROUNDING, False)
+    values = part_values(model.tables, part, model.evidence.copy(), firsts, np.zeros(firsts[-1]))
+    return part_model(part, values, model.offset), part.variables
+
+
 class MarginalProblem(Problem):
     """Dropping a table that sums to a constant, and simplifying, change no score."""
 
     def __init__(self, original: Model, over: Integers, budget: Budget) -> None:
         self.original, self.over, self._budget = original, over, budget
-        is_observed, firsts = original.evidence != FREE, starts_of(original.cardinalities)
-        part = Relevance(original.tables).part(
-            over, np.flatnonzero(is_observed), is_observed, ROUNDING, False
-        )
-        values = part_values(original.tables, part, original.evidence.copy(), firsts, np.zeros(firsts[-1]))
-        self.reduction = simplify(part_model(part, values, original.offset)).centred()
+        relevant, self._sources = _relevant(original, over, budget)
+        self.reduction = simplify(relevant).centred()
         super().__init__(self.reduction.model)
-        self.maximised = self.reduction.variables < len(over)  # a part has its targets first
+        ranks = np.argsort(self._sources)
+        self._places = ranks[np.searchsorted(self._sources, over, sorter=ranks)]  # of `over` in `relevant`
+        self.maximised = np.isin(self.reduction.variables, self._places)
+        #: Whether elimination can have a table for each factor. If not, states are only scored.
+        self.has_tables = self.model._has_room(budget, _BYTES_PER_ENTRY)
         self.best = Scored(None, -math.inf, -math.inf)
         self.finder = "simplify"
         self.whole: BestAssignment | None = None  #: The best assignment to all the variables, so far.
@@ -55,13 +67,18 @@ class MarginalProblem(Problem):
 
     @cached_property
     def orders(self) -> ConstrainedOrders:
-        return ConstrainedOrders(self.model.tables, self.maximised, self._budget.seed)
+        return ConstrainedOrders(self.model._outline(), self.maximised, self._budget.seed)
 
     @cached_property
     def parts(self) -> Parts:
         """For the model with the maximised variables clamped, to any states."""
         clamped = self.model.clamp(dict.fromkeys(np.flatnonzero(self.maximised).tolist(), 0))
         return Parts(Names(clamped), self._budget.within(self._budget.remaining / 5))
+
+    @property
+    def expansion_seconds(self) -> float:
+        """The cost of giving each factor the table that it shares."""
+        return _SECONDS_TO_EXPAND * (self.traits.entries - min(self.traits.entries, self.traits.stored))
 
     @property
     def floor(self) -> float:
@@ -121,12 +138,13 @@ class MarginalProblem(Problem):
         """States of the maximised variables, as states of `over`."""
         row = np.zeros((1, len(self.maximised)), np.int64)
         row[0, self.maximised] = states
-        return self.reduction.lift_states(row)[0, : len(self.over)]
+        lifted: Integers = self.reduction.lift_states(row)[0, self._places]
+        return lifted
 
     def cut_down(self, assignment: Integers) -> Integers:
         """What a whole assignment gives the maximised variables. A state that is ruled out is replaced."""
         reduction = self.reduction
         variables, ranks = reduction.variables[self.maximised], starts_of(reduction.allowed.astype(np.int64))
         firsts = starts_of(reduction.original.cardinalities)[variables]
-        states: Integers = ranks[firsts + assignment[self.over[variables]]] - ranks[firsts]
+        states: Integers = ranks[firsts + assignment[self._sources[variables]]] - ranks[firsts]
         return np.minimum(states, self.model.cardinalities[self.maximised] - 1)

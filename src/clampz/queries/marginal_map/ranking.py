@@ -39,11 +39,12 @@ class _RankedScoring(Engine[MarginalProblem]):
 
     def _seconds_at(self, bits: int) -> float:
         cost = self._cost or Cost.on_a_grid(self.problem.traits.count)
-        return ROUND_TRIP * (len(SCHEDULES[self.kind]) + 1) * cost.seconds(bits - self._bits) / _TABLES_SHARE
+        passes = ROUND_TRIP * (len(SCHEDULES[self.kind]) + 1)
+        return (passes * cost.seconds(bits - self._bits) + self.problem.expansion_seconds) / _TABLES_SHARE
 
     def offers(self, budget: Budget) -> Iterator[Offer]:
         """Once the tables can grow no more, a longer step has more time to list and score."""
-        if not self._most or self._seconds > _LONGEST:
+        if not self.problem.has_tables or not self._most or self._seconds > _LONGEST:
             return
         if self._cost is None:
             seconds = self._seconds_at(_FIRST_BITS + int(math.log2(self.problem.model.cardinalities.max())))

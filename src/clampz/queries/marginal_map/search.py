@@ -1,5 +1,7 @@
 """`most_probable(model, over=...)`: the portfolio, and the result."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
@@ -9,7 +11,7 @@ import numpy as np
 
 from ..._arrays import frozen
 from ...core.answer import Answer
-from ...core.budget import Budget, catching_interrupts
+from ...core.budget import Budget
 from ...core.engine import Portfolio, Query
 from ...models import Model
 from ...planning.scheduler import Scheduler
@@ -73,12 +75,11 @@ def marginal_map(
                 callback(_named(model, problem, root))
         return _named(model, problem, root), problem.drift
 
-    with catching_interrupts():
-        found, drift = search(gated := with_gates(model))
-        if drift and (same := without_conflicts(gated, budget)) is not None:
-            again = search(same)[0]
-            return again if again.upper - again.score <= found.upper - found.score else found
-        return found
+    found, drift = search(gated := with_gates(model))
+    if drift and (same := without_conflicts(gated, budget)) is not None:
+        again = search(same)[0]
+        return again if again.upper - again.score <= found.upper - found.score else found
+    return found
 
 
 def _named(model: Model, problem: MarginalProblem, root: Subproblem) -> MarginalAssignment:

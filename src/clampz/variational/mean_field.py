@@ -10,13 +10,13 @@ value is sum_k q_i(k) (F_k - log q_i(k)) <= log sum_k exp(F_k), so clamping neve
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
-from .._arrays import Floats, Integers, owners_of, softmax_runs, starts_of
+from .._arrays import Floats, Integers, owners_of, softmax_rows, softmax_runs, starts_of
 from ..core.answer import Answer
 from ..core.budget import Budget, whole
 from ..models import IsingModel, Model, PairwiseModel, Tables
@@ -24,16 +24,16 @@ from ..result import Result
 from ..simplify.feasibility import Constraints
 from .bethe import Bethe
 from .interface import REFINERS, Branch, Refiner, run_refiner
-from .schedule import Outcome, Schedule, from_each_start, overall
+from .schedule import MOST_IN_A_WAVE, Attempt, Schedule, best_attempt, from_each_start
 from .shared.graph import SharedGraph
-from .shared.sums import shared_mean_field
-from .spins.mean_field import ascend_spins, independent_spins
+from .shared.sums import ascend_shared
+from .spins.mean_field import ascend_spins
 from .tables.bethe import leaning
 from .tables.mean_field import ProductFit
 
-_PENALTY = 10.0  # how far below a table's other entries a softened zero lies
-_SEARCH_SECONDS = 10.0  # for a feasible assignment, when the caller sets no limit
-_Fit = tuple[float, Floats, Outcome]
+_PENALTY = 10.0  # A softened zero lies this far below its table's other entries.
+_SEARCH_SECONDS = 10.0  # The search for an allowed assignment takes this long, if the caller sets no limit.
+_TIE = 1e-13  # Of two values that agree to this share of their size, one that has converged is kept.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,64 +51,60 @@ class MeanField(Schedule, Refiner):
 
     def _solve(self, branch: Branch, budget: Budget) -> Answer:
         model = branch.reduction.model
-        if isinstance(model, PairwiseModel):
-            return shared_mean_field(
-                SharedGraph(model._pairs), branch.starting_marginals(), self, self.restarts, budget
-            )
-        first_state = starts_of(model.cardinalities)
+        first_state, given = starts_of(model.cardinalities), branch.starting_marginals()
 
         def start(number: int) -> Floats:
             if number:
                 return softmax_runs(leaning(first_state, number, budget.seed), first_state)[0]
-            return _normalised(branch.starting_marginals(), first_state)
+            return _normalised(given, first_state)
 
-        products: Callable[[Floats], Floats]
-        if not (len(model.edges) if isinstance(model, IsingModel) else model.tables.arities.max() > 1):
+        if isinstance(model, PairwiseModel):  # Each run uses all the threads, so they take turns.
+            given = softmax_rows(model._pairs.unaries)[0].ravel() if given is None else given
+            fits = self._climb(partial(ascend_shared, SharedGraph(model._pairs)), start, budget, 1)
+            return self._best(fits, budget)
+        if model._factors.factor_count == len(model.cardinalities):
             return replace(Bethe().refine([branch], budget)[0], method="mean-field")
-        if isinstance(model, IsingModel):
-            answer = self._best(self._climb(partial(ascend_spins, model), start, budget), budget)
-            products = partial(independent_spins, model)
+        if model._factors.zeros:
+            answer = self._around_zeros(model.tables, start, budget)
         else:
-            fit = ProductFit(model.tables)
-            if model.tables.values.min() > -np.inf:
-                answer = self._best(self._climb(fit.ascend, start, budget), budget)
-            else:
-                answer = self._around_zeros(model.tables, fit, start, budget)
-            products = fit.products
+            ascend = (
+                partial(ascend_spins, model)
+                if isinstance(model, IsingModel)
+                else ProductFit(model.tables).ascend
+            )
+            answer = self._best(self._climb(ascend, start, budget), budget)
         if branch.wants_tables and answer.marginals is not None:
-            return replace(answer, factor_marginals=products(answer.marginals))
+            return replace(answer, factor_marginals=_products(model.tables, answer.marginals))
         return answer
 
     def _climb(
         self,
-        ascend: Callable[[Floats, Schedule, Budget], _Fit],
+        ascend: Callable[[Floats, Schedule, Budget], Attempt],
         start: Callable[[int], Floats],
         budget: Budget,
-    ) -> list[_Fit]:
-        return from_each_start(lambda number: ascend(start(number), self, budget), self.restarts, budget)
+        at_once: int = MOST_IN_A_WAVE,
+    ) -> Iterator[Attempt]:
+        return from_each_start(
+            lambda number: ascend(start(number), self, budget), self.restarts, budget, at_once
+        )
 
-    def _around_zeros(
-        self, tables: Tables, fit: ProductFit, start: Callable[[int], Floats], budget: Budget
-    ) -> Answer:
+    def _around_zeros(self, tables: Tables, start: Callable[[int], Floats], budget: Budget) -> Answer:
         """Fit the model with its zeros softened, then ascend from a feasible assignment near each fit.
 
         If none is found there is no bound, and the softened model's value stands as the estimate.
         """
+        fit, constraints = ProductFit(tables), Constraints(tables)
         fits = [fit.ascend(start(0), self, budget)] if fit.value(start(0)) > -math.inf else []
         half = replace(self, max_iterations=self.max_iterations // 2, tolerance=max(self.tolerance, 1e-3))
-        guides, constraints = (
-            half._climb(ProductFit(_softened(tables)).ascend, start, budget),
-            Constraints(tables),
-        )
+        guides = list(half._climb(ProductFit(_softened(tables)).ascend, start, budget))
         search = budget if math.isfinite(budget.deadline) else budget.within(_SEARCH_SECONDS)
-        for _, marginals, guided in guides:
-            if (fits and search.expired) or (states := constraints.find(marginals, search)) is None:
+        for guide in guides:
+            if (fits and search.expired) or (states := constraints.find(guide.point, search)) is None:
                 break
-            certain = np.zeros(len(marginals))
+            certain, sweeps = np.zeros(len(guide.point)), guide.outcome.sweeps
             certain[fit.first_state[:-1] + states] = 1.0
-            rest = replace(self, max_iterations=self.max_iterations - guided.sweeps)
-            value, marginals, outcome = fit.ascend(certain, rest, budget)
-            fits.append((value, marginals, outcome._replace(sweeps=outcome.sweeps + guided.sweeps)))
+            found = fit.ascend(certain, replace(self, max_iterations=self.max_iterations - sweeps), budget)
+            fits.append(found._replace(outcome=found.outcome._replace(sweeps=found.outcome.sweeps + sweeps)))
         if constraints.contradictory:
             return Answer.exactly(-math.inf, method="mean-field")
         if fits:
@@ -117,22 +113,39 @@ class MeanField(Schedule, Refiner):
             self._best(guides, budget), lower=-math.inf, converged=False, stop_reason=search.stop_reason
         )
 
-    def _best(self, fits: list[_Fit], budget: Budget) -> Answer:
-        value, marginals, outcome = max(fits, key=lambda fit: fit[0] + 1e-13 * abs(fit[0]) * fit[2].converged)
-        summary = overall(outcome, [fit[2] for fit in fits], self.restarts, budget).fields()
+    def _best(self, fits: Iterable[Attempt], budget: Budget) -> Answer:
+        best = best_attempt(fits, _rank, self.restarts, budget)
         return Answer(
-            log_z=value,
-            lower=value,
+            log_z=best.value,
+            lower=best.value if best.is_bound else -math.inf,
             estimated_by="bounds",
-            marginals=marginals,
+            marginals=best.point,
             method="mean-field",
-            **summary,
+            **best.outcome.fields(),
         )
 
 
+def _rank(fit: Attempt) -> tuple[bool, float]:
+    return fit.is_bound, fit.value + (_TIE * abs(fit.value) if fit.outcome.converged else 0.0)
+
+
+def _products(tables: Tables, marginals: Floats) -> Floats:
+    """Each factor's marginal under independent variables, laid out as `tables.values`."""
+    factors, first_state = owners_of(tables.starts), starts_of(tables.cardinalities)
+    rest, products = np.arange(len(factors)) - tables.starts[factors], np.ones(len(factors))
+    arities = tables.arities[factors]
+    for axis in range(int(arities.max()) - 1, -1, -1):
+        entries = np.flatnonzero(arities > axis)
+        variables = tables.scopes[tables.scope_starts[factors[entries]] + axis]
+        rest[entries], states = np.divmod(rest[entries], tables.cardinalities[variables])
+        products[entries] *= marginals[first_state[variables] + states]
+    return products
+
+
 def _softened(tables: Tables) -> Tables:
-    least = np.minimum.reduceat(np.where(tables.values > -np.inf, tables.values, np.inf), tables.starts[:-1])
-    return tables._replace(values=np.maximum(tables.values, least[owners_of(tables.starts)] - _PENALTY))
+    return tables._replace(
+        values=np.maximum(tables.values, tables.lows()[owners_of(tables.starts)] - _PENALTY)
+    )
 
 
 def _normalised(marginals: Floats | None, first_state: Integers) -> Floats:

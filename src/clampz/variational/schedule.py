@@ -7,7 +7,7 @@ sweeps, and the clock can only end the run.
 
 import math
 import numbers
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, TypeVar
 
@@ -19,7 +19,7 @@ from ..errors import InputError
 
 FROZEN = 1.0  #: The damping of a lane that has stopped.
 MOST_IN_A_WAVE = 256  #: Runs that are set up together, which takes some milliseconds.
-_REVIEW_EVERY = 50  # sweeps
+_REVIEW_EVERY = 50  # A lane has stalled if its residual does not halve in so many sweeps.
 _DAMPING_WHEN_STALLED = 0.5
 _UPDATES_IN_A_SLICE = 2_000_000
 _Run = TypeVar("_Run")
@@ -126,12 +126,44 @@ def waves_of_starts(restarts: int, size: int, budget: Budget) -> Iterator[range]
         yield range(first, min(first + size, restarts + 1))
 
 
-def from_each_start(run: Callable[[int], _Run], restarts: int, budget: Budget) -> list[_Run]:
+class Attempt(NamedTuple):
+    """Where the run from one start has ended."""
+
+    value: float  #: Its estimate of log Z.
+    point: Floats  #: Its marginals, or the messages that give them.
+    outcome: Outcome
+    is_bound: bool = False  #: Whether the value is proved to be at most log Z.
+
+
+def from_each_start(
+    run: Callable[[int], _Run], restarts: int, budget: Budget, at_once: int = MOST_IN_A_WAVE
+) -> Iterator[_Run]:
     """The first run, and the restarts that begin before time ends, on the budget's threads."""
-    runs: list[_Run | None] = []
-    for wave in waves_of_starts(restarts, MOST_IN_A_WAVE, budget):
-        runs += budget.map(lambda number: None if number and budget.expired else run(number), wave)
-    return [each for each in runs if each is not None]
+    for wave in waves_of_starts(restarts, at_once, budget):
+        runs = budget.map(lambda number: None if number and budget.expired else run(number), wave)
+        yield from (each for each in runs if each is not None)
+
+
+def best_attempt(
+    attempts: Iterable[Attempt], rank: Callable[[Attempt], tuple[bool, float]], restarts: int, budget: Budget
+) -> Attempt:
+    """The first of the highest rank, with the outcome of them all. No other is kept in memory."""
+    outcomes = []
+
+    def noted(attempt: Attempt) -> tuple[bool, float]:
+        outcomes.append(attempt.outcome)
+        return rank(attempt)
+
+    best = max(attempts, key=noted)
+    return best._replace(outcome=overall(best.outcome, outcomes, restarts, budget))
+
+
+def highest_fixed_point(attempt: Attempt) -> tuple[bool, float]:
+    """A rank for propagation. If no run has converged, the one that came nearest is best."""
+    return (
+        attempt.outcome.converged,
+        attempt.value if attempt.outcome.converged else -attempt.outcome.residual,
+    )
 
 
 def overall(kept: Outcome, outcomes: list[Outcome], restarts: int, budget: Budget) -> Outcome:

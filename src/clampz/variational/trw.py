@@ -102,14 +102,12 @@ class TreeReweighted(Schedule, Refiner):
 
 
 def _edges_of(model: Model) -> Integers:
-    if isinstance(model, IsingModel):
-        return model.edges
-    if (largest := int(model.tables.arities.max())) > 2:
+    if (largest := int(model._factors.arities.max())) > 2:
         raise InputError(
             f"TRW serves only pairwise models, and this one has a factor on {largest} variables; "
             "mini-bucket gives an upper bound for any model"
         )
-    return model.tables.scopes[len(model.cardinalities) :].reshape(-1, 2)
+    return model._factors.scopes[len(model.cardinalities) :].reshape(-1, 2)
 
 
 def _inherited(state: object, keys: Integers) -> Forests | None:
@@ -121,12 +119,8 @@ def _inherited(state: object, keys: Integers) -> Forests | None:
 
 
 def _new_forests(model: Model, edges: Integers, budget: Budget) -> Forests | None:
-    count = len(model.cardinalities)
-    if isinstance(model, IsingModel):
-        sizes = np.abs(model.couplings)
-    else:
-        values, starts = model.tables.values, model.tables.starts[count:-1]
-        sizes = (np.maximum.reduceat(values, starts) - np.minimum.reduceat(values, starts)) / 2
+    count, factors = len(model.cardinalities), model._factors
+    sizes = np.where(factors.means() > -np.inf, (factors.tops() - factors.lows()) / 2, np.inf)[count:]
     least = _FORESTS if len(edges) < _LARGE else _FORESTS_WHEN_LARGE
     return cover_with_forests(count, edges, np.tanh(sizes), least, budget)
 

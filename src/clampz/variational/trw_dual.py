@@ -17,10 +17,9 @@ import numpy as np
 from .._arrays import Floats, Integers, starts_of, sums_by
 from ..core.jit import kernel
 from ..graph.forests import Forests
-from ..models import IsingModel, Model
+from ..models import Model
 
 _ROUNDING = 8 * np.finfo(np.float64).eps
-_AGREEMENT = np.array([1.0, -1.0, -1.0, 1.0])
 
 
 class Dual:
@@ -31,12 +30,9 @@ class Dual:
         self._first_state = starts_of(model.cardinalities)
         sizes = model.cardinalities[self._ends]
         self._slot_starts, self._table_starts = starts_of(sizes), starts_of(sizes[::2] * sizes[1::2])
-        if isinstance(model, IsingModel):  # its `tables` would stay in memory with the model
-            self._unary = np.multiply.outer(model.fields, [-1.0, 1.0]).reshape(-1)
-            self._tables = np.multiply.outer(model.couplings / weights, _AGREEMENT).reshape(-1)
-        else:
-            self._unary, pairs = np.split(model.tables.values, [self._first_state[-1]])
-            self._tables = pairs / np.repeat(weights, np.diff(self._table_starts))
+        values = model._factors.dense().values  # `model.tables` would stay in memory with the model.
+        self._unary = values[: self._first_state[-1]].copy()
+        self._tables = values[len(self._unary) :] / np.repeat(weights, np.diff(self._table_starts))
         self._states = np.repeat(self._first_state[self._ends] - self._slot_starts[:-1], sizes)
         self._states += np.arange(len(self._states))
         self._weights = np.repeat(np.repeat(weights, 2), sizes)

@@ -23,7 +23,15 @@ from ..._arrays import Floats, softmax_rows
 from ...core.answer import Answer
 from ...core.budget import Budget
 from ...models.pairs import Pairs
-from ..schedule import Outcome, Schedule, iterate_one, overall
+from ..schedule import (
+    Attempt,
+    Outcome,
+    Schedule,
+    best_attempt,
+    from_each_start,
+    highest_fixed_point,
+    iterate_one,
+)
 from ..tables.bethe import leaning
 from . import kernels
 from .graph import SharedGraph
@@ -99,25 +107,18 @@ def shared_bethe(
     """The highest fixed point. The runs take turns, since each uses all the threads and much memory."""
     if exact := on_forest(graph, "bethe", budget):
         return exact
-    messages, outcomes, best = Messages(graph, is_bounding=False), [], None
-    for number in range(restarts + 1):
+    messages, first_state = Messages(graph, is_bounding=False), np.arange(len(graph.degrees) + 1) * graph.size
+
+    def run(number: int) -> Attempt:
         if number:
-            if budget.expired:
-                break
-            messages.lean(_leaning(graph, number, budget))
+            messages.lean(leaning(first_state, number, budget.seed).reshape(-1, graph.size))
         elif start is not None:
             messages.resume(start)
-        outcomes.append(outcome := messages.converge(schedule, budget))
-        rank = (1, messages.total) if outcome.converged else (0, -outcome.residual)
-        if best is None or rank > best[0]:
-            best = rank, outcome, messages.total, messages.marginals.flatten()
-    assert best is not None
-    return Answer(
-        log_z=best[2],
-        method="bethe",
-        marginals=best[3],
-        **overall(best[1], outcomes, restarts, budget).fields(),
-    )
+        outcome = messages.converge(schedule, budget)
+        return Attempt(messages.total, messages.marginals.flatten(), outcome)
+
+    best = best_attempt(from_each_start(run, restarts, budget, 1), highest_fixed_point, restarts, budget)
+    return Answer(log_z=best.value, method="bethe", marginals=best.point, **best.outcome.fields())
 
 
 def shared_trw(graph: SharedGraph, start: Floats | None, schedule: Schedule, budget: Budget) -> Answer:
@@ -133,36 +134,9 @@ def shared_trw(graph: SharedGraph, start: Floats | None, schedule: Schedule, bud
     )
 
 
-def shared_mean_field(
-    graph: SharedGraph, start: Floats | None, schedule: Schedule, restarts: int, budget: Budget
-) -> Answer:
-    """The best of the fits. `variational.mean_field` says why each is a lower bound."""
-    outcomes, best = [], None
-    for number in range(restarts + 1):
-        if number and budget.expired:
-            break
-        if number or start is None:
-            logs = _leaning(graph, number, budget) if number else graph.links.unaries
-            marginals = np.exp(logs - logs.max(axis=1, keepdims=True))
-        else:
-            marginals = start.reshape(-1, graph.size) + _LEAST_MARGINAL
-        marginals /= marginals.sum(axis=1, keepdims=True)
-        value, outcome = _ascend(graph, marginals, schedule, budget)
-        outcomes.append(outcome)
-        lower = value if not graph.has_penalties or _avoids_zeros(graph.pairs, marginals) else -math.inf
-        if best is None or (lower, value) > best[:2]:
-            best = lower, value, outcome, marginals.ravel()
-    assert best is not None
-    summary = overall(best[2], outcomes, restarts, budget).fields()
-    return Answer(
-        log_z=best[1], lower=best[0], method="mean-field", estimated_by="bounds", marginals=best[3], **summary
-    )
-
-
-def _ascend(
-    graph: SharedGraph, marginals: Floats, schedule: Schedule, budget: Budget
-) -> tuple[float, Outcome]:
-    """Improve the marginals in place. If no sweep ends, they become those of one assignment."""
+def ascend_shared(graph: SharedGraph, flat: Floats, schedule: Schedule, budget: Budget) -> Attempt:
+    """Mean field, which improves the marginals in place. If no sweep ends, they become one assignment's."""
+    marginals = flat.reshape(-1, graph.size)
     changes, totals = np.zeros(len(marginals)), []
 
     def sweep(_: float) -> float:
@@ -173,11 +147,12 @@ def _ascend(
     outcome = iterate_one(sweep, schedule, budget)
     # The zeros are checked against the marginals as they now stand, so there the last sweep must have ended.
     ended = [total for total in totals[-1 if graph.has_penalties else 0 :] if total is not None]
-    if ended:
-        return ended[-1] - graph.allowance, outcome
-    states = np.where(graph.links.unaries > -np.inf, marginals, -1.0).argmax(axis=1)
-    marginals[:] = states[:, None] == np.arange(graph.size)
-    return graph.pairs.offset + float(graph.pairs.terms(states).sum()) - graph.allowance, outcome
+    if not ended:
+        states = np.where(graph.links.unaries > -np.inf, marginals, -1.0).argmax(axis=1)
+        marginals[:] = states[:, None] == np.arange(graph.size)
+        ended = [graph.pairs.offset + float(graph.pairs.terms(states).sum())]
+    is_bound = not graph.has_penalties or _avoids_zeros(graph.pairs, marginals)
+    return Attempt(ended[-1] - graph.allowance, marginals.ravel(), outcome, is_bound)
 
 
 def _avoids_zeros(pairs: Pairs, marginals: Floats) -> bool:
@@ -192,8 +167,3 @@ def _avoids_zeros(pairs: Pairs, marginals: Floats) -> bool:
             if (possible[ends[:, 0]] @ forbidden)[possible[ends[:, 1]]].any():
                 return False
     return True
-
-
-def _leaning(graph: SharedGraph, number: int, budget: Budget) -> Floats:
-    first_state = np.arange(len(graph.degrees) + 1) * graph.size
-    return leaning(first_state, number, budget.seed).reshape(-1, graph.size)

@@ -9,14 +9,12 @@ from ..._arrays import Floats, Integers
 from ...core.budget import Budget
 from ...core.jit import kernel
 from ...models import IsingModel
-from ..schedule import Lanes, Outcome, Schedule, iterate
+from ..schedule import Attempt, Lanes, Schedule, iterate
 from .batches import marginals_of
 
 
-def ascend_spins(
-    model: IsingModel, marginals: Floats, schedule: Schedule, budget: Budget
-) -> tuple[float, Floats, Outcome]:
-    """Coordinate ascent from these marginals: the objective, the marginals and how the run ended."""
+def ascend_spins(model: IsingModel, marginals: Floats, schedule: Schedule, budget: Budget) -> Attempt:
+    """Coordinate ascent from these marginals."""
     means, pulls = marginals[1::2] - marginals[::2], np.empty(len(model.fields))
     arrays = model.fields.copy(), model.edges.reshape(-1).copy(), model.couplings.copy(), means, pulls
 
@@ -29,13 +27,7 @@ def ascend_spins(
         marginals = marginals_of(2 * pulls)
     first, second = model.edges.T
     energy = (model.fields * means).sum() + (model.couplings * means[first] * means[second]).sum()
-    return float(model.offset + energy + entr(marginals).sum()), marginals, outcome
-
-
-def independent_spins(model: IsingModel, marginals: Floats) -> Floats:
-    """The marginals of nodes and edges, laid out as `tables.values`."""
-    ends = marginals.reshape(-1, 2)[model.edges]
-    return np.concatenate([marginals, (ends[:, 0, :, None] * ends[:, 1, None, :]).ravel()])
+    return Attempt(float(model.offset + energy + entr(marginals).sum()), marginals, outcome, True)
 
 
 @kernel

@@ -8,7 +8,7 @@ from ..._arrays import Floats, Integers
 from ...core.answer import Answer
 from ...core.budget import Budget
 from ..interface import Branch
-from ..schedule import Outcome, Schedule, from_each_start, overall
+from ..schedule import Attempt, Schedule, best_attempt, from_each_start, highest_fixed_point
 from .propagation import TableGraph
 
 _LEAN = 6.0  # the log-weight that a restart gives to the states that it favours
@@ -21,24 +21,17 @@ def bethe_on_tables(branch: Branch, schedule: Schedule, restarts: int, budget: B
     if graph.is_forest:
         return exact_on_tables(graph, branch)
 
-    def run(number: int) -> tuple[Outcome, float, Floats]:
+    def run(number: int) -> Attempt:
         if number:
             messages = graph.leaning_messages(leaning(graph.first_state, number, budget.seed))
         else:
             messages = graph.starting_messages(branch, branch.state)
         outcome = graph.propagate(messages, schedule, budget)
-        return outcome, graph.bethe_value(graph.joint_beliefs(messages)), messages
+        return Attempt(graph.bethe_value(graph.joint_beliefs(messages)), messages, outcome)
 
-    runs = from_each_start(run, restarts, budget)
-    outcome, value, messages = max(
-        runs, key=lambda run: (1, run[1]) if run[0].converged else (0, -run[0].residual)
-    )
-    return Answer(
-        log_z=value,
-        method="bethe",
-        **overall(outcome, [run[0] for run in runs], restarts, budget).fields(),
-        **table_beliefs(graph, branch, messages),
-    )
+    best = best_attempt(from_each_start(run, restarts, budget), highest_fixed_point, restarts, budget)
+    beliefs = table_beliefs(graph, branch, best.point)
+    return Answer(log_z=best.value, method="bethe", **best.outcome.fields(), **beliefs)
 
 
 def leaning(first_state: Integers, number: int, seed: int) -> Floats:

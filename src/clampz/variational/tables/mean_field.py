@@ -14,7 +14,7 @@ from ..._arrays import Floats, Integers, frozen, owners_of, starts_of
 from ...core.budget import Budget
 from ...core.jit import kernel, subroutine
 from ...models import Tables
-from ..schedule import Outcome, Schedule, iterate_one
+from ..schedule import Attempt, Schedule, iterate_one
 
 _ENTRIES_IN_A_SLICE = 1 << 22
 
@@ -54,7 +54,7 @@ class ProductFit:
         _expect_all(self._layout, marginals, np.empty(self._room), expected)
         return float(self._tables.offset + expected.sum() + entr(marginals).sum())
 
-    def ascend(self, marginals: Floats, schedule: Schedule, budget: Budget) -> tuple[float, Floats, Outcome]:
+    def ascend(self, marginals: Floats, schedule: Schedule, budget: Budget) -> Attempt:
         """Coordinate ascent in place, from marginals whose value is finite."""
         room, logs = np.empty(self._room), np.empty(len(marginals))
 
@@ -67,20 +67,7 @@ class ProductFit:
             return change
 
         outcome = iterate_one(sweep, schedule, budget)
-        return self.value(marginals), marginals, outcome
-
-    def products(self, marginals: Floats) -> Floats:
-        """Each factor's marginal, laid out as `tables.values`."""
-        tables = self._tables
-        factors = owners_of(tables.starts)
-        rest, products = np.arange(len(factors)) - tables.starts[factors], np.ones(len(factors))
-        arities = tables.arities[factors]
-        for axis in range(int(arities.max()) - 1, -1, -1):
-            entries = np.flatnonzero(arities > axis)
-            variables = tables.scopes[tables.scope_starts[factors[entries]] + axis]
-            rest[entries], states = np.divmod(rest[entries], tables.cardinalities[variables])
-            products[entries] *= marginals[self.first_state[variables] + states]
-        return products
+        return Attempt(self.value(marginals), marginals, outcome, True)
 
 
 @subroutine

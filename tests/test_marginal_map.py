@@ -12,8 +12,8 @@ from clampz.cli.main import main
 from clampz.core.budget import Budget
 from clampz.core.slices import finish
 from clampz.elimination.bounded.scheme import Scheme
-from clampz.elimination.max_sum.orders import ConstrainedOrders
 from clampz.elimination.max_sum.relaxation import SCHEDULES, Relaxation
+from clampz.elimination.orders import OrderSearch
 from clampz.simplify.reduction import simplify
 
 
@@ -90,7 +90,7 @@ def test_ratings_bound_the_scores(kind, make):
         if not (over := sorted(some_of(model, seed))):
             continue
         maximised, scores = np.isin(np.arange(len(model.labels)), over), scores_by_enumeration(model, over)
-        order = ConstrainedOrders(model.tables, maximised, 0).for_approximation(True)
+        order = OrderSearch(model.tables, Budget.start(), last=maximised).greedy_for_approximation
         passes = finish(Scheme(kind, order, True).build(model.tables, 2 + seed % 2, 1e9), budget)
         relaxation = Relaxation(passes, kind, maximised)
         assert relaxation.tighten(budget)

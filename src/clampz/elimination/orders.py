@@ -10,7 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
-from .._arrays import Integers
+from .._arrays import Flags, Integers
 from ..core.budget import Budget
 from ..graph.adjacency import Adjacency
 from ..graph.min_fill import SPARSE_WORK, Greed, min_fill_order
@@ -37,10 +37,16 @@ OUT_OF_REACH = 30.0  #: A stalled search seldom makes a plan so many times faste
 
 
 class OrderSearch:
-    """The best exact plan so far. Trials follow the seed, never the clock."""
+    """The best exact plan so far. Trials follow the seed, never the clock.
 
-    def __init__(self, tables: Tables, budget: Budget, hint: Integers | None = None) -> None:
-        self.tables = tables
+    Every order ends with the variables that `last` marks, as it must where they are maximised and the others
+    are summed. Annealing and separators know nothing of that, so they are then left out.
+    """
+
+    def __init__(
+        self, tables: Tables, budget: Budget, hint: Integers | None = None, *, last: Flags | None = None
+    ) -> None:
+        self.tables, self._last = tables, last
         self.graph = Adjacency.of_scopes(len(tables.cardinalities), tables.scope_starts, tables.scopes)
         self.best: ExactPlan | None = None
         self._seed, self._max_entries, self._trials = budget.seed, budget.max_entries, 0
@@ -49,7 +55,7 @@ class OrderSearch:
         self._tried = self._annealed = 0.0  # nominal seconds
         self._bits = np.log2(tables.cardinalities)
         if hint is not None:
-            self._keep(plan_exact(tables, hint))
+            self._keep(plan_exact(tables, self._deferring(hint)))
 
     @property
     def trial_seconds(self) -> float:
@@ -64,7 +70,7 @@ class OrderSearch:
 
     @property
     def _is_thorough(self) -> bool:
-        return self._trials >= _TRIALS_FIRST and self._tried >= _SECONDS_FIRST
+        return self._last is None and self._trials >= _TRIALS_FIRST and self._tried >= _SECONDS_FIRST
 
     def improve(self, budget: Budget, share: float = 0.1, seconds: float = math.inf) -> ExactPlan | None:
         """Go on until the trials have cost `share` of running the best plan, or about `seconds` in all.
@@ -142,9 +148,8 @@ class OrderSearch:
             order = self.sweep
         elif trial % 8 == 2:
             generator = np.random.default_rng([self._seed, trial])
-            order = sweep_order(
-                self.graph, generator.permutation(count), int(generator.integers(3)), trial > 2
-            )
+            names, choice = generator.permutation(count), int(generator.integers(3))
+            order = self._deferring(sweep_order(self.graph, names, choice, trial > 2))
         else:
             found = self._greedy(trial, max_bits, count, _GREEDY_SECONDS if trial else _FIRST_GREEDY_SECONDS)
             if found is None:
@@ -166,12 +171,17 @@ class OrderSearch:
                 generator.random(count) * generator.choice([0.01, 1, 2]),
                 generator.choice([0, 0, 0.3, 1]),
             )
+        tie = tie if self._last is None else tie + _OVERRIDING * self._last
         greed = Greed(scale, tie, float(size), float(max_bits), max_joined, _LOOKUPS + SPARSE_WORK * count)
-        return min_fill_order(self.graph, self._bits, greed, seconds)
+        order = min_fill_order(self.graph, self._bits, greed, seconds)
+        return None if order is None else self._deferring(order)  # A hub's score can pass even that tie.
+
+    def _deferring(self, order: Integers) -> Integers:
+        return order if self._last is None else order[np.argsort(self._last[order], kind="stable")]
 
     @cached_property
     def sweep(self) -> Integers:
-        return sweep_order(self.graph, np.arange(self.graph.node_count))
+        return self._deferring(sweep_order(self.graph, np.arange(self.graph.node_count)))
 
     @cached_property
     def is_like_a_lattice(self) -> bool:

@@ -14,7 +14,7 @@ from ...core.engine import BOUNDS, CERTAIN, GROWTH, Engine, Goal, Offer, Query, 
 from ...core.jit import clock
 from ...elimination.exact.engines import QUICK
 from ...elimination.max_sum.exact import max_sum
-from ...elimination.max_sum.orders import ConstrainedOrders
+from ...elimination.orders import OrderSearch
 from ...models.base import FREE
 from ...planning.portfolios import BEST
 from ...simplify.reduction import simplify
@@ -24,6 +24,7 @@ from .problem import MarginalProblem, Scored
 _SMALL_MODEL = 1000  # Ordering so few variables is too quick to be worth skipping.
 _FIRST_SECONDS = 0.03  # Each engine that is limited by time starts with a step of this length.
 _LONGEST = 300.0  # With no time limit, none takes a longer one.
+_SEARCH_SHARE = 0.3  # The search for orders ends once it has cost this share of running the best.
 _HOPE = 100  # A better order may make elimination so many times faster.
 _SCORING_SHARE = 0.3  # This share of a step of the best assignment scores what it found.
 _LEAST_OPERATIONS = 2e6  # A neighbourhood may take so many, which is about what setting it up costs...
@@ -54,14 +55,14 @@ class ConstrainedOrdering(Engine[MarginalProblem]):
     name = "ordering"
 
     def offers(self, budget: Budget) -> Iterator[Offer]:
-        if self.problem.has_tables and (orders := self.problem.orders).pays:
+        if self.problem.has_tables and (orders := self.problem.orders).pays(_SEARCH_SHARE):
             pending = 0.0 if orders.best is None else orders.best.seconds(True, 1) / _HOPE
             yield Offer(
                 (Goal.EXACT,), max(orders.trial_seconds, orders.spent / 2), promise=0.3, pending=pending
             )
 
     def work(self, offer: Offer, budget: Budget) -> Step:
-        self.problem.orders.improve(budget, self.problem.orders.spent + offer.seconds)
+        self.problem.orders.improve(budget, _SEARCH_SHARE, self.problem.orders.spent + offer.seconds)
         yield offer.seconds
 
 
@@ -190,7 +191,7 @@ class Neighbourhoods(Engine[MarginalProblem]):
         if reduction.impossible:
             return None
         if maximised.any():
-            plan = ConstrainedOrders(reduction.model.tables, maximised, budget.seed).improve(budget, 0)
+            plan = OrderSearch(reduction.model.tables, budget, last=maximised).improve(budget, seconds=0)
             if plan is None or plan.operations > operations:
                 return None
             if not plan.fits(True, budget.memory, budget.max_entries):

@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._arrays import Integers, starts_of
+from ..._arrays import Integers, frozen, starts_of
 from ...core.budget import Budget
 from ...core.costs import SPARE_MEMORY
 from ...core.engine import Query
 from ...core.finding import Finding
 from ...core.intervals import meet
-from ...elimination.max_sum.orders import ConstrainedOrders
+from ...elimination.orders import OrderSearch
 from ...models import Model
 from ...models.base import FREE
 from ...planning.portfolios import SOLVE
@@ -66,13 +66,14 @@ class MarginalProblem(Problem):
         self._to_beat = -math.inf
 
     @cached_property
-    def orders(self) -> ConstrainedOrders:
-        return ConstrainedOrders(self.model._outline(), self.maximised, self._budget.seed)
+    def orders(self) -> OrderSearch:
+        """Sums and maxima do not commute, so every summed variable goes first."""
+        return OrderSearch(self.model._outline(), self._budget, last=self.maximised)
 
     @cached_property
     def parts(self) -> Parts:
         """For the model with the maximised variables clamped, to any states."""
-        clamped = self.model.clamp(dict.fromkeys(np.flatnonzero(self.maximised).tolist(), 0))
+        clamped = self.model._with(evidence=frozen(np.where(self.maximised, 0, FREE)))
         return Parts(Names(clamped), self._budget.within(self._budget.remaining / 5))
 
     @property

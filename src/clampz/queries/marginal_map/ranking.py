@@ -16,6 +16,7 @@ from ...core.slices import finish
 from ...elimination.bounded.passes import ROUND_TRIP, Cost
 from ...elimination.bounded.scheme import Kind, Scheme
 from ...elimination.max_sum.relaxation import SCHEDULES, Relaxation
+from ...elimination.shared_orders import Orders
 from .problem import MarginalProblem
 
 _FIRST_BITS = 8  # The first tables have so many bits, beyond those of one variable.
@@ -59,7 +60,8 @@ class _RankedScoring(Engine[MarginalProblem]):
         bits = self._most = min(self._most, budget.max_entries.bit_length() - 1)
         while bits > max(self._bits, 1) and self._seconds_at(bits) > offer.seconds * (1 + 1e-9):
             bits -= 1
-        if (order := problem.orders.for_approximation(self.is_greedy)) is None:
+        orders = Orders(problem.orders, problem.orders.best)
+        if (order := orders.greedy() if self.is_greedy else orders.search.sweep) is None:
             self._most = 0
             return
         scheme, memory = Scheme(self.kind, order, self.is_greedy), _MEMORY_SHARE * budget.memory

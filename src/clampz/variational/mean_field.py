@@ -66,13 +66,10 @@ class MeanField(Schedule, Refiner):
             return replace(Bethe().refine([branch], budget)[0], method="mean-field")
         if model._factors.zeros:
             answer = self._around_zeros(model.tables, start, budget)
+        elif isinstance(model, IsingModel):
+            answer = self._best(self._climb(partial(ascend_spins, model), start, budget), budget)
         else:
-            ascend = (
-                partial(ascend_spins, model)
-                if isinstance(model, IsingModel)
-                else ProductFit(model.tables).ascend
-            )
-            answer = self._best(self._climb(ascend, start, budget), budget)
+            answer = self._best(self._climb(ProductFit(model.tables).ascend, start, budget), budget)
         if branch.wants_tables and answer.marginals is not None:
             return replace(answer, factor_marginals=_products(model.tables, answer.marginals))
         return answer
@@ -84,9 +81,10 @@ class MeanField(Schedule, Refiner):
         budget: Budget,
         at_once: int = MOST_IN_A_WAVE,
     ) -> Iterator[Attempt]:
-        return from_each_start(
-            lambda number: ascend(start(number), self, budget), self.restarts, budget, at_once
-        )
+        def run(number: int) -> Attempt:
+            return ascend(start(number), self, budget)
+
+        return from_each_start(run, self.restarts, budget, at_once)
 
     def _around_zeros(self, tables: Tables, start: Callable[[int], Floats], budget: Budget) -> Answer:
         """Fit the model with its zeros softened, then ascend from a feasible assignment near each fit.
@@ -143,9 +141,8 @@ def _products(tables: Tables, marginals: Floats) -> Floats:
 
 
 def _softened(tables: Tables) -> Tables:
-    return tables._replace(
-        values=np.maximum(tables.values, tables.lows()[owners_of(tables.starts)] - _PENALTY)
-    )
+    floors = tables.lows()[owners_of(tables.starts)] - _PENALTY
+    return tables._replace(values=np.maximum(tables.values, floors))
 
 
 def _normalised(marginals: Floats | None, first_state: Integers) -> Floats:

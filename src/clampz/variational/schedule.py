@@ -160,10 +160,7 @@ def best_attempt(
 
 def highest_fixed_point(attempt: Attempt) -> tuple[bool, float]:
     """A rank for propagation. If no run has converged, the one that came nearest is best."""
-    return (
-        attempt.outcome.converged,
-        attempt.value if attempt.outcome.converged else -attempt.outcome.residual,
-    )
+    return (True, attempt.value) if attempt.outcome.converged else (False, -attempt.outcome.residual)
 
 
 def overall(kept: Outcome, outcomes: list[Outcome], restarts: int, budget: Budget) -> Outcome:

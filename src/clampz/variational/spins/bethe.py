@@ -123,7 +123,7 @@ class SpinBatch:
             log_odds = self._leaning(spins_of(branch), number) if number else starting_log_odds(branch)
             return self._climb(branch, log_odds, self.schedule.max_iterations)
 
-        answers = from_each_start(run, restarts, replace(self.budget, threads=1))  # it holds the GIL
+        answers = list(from_each_start(run, restarts, replace(self.budget, threads=1)))  # It holds the GIL.
         best = max(answers, key=lambda answer: answer.log_z + 1e-12 * abs(answer.log_z) * answer.converged)
         outcomes = [Outcome(answer.iterations, answer.stop_reason) for answer in answers]
         return replace(

@@ -86,7 +86,7 @@ QUERIES = {
 }
 ASKED = {
     "unswept beliefs": {"factor_marginals": True},
-    "envelope": {"risk": 1e-6},
+    **{name: {"risk": 1e-6} for name in ("envelope", "reverse annealing")},
     **{name: {"marginal_bounds": True} for name in ("local marginals", "cuts", "probes")},
 }
 NEEDS = {

@@ -61,12 +61,13 @@ def test_exact_samples_pass_a_chi_squared_test(model):
 
 
 @pytest.fixture
-def without_rejection(monkeypatch):
+def without_perfect_samples(monkeypatch):
     """Small models would get perfect samples, which have tests of their own."""
     monkeypatch.setattr("clampz.peeling.envelope_engines.PerfectDraws.offers", lambda *_: ())
+    monkeypatch.setattr("clampz.sampling.perfect.engines.CoupledDraws.offers", lambda *_: ())
 
 
-@pytest.mark.usefixtures("without_rejection")
+@pytest.mark.usefixtures("without_perfect_samples")
 @pytest.mark.parametrize(
     "model",
     [
@@ -85,7 +86,7 @@ def test_the_approximate_sampler_visits_both_modes_of_a_ferromagnet(model):
     )  # 0.958 by mean field; 0.954 by Yang
 
 
-@pytest.mark.usefixtures("without_rejection")
+@pytest.mark.usefixtures("without_perfect_samples")
 def test_approximate_samples_respect_zeros():
     differ = np.where(np.eye(4), -np.inf, np.random.default_rng(0).normal(0, 0.5, (4, 4)))
     model = cz.FactorGraph([4] * 9, [(edge, differ) for edge in cz.lattice((3, 3))])

@@ -28,6 +28,8 @@ from ..planning.simulation import simulated
 from ..planning.solver import infer
 from ..sampling.engines import Annealing
 from ..sampling.kinds import chains_for
+from ..sampling.perfect.coupling import Sampler
+from ..sampling.perfect.source import couplings_of
 from ..simplify.reduction import simplify
 from ..simplify.trivial_bounds import TrivialBounds
 from ..variational.dense.block_mean_field import block_mean_field
@@ -159,6 +161,13 @@ def _annealing() -> None:
         IsingModel(np.zeros(256), square, np.full(len(square), 0.5)),
     ):
         infer(ferromagnet, query, Budget.start(time_limit=0.1, threads=1))
+
+
+@JOBS.append
+def _coupling_from_the_past() -> None:
+    for model in IsingModel([0, 0], [(0, 1)], [1]), simplify(_image(2, 3)).model:
+        for coupling in couplings_of(model):
+            list(Sampler(coupling).draw(np.random.default_rng(0), 1, Budget.start()))
 
 
 @JOBS.append

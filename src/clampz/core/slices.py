@@ -4,13 +4,14 @@ Each yields the nominal seconds of the slice that it has just done. These follow
 from the clock, so a run that is scheduled by them gives the same answer every time.
 """
 
-from collections.abc import Generator
+from collections.abc import Generator, Sequence
 from typing import TypeVar
 
 from .budget import Budget
 
 _Outcome = TypeVar("_Outcome")
 Work = Generator[float, None, _Outcome]
+SLICE = 0.01  #: A slice should take about so many nominal seconds.
 
 
 def finish(work: Work[_Outcome], budget: Budget) -> _Outcome | None:
@@ -22,3 +23,19 @@ def finish(work: Work[_Outcome], budget: Budget) -> _Outcome | None:
             outcome: _Outcome = stop.value
             return outcome
     return None
+
+
+def side_by_side(works: Sequence[Work[_Outcome]], budget: Budget) -> Work[list[_Outcome]]:
+    """The outcomes in the order given. Each slice is one of every work, on the budget's threads."""
+    outcomes: dict[int, _Outcome] = {}
+
+    def advance(index: int) -> float:
+        try:
+            return next(works[index])
+        except StopIteration as stop:
+            outcomes[index] = stop.value
+            return 0.0
+
+    while going := [index for index in range(len(works)) if index not in outcomes]:
+        yield sum(budget.map(advance, going))
+    return [outcomes[index] for index in range(len(works))]

@@ -56,8 +56,8 @@ class SimulatedAnnealing(Maximiser):
         """The seconds of a sweep, and the bytes."""
         model, traits = self.problem.model, self.problem.traits
         if traits.is_spins:
-            setup, one = chain_quote(model, 0), chain_quote(model, 1)
-            return one.seconds - setup.seconds, setup.memory
+            setup, sweep = chain_quote(model)
+            return sweep, setup.memory
         lookups = traits.states * (1 + traits.links / traits.count)
         return _SECONDS_PER_LOOKUP * lookups + _SECONDS_PER_STATE * traits.states, 24 * traits.entries
 

@@ -35,6 +35,7 @@ from ..peeling.envelope_engines import EnvelopeWeights, PerfectDraws
 from ..peeling.estimates import BriefJoinGraph, JoinGraph, WeightedDraws
 from ..peeling.marginal_bounds import CutIntervals, ProbedIntervals
 from ..sampling.engines import Annealing
+from ..sampling.perfect.engines import CoupledDraws, ReverseAnnealing
 from ..simplify.satisfying import Satisfying
 from ..simplify.trivial_bounds import TrivialBounds
 from ..variational.dense.engines import BlockMeanField, LogDeterminant
@@ -63,7 +64,7 @@ SOLVE = Portfolio(
         *(*_PEELING, *_MINI_BUCKETS, BestFirstClamping, Distribution),
         *(FerromagnetStrips, LocalClamping, FerromagnetWindows),
         *(ChoosingStars, StarsAbove, StarsBelow, LogDeterminant, BlockMeanField),
-        *(JoinGraph, EnvelopeWeights, Annealing),
+        *(JoinGraph, EnvelopeWeights, Annealing, ReverseAnnealing),
         *(LocalMarginals, CutIntervals, ProbedIntervals),
     ),
 )
@@ -74,7 +75,7 @@ SAMPLE = Portfolio(
     engines=(
         *(Ordering, ExactDraws, Counting),
         *(OnePassAbove, PeelingAbove, MixedAbove, PerfectDraws),
-        *(WeightedDraws, Annealing),
+        *(CoupledDraws, WeightedDraws, Annealing),
     ),
 )
 

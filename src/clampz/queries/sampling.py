@@ -1,4 +1,4 @@
-"""Samples: exact by elimination or rejection where either is in reach, and otherwise approximate."""
+"""Samples: exact by elimination, rejection or coupling where one is in reach, and otherwise approximate."""
 
 from __future__ import annotations
 
@@ -68,7 +68,9 @@ def sample(
 ) -> Samples:
     """Draw assignments from the model, given its evidence.
 
-    They are exact where elimination fits, or where an upper bound is close enough to draw by rejection.
+    They are exact where elimination fits, where an upper bound is close enough to draw by rejection, or where
+    coupled Markov chains meet. The time limit does not bias them: the last two make attempts whose length is
+    fixed beforehand, and the value of an accepted one is independent of how many failed.
     The arguments that are not listed are those of `solve`.
 
     Args:

@@ -84,6 +84,10 @@ class Chains(ABC):
         """One block's states, as a row of state indices for each lane."""
 
     @abstractmethod
+    def _placed(self, rows: Integers) -> tuple[NDArray[Any], Floats]:
+        """The states of a block with these rows, and the log of each row's base."""
+
+    @abstractmethod
     def marginals(self, mean_tallies: Floats) -> Floats:
         """Flat marginals, from the tallies for each sweep and lane."""
 
@@ -110,6 +114,19 @@ class Chains(ABC):
         for index in range(blocks):
             self.sweep(replicas.block(index), np.zeros((2, 2)))
         return replicas
+
+    def start_at(self, rows: Integers, scores: Floats, generator: np.random.Generator) -> Replicas:
+        """One block, with an allowed row for each lane. Their scores leave out the offset."""
+        states, log_bases = self._placed(rows)
+        streams = generator.integers(1, 2**63, self.lanes, np.uint64)
+        broken, log_weights, tallies = (
+            np.zeros(self.lanes),
+            np.zeros(self.lanes),
+            np.zeros(self._tally_count()),
+        )
+        return Replicas(
+            np.ascontiguousarray(states), scores - log_bases, broken, log_weights, tallies, streams
+        )
 
     def _at_zeros(self) -> tuple[float, float]:
         """`scores` and `broken` where `states` is all zeros."""

@@ -15,30 +15,26 @@ from .._arrays import Floats, Integers
 from ..core.arithmetic import exp, larger
 from ..core.jit import inlined, kernel
 from ..models import Model
-from ..simplify.rounding import LARGE
 from .chains import Replicas, uniform
-from .table_chains import TableChains
+from .potts_chains import PottsChains
 
-_SWEEPS_FOR_A_MOVE = 2  # a move costs about two
+_MOVE_COST = 7  # A move takes as long as so many sweeps.
+_SWEEPS_FOR_A_MOVE = 8
 _WEAK_FIELDS = 0.25  # the mean range of the unaries, over an edge's weight; stronger ones pin every cluster
 
 
-def cluster_weights(model: Model) -> Floats | None:
-    """What each edge gains where its ends agree, if this simple model is one that cluster moves help."""
+def has_weak_fields(model: Model, gains: Floats) -> bool:
+    """Whether cluster moves help this simple Potts model, whose edges have these gains."""
     pairs = model._factors.as_pairs()
-    if pairs is None or not len(pairs.edges) or not (entries := pairs.potts_entries()):
-        return None
-    if np.abs(pairs.extremes()).max() > LARGE or pairs.stack.min() == -np.inf:
-        return None
-    weights = pairs.weights * (entries[0] - entries[1])[pairs.kinds]
-    ranges = np.minimum(np.ptp(pairs.unaries, axis=1), weights.max())  # a few pins do not count for much
-    return weights if weights.min() >= 0 and ranges.mean() < _WEAK_FIELDS * weights.mean() else None
+    assert pairs is not None
+    ranges = np.minimum(np.ptp(pairs.unaries, axis=1), gains.max())  # a few pins do not count for much
+    return bool(gains.min() >= 0 and ranges.mean() < _WEAK_FIELDS * gains.mean())
 
 
-class ClusterChains(TableChains):
-    def __init__(self, model: Model, weights: Floats) -> None:
-        super().__init__(model)
-        self._weights, self.sweep_seconds = weights, (1 + 2 / _SWEEPS_FOR_A_MOVE) * self.sweep_seconds
+class ClusterChains(PottsChains):
+    def __init__(self, model: Model, gains: Floats) -> None:
+        super().__init__(model, gains)
+        self.sweep_seconds *= 1 + _MOVE_COST / _SWEEPS_FOR_A_MOVE
 
     def sweep(self, block: Replicas, settings: Floats) -> None:
         shape, edges = (len(self.cardinalities), -1), self.factors.scopes.reshape(-1, 2)
@@ -46,7 +42,7 @@ class ClusterChains(TableChains):
         for first in range(0, len(settings) - 1, _SWEEPS_FOR_A_MOVE):
             super().sweep(block, taken := settings[first : first + _SWEEPS_FOR_A_MOVE + 1])
             if (beta := taken[-1, 0]) >= 0:  # below 0 the edges repel, and a bond has no probability
-                _turn_clusters(edges, self._weights, unaries, base, beta, block)
+                _turn_clusters(edges, self.gains, unaries, base, beta, block)
 
 
 @inlined

@@ -19,12 +19,11 @@ from ..simplify.problem import Problem
 from .estimation import Job, Outcome, anneal, best_pilot, effective_size, least_loss, pooled, run_shares
 from .kinds import chain_quote, chains_for
 from .populations import FEWEST_STEPS, enough_sweeps, outcomes_of, planned, populations_for
-from .schedules import PILOT_STEPS, Pilot
+from .schedules import PILOT_STEPS, Pilot, guessed_length
 
 _REPEATS = 16  # times that a row may be returned, where memory is short
 _WORTH_A_RUN = 0.25  # of the gap; annealing that would lose more has nothing to add
 _PROMISE = 0.5  # A standard error falls as the square root of the time.
-_VARIANCE_SHARE = 0.2  # Before any pilot, the path's squared length is taken as this share of the first gap.
 _SHORTEST = 0.01
 _LONGEST = 60.0  # With no time limit, no longer step is taken.
 _ENOUGH_DRAWS = 0.8  # Samples are not improved once they are worth this share of their number.
@@ -41,21 +40,19 @@ class Annealing(Engine[Problem]):
     """
 
     name = "annealing"
-    _length = 0.0  # of the last pilot's path
     _slowness = 1.0  # of a sweep of the chains that were chosen, against the quote's
     _seconds = 0.0  # that each worker had in the last step
 
     def __init__(self, problem: Problem, query: Query, ledger: Ledger) -> None:
         super().__init__(problem, query, ledger)
-        self._trivial_gap = min(ledger.gap, problem.traits.count)
+        self._length = guessed_length(ledger.gap, problem.traits.count)  # and later, that of the last pilot
         self._share = ledger.allowance.take(0)
         self._allowance = Allowance(self._share.risk)
 
     @cached_property
     def _quotes(self) -> tuple[Quote, float]:
         """For setting up, and the seconds of a sweep."""
-        setup, one = (chain_quote(self.problem.model, sweeps) for sweeps in (0, 1))
-        return setup, one.seconds - setup.seconds
+        return chain_quote(self.problem.model)
 
     def offers(self, budget: Budget) -> Iterator[Offer]:
         """Length comes first, so threads help only once a run is long enough."""
@@ -64,8 +61,9 @@ class Annealing(Engine[Problem]):
             return
         sweeps = float(PILOT_STEPS + 2 * FEWEST_STEPS)
         if query.task == "sum":
-            length = self._length or math.sqrt(_VARIANCE_SHARE * self._trivial_gap)
-            sweeps = max(sweeps, least_loss(length, 1) / max(_WORTH_A_RUN * self.ledger.likely_gap, 1e-9))
+            sweeps = max(
+                sweeps, least_loss(self._length, 1) / max(_WORTH_A_RUN * self.ledger.likely_gap, 1e-9)
+            )
         shortest = max(setup.seconds + sweeps * sweep * self._slowness, _SHORTEST, 2 * self._seconds)
         threads = budget.threads if query.task == "draw" else max(1, budget.threads // 2)
         memory = threads * setup.memory + self._output_bytes()
@@ -91,9 +89,10 @@ class Annealing(Engine[Problem]):
         if (pilot := best_pilot(chains, generator, seconds, budget)) is None:
             return
         self._length, self._slowness = pilot.path.length, chains.sweep_seconds / sweep
-        yield setup.seconds + PILOT_STEPS * chains.sweep_seconds
+        yield setup.seconds + pilot.seconds
         spare = max(0, int(budget.memory - setup.memory - self._output_bytes()))
-        yield from self._sample(pilot, share, seconds - setup.seconds, budget, spare)
+        seconds -= setup.seconds + min(pilot.seconds, seconds / 3)
+        yield from self._sample(pilot, share, seconds, budget, spare)
 
     def _sample(self, pilot: Pilot, share: Share, seconds: float, budget: Budget, spare: int) -> Step:
         model, query, traits, chains = self.problem.model, self.query, self.problem.traits, pilot.chains

@@ -57,6 +57,7 @@ def best_pilot(
     corners = np.array([[0.0, 0.0], [1.0, chains.penalty]])
     sweeps = int(min(_PILOT_SHARE * seconds / chains.sweep_seconds, _LONGEST_PILOT))
     best, even = pilot(chains, corners, generator, budget, sweeps), 1 / chains.cardinalities
+    spent = 0.0 if best is None else best.seconds
     for _ in range(_BASES):
         if best is None or least_loss(best.path.length, seconds / chains.sweep_seconds) < _HARD:
             break
@@ -64,12 +65,13 @@ def best_pilot(
             break
         base = np.log((1 - _FLOOR) * best.marginals + _FLOOR * np.repeat(even, chains.cardinalities))
         based = pilot(chains.based_on(base), corners, generator, budget, sweeps)
+        spent += best.seconds
         if based is None or based.log_z < best.log_z:
             break
         if not best.chains.has_base and based.path.length > _SHORTER * best.path.length:
             break
         best = based
-    return best and best._replace(sweep_seconds=chains.sweep_seconds)
+    return best and best._replace(sweep_seconds=chains.sweep_seconds, seconds=spent)
 
 
 def least_loss(length: float, steps: float) -> float:

@@ -4,25 +4,29 @@ from ..core.costs import Quote
 from ..models import IsingModel, Model
 from .bipartite_chains import BipartiteChains, larger_side
 from .chains import Chains
-from .cluster_chains import ClusterChains, cluster_weights
+from .cluster_chains import ClusterChains, has_weak_fields
 from .ferromagnet_chains import FerromagnetChains, has_transition
+from .potts_chains import PottsChains, moderate_gains
 from .spin_chains import SpinChains
 from .table_chains import TableChains
 
 
-def chains_for(model: Model) -> Chains:
-    """The fastest that apply to this simple model."""
+def chains_for(model: Model, beta: float = 1.0) -> Chains:
+    """The fastest that apply to this simple model, at betas up to this size."""
     if not isinstance(model, IsingModel):
-        weights = cluster_weights(model)
-        return TableChains(model) if weights is None else ClusterChains(model, weights)
+        if (gains := moderate_gains(model, beta)) is None:
+            return TableChains(model)
+        return (ClusterChains if has_weak_fields(model, gains) else PottsChains)(model, gains)
     if has_transition(model):
         return FerromagnetChains(model)
     side = larger_side(model)
     return SpinChains(model) if side is None else BipartiteChains(model, side)
 
 
-def chain_quote(model: Model, sweeps: int) -> Quote:
-    """The cost of building the chains, and of so many sweeps of one block."""
-    kind = SpinChains if isinstance(model, IsingModel) else TableChains
+def chain_quote(model: Model) -> tuple[Quote, float]:
+    """The cost of building the chains and one block, and the seconds of a sweep of it."""
+    kind: type[Chains] = SpinChains
+    if not isinstance(model, IsingModel):
+        kind = TableChains if moderate_gains(model, 1.0) is None else PottsChains
     setup, seconds = kind.costs(model)
-    return Quote(setup.seconds + sweeps * seconds, setup.memory + kind.block_bytes(model.cardinalities))
+    return Quote(setup.seconds, setup.memory + kind.block_bytes(model.cardinalities)), seconds

@@ -20,6 +20,8 @@ SLICE_SECONDS = 0.03  #: Between looks at the clock.
 _FROZEN = 3.0  # times the spread that a variable in equilibrium can have; beyond it, replicas are stuck
 _LEAST_SPREAD = 1e-3  # so that every part of a path has some length
 _CALL_SECONDS = 1e-5
+_STEP_SECONDS = 5e-5  # This is the interpreter's part in a step of a pilot.
+_VARIANCE_SHARE = 0.2  # Before any pilot, the path's squared length is taken as this share of the first gap.
 
 
 class Path(NamedTuple):
@@ -46,6 +48,12 @@ class Pilot(NamedTuple):
     sweep_seconds: float  #: As measured.
     log_z: float  #: A rough estimate, with no offset. The better the path, the higher it comes out.
     marginals: Floats  #: At the end, with every replica counted alike.
+    seconds: float  #: Nominal, of this pilot and of any that it was chosen from.
+
+
+def guessed_length(trivial_gap: float, count: int) -> float:
+    """Before any pilot, for a model of so many variables."""
+    return math.sqrt(_VARIANCE_SHARE * min(trivial_gap, count))
 
 
 def pilot(
@@ -77,6 +85,7 @@ def pilot(
         max(float(np.mean(seconds)), chains.sweep_seconds / 4),
         chains.log_start + float(np.logaddexp.reduce(block.log_weights)) - math.log(chains.lanes),
         chains.marginals(block.tallies / (repeats * chains.lanes)),
+        len(seconds) * (repeats * chains.sweep_seconds + _STEP_SECONDS),
     )
 
 

@@ -61,6 +61,10 @@ class Spins(Chains):
     def rows(self, states: Singles) -> Integers:
         return (states.T > 0).astype(np.int64)
 
+    def _placed(self, rows: Integers) -> tuple[Singles, Floats]:
+        spins = 2.0 * rows - 1
+        return spins.T.astype(np.float32), spins @ self._base
+
     def marginals(self, mean_tallies: Floats) -> Floats:
         return np.stack([1 - mean_tallies, mean_tallies], axis=1).ravel().clip(0, 1)
 
@@ -106,7 +110,7 @@ class SpinChains(Spins):
     def costs(cls, model: Model) -> tuple[Quote, float]:
         assert isinstance(model, IsingModel)
         count, edges = len(model.fields), len(model.edges)
-        return Quote(2e-7 * edges, 40 * count + 90 * edges), 1e-7 * count + 6e-9 * edges
+        return Quote(2e-7 * edges, 40 * count + 90 * edges), 1.4e-7 * count + 6e-9 * edges
 
     def sweep(self, block: Replicas, settings: Floats) -> None:
         spaces = np.empty(LANES, np.float32), np.empty(LANES), np.empty(LANES)

@@ -47,7 +47,7 @@ class TableChains(Chains):
 
     def __init__(self, model: Model) -> None:
         self.cardinalities, self.sweep_seconds = model.cardinalities, self.costs(model)[1]
-        self.factors, unaries, (lows, highs) = _laid_out(model)
+        self.factors, unaries, (lows, highs) = laid_out(model)
         #: The unary log-weights less those of the base. A state that they forbid is never drawn.
         self.unaries = np.where(unaries > -np.inf, unaries, 0.0)
         self._set_base(np.where(unaries > -np.inf, 0.0, -np.inf))
@@ -83,6 +83,9 @@ class TableChains(Chains):
     def rows(self, states: States) -> Integers:
         return states.T.astype(np.int64)
 
+    def _placed(self, rows: Integers) -> tuple[States, Floats]:
+        return rows.T.astype(np.int32), self.base[rows + self.factors.state_starts[:-1]].sum(axis=1)
+
     def marginals(self, mean_tallies: Floats) -> Floats:
         return mean_tallies
 
@@ -95,7 +98,7 @@ class TableChains(Chains):
             np.add.at(counts, (factors.firsts[:, None] + within).ravel(), 1.0)
 
     def count_states(self, states: States, kinds: Integers, size: int) -> Floats:
-        replicas = np.arange(len(states) * _LANES).reshape(-1, 1, _LANES)
+        replicas = np.arange(len(states) * self.lanes).reshape(-1, 1, self.lanes)
         places = kinds[states + self.factors.state_starts[:-1, None]] * replicas.size + replicas
         return (
             np.bincount(places.ravel(), minlength=size * replicas.size).reshape(size, -1).astype(np.float64)
@@ -111,7 +114,7 @@ class TableChains(Chains):
         return float(score), float((~is_allowed).sum())
 
 
-def _laid_out(model: Model) -> tuple[Factors, Floats, tuple[Floats, Floats]]:
+def laid_out(model: Model) -> tuple[Factors, Floats, tuple[Floats, Floats]]:
     """The factors, the flat unary log-weights, and the least and greatest allowed entry of each factor."""
     sizes, count = model.cardinalities, len(model.cardinalities)
     starts, scopes = model._scopes()

@@ -92,10 +92,11 @@ def sampled_moments(
     The schedule is fixed by a pilot, so at each beta the populations' estimates are independent and unbiased,
     and give a likely lower bound with an equal part of the share.
     """
-    needed = chain_quote(model, 2 * PILOT_STEPS + FEWEST_STEPS)
-    if needed.seconds > budget.remaining or needed.memory > budget.memory:
+    needed, sweep = chain_quote(model)
+    seconds = needed.seconds + (2 * PILOT_STEPS + FEWEST_STEPS) * sweep
+    if seconds > budget.remaining or needed.memory > budget.memory:
         return {}
-    chains, found = chains_for(model), dict[float, Moments]()
+    chains, found = chains_for(model, np.abs(betas).max()), dict[float, Moments]()
     room = budget.memory - int(needed.memory) + chains.block_bytes(model.cardinalities)
     sides = [side for side in (betas[betas < 0][::-1], betas[betas >= 0]) if len(side)]
     with threadpool_limits(1):  # BLAS threads would spin against ours

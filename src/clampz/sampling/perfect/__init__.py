@@ -1,0 +1,1 @@
+"""Exact samples from coupled Markov chains, and the likely bounds that they give."""

@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from .._arrays import Floats, Integers, positions_of
-from ..models import IsingModel, Model, PairwiseModel, Tables
+from ..models import IsingModel, Model, Tables
 
-_FORBIDDEN_DEPTH = 8.0  # nats below a table's least finite entry; it makes x = y an edge of W = 16
+_FORBIDDEN_DEPTH = 8.0  # A zero counts as so many nats below its table's least entry, so x = y has W = 16.
 
 
 class Interactions(NamedTuple):
@@ -25,16 +25,15 @@ def interactions_of(model: Model) -> Interactions:
     count = len(model.cardinalities)
     if isinstance(model, IsingModel):
         return Interactions(count, model.edges, 4 * model.couplings)
-    if isinstance(model, PairwiseModel):
-        pairs = model._pairs
-        strengths = np.abs(pairs.weights) * _strengths_of_stack(pairs.stack)[pairs.kinds]
-        return Interactions(count, pairs.edges[strengths != 0], strengths[strengths != 0])
-    tables = model.tables
-    edges, weights = [np.zeros((0, 2), np.int64)], [np.zeros(0)]
-    for arity in np.unique(tables.arities[tables.arities > 1]).tolist():
-        factors = np.flatnonzero(tables.arities == arity)
-        scopes = tables.scopes[positions_of(tables.scope_starts, factors)].reshape(-1, arity)
-        strengths = _strengths(tables, factors, tables.cardinalities[scopes])
+    (tables, kinds, scales), (starts, variables) = model._factors.joint(), model._scopes()
+    starts = starts[len(starts) - 1 - len(kinds) :]  # The joint factors come last.
+    edges, weights, arities = [np.zeros((0, 2), np.int64)], [np.zeros(0)], np.diff(starts)
+    for arity in np.unique(arities[arities > 1]).tolist():
+        factors = np.flatnonzero(arities == arity)
+        scopes = variables[positions_of(starts, factors)].reshape(-1, arity)
+        used, firsts, places = np.unique(kinds[factors], return_index=True, return_inverse=True)
+        strengths = _strengths(tables, used, model.cardinalities[scopes[firsts]])
+        strengths = strengths[places] * np.abs(scales[factors])
         scopes, strengths = scopes[strengths != 0], strengths[strengths != 0]
         if arity == 2:
             edges.append(scopes)

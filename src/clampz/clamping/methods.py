@@ -13,7 +13,7 @@ from .._arrays import Floats
 from ..core.answer import Answer
 from ..core.budget import Budget
 from ..errors import InputError, LimitError
-from ..models import IsingModel, Model
+from ..models import Model
 from ..result import Result
 from ..variational.bethe import in_one_pass
 from ..variational.interface import REFINERS, Branch, Refiner, flat_marginals
@@ -118,8 +118,8 @@ def _named(branch: Branch) -> Model:
 def _flat_tables(result: Result, model: Model, marginals: Floats | None) -> Floats | None:
     if result.factor_marginals is None or marginals is None:
         return None
-    unary = marginals if isinstance(model, IsingModel) else np.zeros(0)
-    return np.concatenate([unary, *map(np.ravel, result.factor_marginals)])[: len(model.tables.values)]
+    shown = np.concatenate([np.zeros(0), *map(np.ravel, result.factor_marginals)])[: model._factors.entries]
+    return np.concatenate([marginals[: model._factors.entries - len(shown)], shown])  # Spins show only edges.
 
 
 def _name_of(function: Method) -> str:

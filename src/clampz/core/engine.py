@@ -115,6 +115,11 @@ class Engine(ABC, Generic[_Problem]):
         self.problem, self.query = problem, query
         self.ledger = ledger  #: A private copy, which the scheduler keeps up to date.
 
+    @classmethod
+    def serves(cls, problem: Any) -> bool:
+        """Whether it has kernels for this kind of model. If not, it is never made."""
+        return True
+
     @abstractmethod
     def offers(self, budget: Budget) -> Iterable[Offer]:
         """Its next step, and then any that it would settle for. There is none if it has nothing to give.

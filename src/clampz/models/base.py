@@ -36,6 +36,7 @@ class BaseModel(ABC):
     _state_names: Sequence[Sequence[Hashable]] | None
     _pairs: Pairs | None = None  #: The same log-weights with shared tables, where the model keeps them so.
     _children: Integers | None = None  #: The directions of a Bayesian network; see `models.directions`.
+    _is_formula = False  #: Whether Z counts solutions.
     _floor: float = -math.inf  #: A log-weight that does not exceed it is forbidden; see `models.floor`.
 
     def _store(self, **attributes: Any) -> None:
@@ -86,6 +87,11 @@ class BaseModel(ABC):
     def _factors(self) -> Factors:
         """The factors as the model keeps them. Asking them anything but `dense` builds no table."""
 
+    @property
+    def _is_unweighted(self) -> bool:
+        """Whether Z is a whole number of solutions."""
+        return False
+
     def _has_room(self, budget: Budget, bytes_per_entry: float) -> bool:
         """Whether work fits that takes so many bytes for each entry of `tables`."""
         return bytes_per_entry * self._factors.entries <= max(budget.memory, SPARE_MEMORY)
@@ -106,6 +112,17 @@ class BaseModel(ABC):
             return self.tables
         values = np.broadcast_to(0.0, factors.entries)
         return Tables.build(self.cardinalities, factors.arities, factors.scopes, values, factors.offset)
+
+    def _with_gates(self, track_factors: bool = False) -> Any:
+        """A model with the same Z and small tables, whose first variables are these; see `models.formula`."""
+        return self
+
+    def _by_factor(self, entries: Floats) -> Sequence[Floats] | Floats:
+        """An array laid out as `tables.values`, as a result shows it. An axis after the first stays last."""
+        if entries.ndim == 1:
+            return self.tables.split(entries)
+        columns = map(self.tables.split, entries.T)
+        return [frozen(np.stack(ends, axis=-1)) for ends in zip(*columns, strict=True)]
 
     @property
     def state_names(self) -> Sequence[Sequence[Hashable]]:

@@ -32,6 +32,7 @@ LARGEST_DECIMAL_LOG = 1e17  #: `DECIMALS` holds any weight whose log is within t
 class Formula(FactorGraph):
     """Z is the weighted number of solutions. The factors are the variables' weights, then the clauses."""
 
+    _is_formula = True
     _log_weights: Floats  #: One for each literal.
     _starts: Integers
     _literals: Integers  #: No clause has a variable twice.
@@ -69,13 +70,13 @@ class Formula(FactorGraph):
 
     @property
     def _is_unweighted(self) -> bool:
-        """Whether Z is a whole number of solutions."""
         whole = self._multiplier.to_integral_value()
         has_every_digit = whole.same_quantum(1)  # as 1.5e+30 has not
         return not self._log_weights.any() and whole == self._multiplier and has_every_digit
 
-    def _with_gates(self) -> FactorGraph:
-        """The model with no long clause. The gates come after its own variables."""
+    def _with_gates(self, track_factors: bool = False) -> FactorGraph:
+        if track_factors:  # The marginal of a clause needs its whole table.
+            return self._with(_tables=self.tables)
         sizes, count = np.diff(self._starts), len(self.cardinalities)
         short, gate = np.flatnonzero(sizes <= _LONGEST_TABLE), 2 * count + 1
         if len(short) == len(sizes):

@@ -139,6 +139,10 @@ class IsingModel(BaseModel):
         """One factor for each variable, then one for each edge."""
         return self._factors.dense()
 
+    def _by_factor(self, entries: Floats) -> Floats:
+        """Only the edges are shown, in one array."""
+        return entries[2 * len(self.fields) :].reshape(-1, 2, 2, *entries.shape[1:])
+
     @property
     def state_names(self) -> Sequence[Sequence[Hashable]]:
         """The names of each variable's states; by default -1 and 1."""

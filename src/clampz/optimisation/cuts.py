@@ -27,6 +27,7 @@ from ..core.engine import BOUNDS, Offer, Step
 from ..graph.balance import balancing_signs
 from ..models import IsingModel
 from ..simplify.normalisation import TIE
+from ..simplify.problem import OnSpins
 from .flow import Network
 from .maximiser import Maximiser
 
@@ -43,17 +44,15 @@ class Cut(NamedTuple):
     settled: Integers  #: The variables whose states are those of an optimum.
 
 
-class MinimumCut(Maximiser):
+class MinimumCut(OnSpins, Maximiser):
     name = "cut"
 
     def offers(self, budget: Budget) -> Iterator[Offer]:
         """A balanced model is solved however long that takes. The seconds are for any other."""
-        if self.problem.traits.is_spins:
-            yield Offer(BOUNDS, _UNBALANCED_SECONDS, shortest=0.0)
+        yield Offer(BOUNDS, _UNBALANCED_SECONDS, shortest=0.0)
 
     def work(self, offer: Offer, budget: Budget) -> Step:
-        assert isinstance(self.problem.model, IsingModel)
-        cut, candidates = minimum_cut(self.problem.model, budget, offer.seconds), self.in_play()
+        cut, candidates = minimum_cut(self.model, budget, offer.seconds), self.in_play()
         candidates[2 * cut.settled + 1 - cut.states[cut.settled]] = False
         found = self.proved(cut.states) if cut.is_best else self.found(cut.states, cut.upper)
         yield replace(found, candidates=candidates)

@@ -20,7 +20,7 @@ from ..core.budget import Budget
 from ..core.engine import BOUNDS, Offer, Step
 from ..core.finding import Finding
 from ..core.jit import lean_kernel
-from ..models import PairwiseModel
+from ..simplify.problem import OnSharedTables
 from ..variational.shared.graph import SharedGraph, sweep_costs
 from ..variational.shared.kernels import choose_states, send_maxima
 from .maximiser import Maximiser
@@ -33,7 +33,7 @@ _PROMISE = 1.0  # Nothing else bounds a large image.
 _ROOMY = 0.8  # Momentum needs a second set of messages, and gets it if all fits this share of the memory.
 
 
-class SharedMessages(Maximiser):
+class SharedMessages(OnSharedTables, Maximiser):
     name = "trws"
     _due, _run, _last, _stalled_gap = 2.0, 0, -math.inf, math.inf
     _messages: Floats | None = None
@@ -41,20 +41,18 @@ class SharedMessages(Maximiser):
 
     @cached_property
     def _graph(self) -> SharedGraph:
-        assert isinstance(self.problem.model, PairwiseModel)
-        return SharedGraph(self.problem.model._pairs)
+        return SharedGraph(self.model._pairs)
 
     @cached_property
     def _uppers(self) -> list[float]:
         return [math.inf] * _ROUNDS
 
     def offers(self, budget: Budget) -> Iterator[Offer]:
-        if (pairs := self.problem.model._pairs) is None or self.ledger.gap > _REVIVING * self._stalled_gap:
+        if self.ledger.gap > _REVIVING * self._stalled_gap:
             return
-        (sweep, setup, memory), size = (
-            sweep_costs(pairs, with_messages=False),
-            8 * len(pairs.edges) * pairs.size,
-        )
+        pairs = self.model._pairs
+        sweep, setup, memory = sweep_costs(pairs, with_messages=False)
+        size = 8 * len(pairs.edges) * pairs.size
         memory = memory / 2 + size * (2 if memory / 2 + 2 * size <= _ROOMY * budget.memory else 1)
         seconds = (sweep + setup * (self._messages is None)) / 2
         yield Offer(BOUNDS, seconds, memory, budget.threads, _PROMISE, detail=memory > 2 * size)

@@ -20,6 +20,7 @@ from ..core.budget import Budget
 from ..core.engine import Goal, Offer, Step
 from ..core.jit import lean_kernel
 from ..models import IsingModel
+from ..simplify.problem import OnSpins
 from .maximiser import Maximiser
 
 _MOST_RANK = 32  # optima of a higher rank are rare, and a lower one only loosens the bound
@@ -33,7 +34,7 @@ _FIRST_SWEEPS, _FIRST_MARGIN, _MARGIN_STEP = 16, 2.0**-6, 4
 _CLOSE_ENOUGH = 1e-3  # of the gap, between the bound and the value of the vectors
 
 
-class SemidefiniteBound(Maximiser):
+class SemidefiniteBound(OnSpins, Maximiser):
     name = "semidefinite"
     _vectors: Floats | None = None  # the last row is scratch
     _sweeps, _margin, _has_ended = _FIRST_SWEEPS, _FIRST_MARGIN, False
@@ -48,7 +49,7 @@ class SemidefiniteBound(Maximiser):
         )
 
     def offers(self, budget: Budget) -> Iterator[Offer]:
-        if self.problem.traits.is_spins and not self._has_ended:
+        if not self._has_ended:
             seconds, memory = (
                 self._sweeps * self._costs[0] + 2 * self._costs[1],
                 16 * (self.problem.traits.count + 1) ** 2,
@@ -57,8 +58,7 @@ class SemidefiniteBound(Maximiser):
 
     def work(self, offer: Offer, budget: Budget) -> Step:
         """Twice as many sweeps as before, and then checks at ever smaller margins until one fails."""
-        assert isinstance(self.problem.model, IsingModel)
-        matrix, (sweep, factorisation) = _matrix(self.problem.model), self._costs
+        matrix, (sweep, factorisation) = _matrix(self.model), self._costs
         size, (rows, columns) = len(matrix), np.nonzero(matrix)
         starts, entries = starts_of(np.bincount(rows, minlength=size)), matrix[rows, columns]
         if (vectors := self._vectors) is None:

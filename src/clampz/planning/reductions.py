@@ -13,7 +13,7 @@ from ..core.finding import Finding
 from ..core.ledger import Ledger
 from ..models import FactorGraph
 from ..simplify.feasibility import with_backbone
-from ..simplify.problem import Problem
+from ..simplify.problem import OnTables, Problem
 from ..simplify.reduction import Reduction, simplify
 from ..simplify.rounding import has_plain_weights
 from ..simplify.summing import LOSSLESS, Remainder, sum_out
@@ -27,7 +27,7 @@ _LONGEST = 2.0  # Neither reduction goes on for more seconds, unless the model i
 _WORTH_RULING_OUT = 0.02  # Ruling out a smaller share of the states is not worth starting again.
 
 
-class _Reducing(Reducer[Problem]):
+class _Reducing(OnTables, Reducer[Problem]):
     """The log Z of the reduction's original is below this problem's by `least` to `greatest`."""
 
     reduction: Reduction
@@ -62,7 +62,7 @@ class Backbone(_Reducing):
 
     def offers(self, budget: Budget) -> Iterator[Offer]:
         traits = self.problem.traits
-        if isinstance(self.problem.model, FactorGraph) and traits.has_zeros:
+        if traits.has_zeros:
             yield self.offer(_SECONDS_PER_ENTRY * traits.entries, _BYTES_PER_ENTRY * traits.entries)
 
     def work(self, offer: Offer, budget: Budget) -> Step:
@@ -92,7 +92,7 @@ class SummingOut(_Reducing):
     def offers(self, budget: Budget) -> Iterator[Offer]:
         model, entries, query = self.problem.model, self.problem.traits.entries, self.query
         is_barred = query.marginal_bounds or query.factor_marginals or (query.marginals and not self.is_lossy)
-        if isinstance(model, FactorGraph) and not is_barred and self._remainder is None:
+        if not is_barred and self._remainder is None:
             factors = model.tables.factor_count
             seconds = _SECONDS_PER_FACTOR * factors + _SECONDS_PER_ENTRY * entries
             if self.problem.analysis(has_plain_weights, lambda: has_plain_weights(model.tables)):

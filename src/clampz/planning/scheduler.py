@@ -82,8 +82,7 @@ class Scheduler:
 
     def _open(self, subproblem: Subproblem) -> Iterator[None]:
         portfolio, budget = subproblem.query.portfolio, self._budget
-        for kind in (*portfolio.opening, *portfolio.presolve):
-            account = subproblem.open_account(kind)
+        for account in subproblem.open_accounts((*portfolio.opening, *portfolio.presolve)):
             account.engine.ledger.copy_from(subproblem.ledger)
             for offer in account.engine.offers(replace(subproblem.budget, deadline=math.inf, lease=None)):
                 left = budget.remaining * speedup(offer.threads) / self._slowness(account)
@@ -96,7 +95,7 @@ class Scheduler:
                     break
             if subproblem.is_solved or subproblem.parts:
                 return
-        subproblem.accounts = [subproblem.open_account(kind) for kind in portfolio.engines]
+        subproblem.accounts = list(subproblem.open_accounts(portfolio.engines))
         self._changed.add(subproblem)
 
     def _next_slice(self) -> Slice | None:

@@ -34,9 +34,11 @@ class Subproblem:
         self._all_accounts: list[Account] = []
         self._reducer: Reducer[Any] | None = None
 
-    def open_account(self, kind: type[Engine[Any]]) -> Account:
-        self._all_accounts.append(account := Account(kind(self.problem, self.query, copy.copy(self.ledger))))
-        return account
+    def open_accounts(self, kinds: Sequence[type[Engine[Any]]]) -> Iterator[Account]:
+        for kind in kinds:
+            if kind.serves(self.problem):
+                self._all_accounts.append(Account(kind(self.problem, self.query, copy.copy(self.ledger))))
+                yield self._all_accounts[-1]
 
     def family(self) -> Iterator["Subproblem"]:
         """Itself, and all the parts below it."""

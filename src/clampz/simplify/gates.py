@@ -6,21 +6,19 @@ from typing import Any
 
 from ..core.answer import Answer
 from ..models import Model
-from ..models.formula import Formula
 
-_ROUNDED_SAFELY = 16.0  # log Z up to which an error of 1e-9 log Z moves Z by less than a half
+_ROUNDED_SAFELY = 16.0  # Up to this log Z, an error of 1e-9 log Z moves Z by less than a half.
 
 
 def with_gates(model: Model, track_factors: bool = False) -> Model:
     """A model with the same Z and small tables. The marginal of a clause needs its whole table."""
-    if not isinstance(model, Formula):
-        return model
-    return model._with(_tables=model.tables) if track_factors else model._with_gates()
+    gated: Model = model._with_gates(track_factors)
+    return gated
 
 
 def without_gates(answer: Answer, model: Model) -> Answer:
     """An answer for `with_gates(model)`, as one for `model`."""
-    if not isinstance(model, Formula):
+    if not model._is_formula:
         return answer
     count = len(model.cardinalities)
     per_state: dict[str, Any] = {
@@ -39,6 +37,6 @@ def without_gates(answer: Answer, model: Model) -> Answer:
 
 def whole_count(answer: Answer, model: Model) -> int | None:
     """The number of solutions of a formula with no weights, if the answer gives every digit of it."""
-    if not (isinstance(model, Formula) and model._is_unweighted and answer.gap == 0):
+    if not (model._is_unweighted and answer.gap == 0):
         return None
     return round(math.exp(answer.upper)) if answer.upper <= _ROUNDED_SAFELY else answer.count

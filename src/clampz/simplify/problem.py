@@ -4,13 +4,15 @@ import math
 import threading
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar, cast
 
-from ..models import IsingModel, Model, PairwiseModel, pairs
+from ..core.engine import Engine
+from ..models import FactorGraph, IsingModel, Model, PairwiseModel, pairs
 
 _Analysis = TypeVar("_Analysis")
+_Kind = TypeVar("_Kind", bound=Model)
 _EXPANDABLE = 1 << 22  # Up to so many entries, a model with shared tables may get one for each edge.
-_DENSE_DEGREE = 4.6  # neighbours of a variable: more than a flat lattice has, and fewer than a cubic one
+_DENSE_DEGREE = 4.6  # A flat lattice gives a variable fewer neighbours than this, and a cubic one more.
 
 
 class Traits:
@@ -92,3 +94,29 @@ class Problem:
         part = Problem(model, self.hints.get(index))
         self.hints[index] = part.hints
         return part
+
+
+class _OnOneKind(Engine[Problem], Generic[_Kind]):
+    """An engine whose kernels serve one kind of model."""
+
+    model_type: type[_Kind]
+
+    @classmethod
+    def serves(cls, problem: Problem) -> bool:
+        return isinstance(problem.model, cls.model_type)
+
+    @property
+    def model(self) -> _Kind:
+        return cast(_Kind, self.problem.model)
+
+
+class OnSpins(_OnOneKind[IsingModel]):
+    model_type = IsingModel
+
+
+class OnSharedTables(_OnOneKind[PairwiseModel]):
+    model_type = PairwiseModel
+
+
+class OnTables(_OnOneKind[FactorGraph]):
+    model_type = FactorGraph

@@ -9,9 +9,8 @@ from .._arrays import Floats, frozen
 from ..core.answer import Answer
 from ..core.budget import Budget, catching_interrupts
 from ..errors import InputError
-from ..models import IsingModel, Model
+from ..models import Model
 from ..models.floor import check_summable
-from ..models.formula import Formula
 from ..result import PerState, Result
 from .conflicts import despite_conflicts
 from .gates import whole_count, with_gates, without_gates
@@ -65,14 +64,7 @@ def empty_answer(model: Model) -> Answer:
 
 
 def _by_factor(model: Model, entries: Floats | None) -> Sequence[Floats] | Floats | None:
-    """One shaped table for each edge or factor. An axis after the first stays last."""
-    if entries is None:
-        return None
-    if isinstance(model, IsingModel):
-        return frozen(entries)[2 * len(model.cardinalities) :].reshape(-1, 2, 2, *entries.shape[1:])
-    if entries.ndim == 1:
-        return model.tables.split(frozen(entries))
-    return [frozen(np.stack(ends, axis=-1)) for ends in zip(*map(model.tables.split, entries.T), strict=True)]
+    return None if entries is None else model._by_factor(frozen(entries))
 
 
 def to_result(
@@ -111,6 +103,6 @@ def to_result(
         seconds=seconds,
         history=(*history, (seconds, float(answer.lower), float(answer.log_z), float(answer.upper))),
         count=whole_count(answer, model),
-        _is_formula=isinstance(model, Formula),
+        _is_formula=model._is_formula,
         _answer=answer,
     )

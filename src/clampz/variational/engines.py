@@ -13,7 +13,7 @@ from ..core.answer import Answer
 from ..core.budget import Budget
 from ..core.engine import FAVOURITE, USUAL_PRIOR, Engine, Goal, Offer, Step
 from ..core.finding import Estimate, Finding
-from ..simplify.problem import Problem
+from ..simplify.problem import OnSharedTables, Problem
 from .bethe import Bethe
 from .mean_field import MeanField
 from .shared.graph import SharedGraph, sweep_costs
@@ -174,7 +174,7 @@ class TreeReweighting(_Sweeping):
         return Finding(upper=answer.upper)
 
 
-class SequentialReweighting(Engine[Problem]):
+class SequentialReweighting(OnSharedTables):
     """The same on shared tables, a sweep at a time; `shared.sums` says why."""
 
     name, method = "sequential trw", "trw"
@@ -182,16 +182,15 @@ class SequentialReweighting(Engine[Problem]):
     _sweeps = 0
 
     def offers(self, budget: Budget) -> Iterator[Offer]:
-        if (pairs := self.problem.model._pairs) is not None and self._sweeps < _MOST_SWEEPS:
-            sweep, setup, memory = sweep_costs(pairs, True)
+        if self._sweeps < _MOST_SWEEPS:
+            sweep, setup, memory = sweep_costs(self.model._pairs, True)
             is_first = self._messages is None
             seconds = sweep + setup * is_first
             yield Offer((Goal.UPPER,), seconds, memory, budget.threads, prior=FAVOURITE)
 
     def work(self, offer: Offer, budget: Budget) -> Step:
-        assert self.problem.model._pairs is not None
         if self._messages is None:
-            self._graph = SharedGraph(self.problem.model._pairs)
+            self._graph = SharedGraph(self.model._pairs)
             self._messages, self.bytes_held = Messages(self._graph, is_bounding=True), offer.memory
         is_over = not _LOOSE_TOLERANCE < self._messages.sweep(budget) < math.inf
         self._sweeps = _MOST_SWEEPS if is_over else self._sweeps + 1

@@ -8,11 +8,10 @@ import numpy as np
 
 from ..._arrays import Integers
 from ...core.budget import Budget
-from ...core.engine import BOUNDS, FAVOURITE, GROWTH, LONG_SHOT, USUAL_PRIOR, Engine, Goal, Offer, Step
+from ...core.engine import BOUNDS, FAVOURITE, GROWTH, LONG_SHOT, USUAL_PRIOR, Goal, Offer, Step
 from ...core.finding import Finding
 from ...elimination.shared_orders import Orders
-from ...models import IsingModel
-from ...simplify.problem import Problem
+from ...simplify.problem import OnSpins
 
 if TYPE_CHECKING:
     from .marginals import MarginalWalks
@@ -35,20 +34,15 @@ _SECONDS_PER_SPIN = 4e-7  # Each spin of a window takes this long to choose...
 _SECONDS_PER_ENTRY = 7e-10  # ...and this long for each entry of the table.
 
 
-class _OnSpins(Engine[Problem]):
+class _Local(OnSpins):
     seconds = 0.0  #: Of the last pass.
-
-    @property
-    def model(self) -> IsingModel:
-        assert isinstance(self.problem.model, IsingModel)
-        return self.problem.model
 
     @property
     def layout_seconds(self) -> float:
         return _SECONDS_PER_LINK * self.problem.traits.links
 
 
-class LocalMarginals(_OnSpins):
+class LocalMarginals(_Local):
     """Bounds each marginal of an Ising model by self-avoiding walks."""
 
     name = "local marginals"
@@ -56,11 +50,7 @@ class LocalMarginals(_OnSpins):
 
     def offers(self, budget: Budget) -> Iterator[Offer]:
         """A pass that is cut short has still narrowed the intervals that it reached."""
-        if (
-            self.query.marginal_bounds
-            and self.problem.traits.is_spins
-            and (not self._walks or self._walks.is_open)
-        ):
+        if self.query.marginal_bounds and (not self._walks or self._walks.is_open):
             seconds = max(_DEEPER * self.seconds, 3 * self.layout_seconds)
             memory, shortest = _BYTES_PER_LINK * self.problem.traits.links, self.layout_seconds
             yield Offer(
@@ -86,7 +76,7 @@ class LocalMarginals(_OnSpins):
         self._walks = self._walks if self._walks is None or not self._walks.is_open else None
 
 
-class _Product(_OnSpins):
+class _Product(_Local):
     _formula: "ProductFormula | None" = None
 
     @property
@@ -145,7 +135,7 @@ class LocalClamping(_Product):
         return FAVOURITE if self._branching < _DYING_OUT else USUAL_PRIOR
 
     def offers(self, budget: Budget) -> Iterator[Offer]:
-        if not self.problem.traits.is_spins or self._threshold < _LAST_THRESHOLD:
+        if self._threshold < _LAST_THRESHOLD:
             return
         if not self.seconds:
             seconds = 3 * _PRODUCT_COST * self.layout_seconds + self._clamping_seconds
@@ -177,7 +167,7 @@ class FerromagnetWindows(_Product):
 
     def offers(self, budget: Budget) -> Iterator[Offer]:
         """Its first step finds out whether the model is a ferromagnet at all."""
-        if not self.problem.traits.is_spins or self._width >= _LAST_WINDOW:
+        if self._width >= _LAST_WINDOW:
             return
         if not self._width:
             yield Offer((Goal.UPPER,), self.layout_seconds)

@@ -8,8 +8,7 @@ from ...core.answer import Answer, Draws
 from ...core.budget import Budget
 from ...core.engine import CERTAIN, Engine, Goal, Offer, Step
 from ...core.finding import Finding
-from ...models import IsingModel
-from ...simplify.problem import Problem
+from ...simplify.problem import OnSpins, Problem
 from ...simplify.trivial_bounds import with_exact_bounds
 from ..drawing import draw_exact, drawing_seconds
 from ..shared_orders import Orders
@@ -28,19 +27,17 @@ def exact_finding(answer: Answer, with_bounds: bool) -> Finding:
     return Finding.of(with_exact_bounds(answer) if with_bounds else answer)
 
 
-class Enumeration(Engine[Problem]):
+class Enumeration(OnSpins):
     """Lists every state of a few spins, which costs less than finding an order."""
 
     name = "enumeration"
 
     def offers(self, budget: Budget) -> Iterator[Offer]:
-        model = self.problem.model
-        if isinstance(model, IsingModel) and not self.query.factor_marginals and can_enumerate(model, budget):
+        if not self.query.factor_marginals and can_enumerate(self.model, budget):
             yield Offer((Goal.EXACT,), 0.0)
 
     def work(self, offer: Offer, budget: Budget) -> Step:
-        assert isinstance(self.problem.model, IsingModel)
-        yield exact_finding(enumerate_spins(self.problem.model), self.query.marginal_bounds)
+        yield exact_finding(enumerate_spins(self.model), self.query.marginal_bounds)
 
 
 class Conditioning(NamedTuple):

@@ -6,10 +6,10 @@ from dataclasses import replace
 
 from ...core.blas import one_blas_thread
 from ...core.budget import Budget
-from ...core.engine import FAVOURITE, GROWTH, USUAL_PRIOR, Engine, Goal, Offer, Step
+from ...core.engine import FAVOURITE, GROWTH, USUAL_PRIOR, Goal, Offer, Step
 from ...core.finding import Estimate, Finding
 from ...models import IsingModel
-from ...simplify.problem import Problem
+from ...simplify.problem import OnSpins
 
 _SECONDS_PER_LINK = 6e-7  # Setting up the blocks takes this long.
 _BYTES_PER_LINK = 120
@@ -24,14 +24,14 @@ _CROWDED = 30  # With so many neighbours for each spin, these bounds are sure to
 _MEMORY_SHARE = 0.4
 
 
-class _Dense(Engine[Problem]):
+class _Dense(OnSpins):
     """Both methods divide their time among stages, so each step starts again with more of it."""
 
     _seconds = 0.0  # of the last step
 
     def offer(self, goal: Goal, shortest: float, memory: float) -> Iterator[Offer]:
         traits, shortest = self.problem.traits, max(shortest, _SHORTEST, 2 * self._seconds)
-        if traits.is_spins and traits.is_dense and self._seconds < _LONGEST:
+        if traits.is_dense and self._seconds < _LONGEST:
             prior = FAVOURITE if traits.links > _CROWDED * traits.count else USUAL_PRIOR
             yield Offer(
                 (goal,), max(shortest, GROWTH * self._seconds), memory, prior=prior, shortest=shortest
@@ -41,9 +41,8 @@ class _Dense(Engine[Problem]):
     def search(self, model: IsingModel, seconds: float, budget: Budget) -> Iterator[Finding]: ...
 
     def work(self, offer: Offer, budget: Budget) -> Step:
-        assert isinstance(self.problem.model, IsingModel)
         turn = replace(budget.within(offer.seconds), memory=int(offer.memory))
-        yield from self.search(self.problem.model, offer.seconds, turn)
+        yield from self.search(self.model, offer.seconds, turn)
         has_converged = turn.remaining > (1 - _CONVERGED) * offer.seconds and self._seconds
         self._seconds = _LONGEST if has_converged else offer.seconds
 

@@ -18,7 +18,7 @@ from scipy.special import log_softmax
 from sklearn.linear_model import LogisticRegression
 
 import clampz as cz
-from clampz.learning.tables import as_table, model_rows
+from clampz.queries.rows import as_table, model_rows
 
 PEER_COLUMNS = 6  # the peer's time for all the columns is scaled up from this many
 

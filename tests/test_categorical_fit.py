@@ -11,7 +11,7 @@ from scipy.special import logsumexp
 
 import clampz as cz
 from clampz.cli.main import main
-from clampz.learning.tables import as_table, model_rows
+from clampz.queries.rows import as_table, model_rows
 
 SIZES, EDGES = [3, 2, 4, 3], [(0, 1), (2, 1), (2, 3), (3, 0)]
 

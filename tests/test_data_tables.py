@@ -6,7 +6,8 @@ import pytest
 
 import clampz as cz
 from clampz.cli.main import main
-from clampz.learning.tables import as_table, two_state_rows
+from clampz.learning.tables import two_state_rows
+from clampz.queries.rows import as_table
 
 ANSWERS = np.random.default_rng(0).integers(0, 2, (40, 3))
 

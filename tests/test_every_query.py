@@ -24,7 +24,7 @@ from clampz.core import jit
 from clampz.errors import IncompleteWarning, InterruptWarning
 
 #: The later ones have each found a fault.
-SEEDS = sorted({*range(int(os.environ.get("SEEDS", 12))), 31, 76, 86, 236, 436, 462})
+SEEDS = sorted({*range(int(os.environ.get("SEEDS", 12))), 31, 43, 76, 86, 236, 436, 462})
 CLOSE = 1e-8  # for a probability
 NOT_QUERIES = {"fit", "lattice", "read", "write"}
 
@@ -156,6 +156,32 @@ def marginal_map(model, truth, **limits):
     return found.exact
 
 
+def ranked(model, truth, over=None, **limits):
+    scores = dict(zip(map(tuple, truth.states.tolist()), truth.scores, strict=True))
+    if over is not None:
+        cells = {tuple(row[variable] for variable in over) for row in scores}
+        scores = {cell: truth.given(dict(zip(over, cell, strict=True))).log_z for cell in cells}
+    found, top = cz.ranked(model, 3, over=over, **limits), sorted(scores.values(), reverse=True)[:3]
+    assert len({tuple(each.assignment) for each in found}) == len(found)
+    for each, best in zip(found, top, strict=False):
+        assert_bounded(each.score, each.score, best, each.upper, each.exact)
+        assert_within(each.score, scores[tuple(each.assignment.tolist())], each.score_upper)
+    return "missing" if len(found) < len(top) else all(each.exact for each in found)
+
+
+def cases(model, truth, **limits):
+    rows = truth.states[[truth.distances.argmin(), 0, -1, -1, 0]].astype(float)
+    rows[:, 2] = rows[2, 3:] = rows[3, 1:] = rows[4, :2] = np.nan
+    data = 2 * rows - 1 if isinstance(model, cz.IsingModel) else rows
+    found = cz.compile(model, **limits).cases(data, targets=[2, 0], time_limit=limits["time_limit"])
+    for at, row in enumerate(rows):
+        own = truth.given({place: int(state) for place, state in enumerate(row) if not math.isnan(state)})
+        assert_bounded(found.log_z[at], found.lower[at], own.log_z, found.upper[at], found.exact[at])
+        for target in () if np.isnan(found.marginal(2)[at]).any() else (2, 0):
+            assert_table(found.marginal(target)[at], None, own.joint([target]), found.exact[at])
+    return "missing" if np.isnan([found.log_z, found.marginal(0)[:, 0]]).any() else found.exact.all()
+
+
 def sweep(model, truth, **limits):
     curve, size = cz.sweep(model, [-1, 0, 0.5, 1], **limits), truth.sizes[0]
     for at, beta in enumerate(curve.betas.tolist()):
@@ -232,11 +258,14 @@ QUERIES = {
     ),
     "compile, solve": compiled,
     "compile, joint": joint,
+    "compile, cases": cases,
     "compile, batch": batch,
     "sample": sample,
     "expectation": expectation,
     "most_probable": best,
     "most_probable, over some": marginal_map,
+    "ranked": ranked,
+    "ranked, over some": partial(ranked, over=[2, 0]),
     "sweep": sweep,
     "log_likelihood": likelihood,
     "theory, cycle_bound": cycle_bound,

@@ -26,6 +26,7 @@ from .queries.best_assignment import BestAssignment as BestAssignment
 from .queries.bounded import mini_bucket as mini_bucket
 from .queries.bounded import peel as peel
 from .queries.compiled.batches import Batch as Batch
+from .queries.compiled.cases import Cases as Cases
 from .queries.compiled.joint import Joint as Joint
 from .queries.compiled.network import Compiled as Compiled
 from .queries.compiled.network import compile as compile
@@ -33,6 +34,8 @@ from .queries.expectation import Expectation as Expectation
 from .queries.expectation import expectation as expectation
 from .queries.marginal_map.search import MarginalAssignment as MarginalAssignment
 from .queries.most_probable import most_probable as most_probable
+from .queries.ranked import Ranking as Ranking
+from .queries.ranked import ranked as ranked
 from .queries.sampling import Samples as Samples
 from .queries.sampling import sample as sample
 from .queries.solve import solve as solve

@@ -23,6 +23,7 @@ from .terminal import INTERRUPTED, announce_compiling, progress_bar, warn
 if TYPE_CHECKING:
     from ..models import Model
     from ..queries.best_assignment import BestAssignment
+    from ..queries.ranked import Ranking
     from ..queries.sampling import Samples
     from ..queries.sweep_result import Sweep
 
@@ -41,7 +42,7 @@ def check_output(output: str | None, endings: Sequence[str], *inputs: str | None
         raise click.UsageError(f"--output {output} would replace an input")
 
 
-def _write_table(output: str, header: Iterable[object], rows: Iterable[Sequence[object]]) -> None:
+def write_table(output: str, header: Iterable[object], rows: Iterable[Sequence[object]]) -> None:
     separator = "\t" if suffixes(output)[0] == ".tsv" else ","
     with writing_text(output) as stream:
         write_rows(stream, itertools.chain([list(map(cell_text, header))], rows), separator, "\n")
@@ -78,7 +79,7 @@ def sample(source: ModelSource, count: int, output: str, **limits: Any) -> int:
     announce_compiling()
     with progress_bar("sampling"):
         samples = clampz.sample(model, count, **limits)
-    _write_table(output, samples.labels, _named_rows(samples))
+    write_table(output, samples.labels, _named_rows(samples))
     warn(str(samples))
     return INTERRUPTED if samples.stop_reason == "interrupted" else 0
 
@@ -96,28 +97,37 @@ def _named_rows(samples: "Samples") -> Iterable[list[str]]:
 @click.command("map")
 @model_options
 @click.option("--query", metavar="FILE", help="Maximise over these variables and sum over the rest.")
+@click.option("--top", type=click.IntRange(1), metavar="K", help="List the K best, best first.")
 @click.option("--gap", type=Amount(), default=0.0, metavar="SCORE", help="Stop this close to the bound.")
 @click.option("--count-optima", is_flag=True, help="Count the best assignments, if elimination fits.")
 @limit_options("time_limit", "memory", "max_width", "threads", "seed")
 @click.option("--json", "as_json", is_flag=True, help="Print the whole result as JSON.")
 @click.option("--output", metavar="FILE", help="Also write the result: .json, .csv, .MPE, .MAP or .MMAP.")
-def map_(source: ModelSource, query: str | None, as_json: bool, output: str | None, **limits: Any) -> int:
+def map_(
+    source: ModelSource, query: str | None, top: int | None, as_json: bool, output: str | None, **limits: Any
+) -> int:
     """Find the most probable assignment, and a proved bound on the best score.
 
     \b
     Examples:
       clampz map grid.uai --json
       clampz map G14.txt --weights cut --time 30 --output sides.csv
-      clampz map alarm.bif --observe BP=LOW --query causes.txt
+      clampz map alarm.bif --observe BP=LOW --query causes.txt --top 5
     """
     from ..formats.query import read_query
 
     endings = (".json", ".csv", *([".MPE", ".MAP"] if query is None else [".MMAP"]))
-    check_output(output, endings, source.path, source.evidence, query)
+    check_output(output, endings[:2] if top else endings, source.path, source.evidence, query)
+    if top and limits.pop("count_optima"):
+        raise click.UsageError("give --top or --count-optima, not both")
     model = source.read()
     over = None if query is None else read_query(query, model, source.encoding)
     announce_compiling()
     compile_ahead_if_cold(len(model.cardinalities), limits["threads"])
+    if top:
+        with progress_bar("searching"):
+            ranking = clampz.ranked(model, top, over=over, **limits)
+        return _show_ranking(ranking, as_json, output)
     with progress_bar("searching") as update:
 
         def show(best: "BestAssignment") -> None:
@@ -133,6 +143,22 @@ def map_(source: ModelSource, query: str | None, as_json: bool, output: str | No
     return INTERRUPTED if best.stop_reason == "interrupted" else 0
 
 
+def _show_ranking(ranking: "Ranking", as_json: bool, output: str | None) -> int:
+    def text() -> str:
+        return json.dumps([{"rank": each.rank, **each.to_dict()} for each in ranking], allow_nan=False)
+
+    try:
+        if output is not None and suffixes(output)[0] == ".json":
+            _write_text(output, text() + "\n")
+        elif output is not None:
+            header = ["rank", "score", "upper", *(ranking[0].labels if ranking else ())]
+            rows = ([it.rank, it.score, it.upper, *map(cell_text, it.by_label().values())] for it in ranking)
+            write_table(output, header, rows)
+    finally:
+        click.echo(text() if as_json else str(ranking))
+    return INTERRUPTED if ranking.stop_reason == "interrupted" else 0
+
+
 def _save_best(model: "Model", best: "BestAssignment", output: str) -> None:
     from ..formats.results import to_assignment, to_mmap
 
@@ -142,7 +168,7 @@ def _save_best(model: "Model", best: "BestAssignment", output: str) -> None:
     elif best.assignment is None:
         warn(f"{output} was not written, since there is no assignment")
     elif suffix == ".csv":
-        _write_table(
+        write_table(
             output, ["label", "state"], (list(map(cell_text, pair)) for pair in best.by_label().items())
         )
     elif suffix == ".mmap":
@@ -223,7 +249,7 @@ def _save_sweep(result: "Sweep", output: str | None, plot: str | None) -> None:
     elif output is not None:
         columns = result._columns()
         cells = (["" if math.isnan(value) else value for value in column] for column in columns.values())
-        _write_table(output, columns, zip(*cells, strict=True))
+        write_table(output, columns, zip(*cells, strict=True))
     if plot is not None:
         from ..plots._canvas import file_figure, save_figure
         from ..plots.sweep import SIZE, plot_sweep

@@ -12,6 +12,7 @@ import click
 import clampz
 
 from ..formats.atomic import check_writable
+from .cases import solve_cases
 from .compile_ahead import compile_ahead_if_cold
 from .options import ModelSource, limit_options, model_options
 from .risk import risk_option, suggest_risk
@@ -55,6 +56,8 @@ def _indices(_: click.Context, __: click.Parameter, value: str | None) -> list[i
 @click.option("--select", metavar="NAME", help="How --clamp chooses, such as maxw or mpower.")
 @click.option("--target", "targets", multiple=True, metavar="LABEL", help="Only this marginal; repeatable.")
 @click.option("--joint", is_flag=True, help="Give the joint distribution of the targets.")
+@click.option("--cases", metavar="FILE", help="Solve for each row of this table, and write a CSV.")
+@click.option("--missing", metavar="CODES", multiple=True, help="Values that are blanks there, as -99,999.")
 @limit_options()
 @risk_option
 @click.option("--no-marginals", is_flag=True, help="Compute log Z alone.")
@@ -74,6 +77,8 @@ def solve(
     select: str | None,
     targets: tuple[str, ...],
     joint: bool,
+    cases: str | None,
+    missing: tuple[str, ...],
     no_marginals: bool,
     marginal_bounds: bool,
     as_json: bool,
@@ -90,6 +95,7 @@ def solve(
       clampz solve grid.uai --evidence grid.uai.evid --time 30
       clampz solve edges.csv --weights score --observe ann=+1 --output marginals.csv
       clampz solve alarm.bif --observe BP=LOW --target HYPOVOLEMIA --target LVFAILURE --joint
+      clampz solve alarm.bif --cases patients.csv --target HYPOVOLEMIA --output risks.csv
       clampz solve lamp.uai --method bethe --clamp 1 --json
     """
     from ..formats.results import to_json
@@ -105,6 +111,14 @@ def solve(
         "--no-marginals": no_marginals,
     }
     whole |= {"--plot": plot, "--scheduler": scheduler, "--risk": joint and limits["risk"]}
+    if cases is not None:
+        whole |= {"--no-marginals": no_marginals and targets, "--risk": limits.pop("risk"), "--joint": joint}
+        whole |= {"--marginal-bounds": marginal_bounds, "--json": as_json, "--explain": explain}
+        return solve_cases(
+            source, cases, () if no_marginals else targets or None, missing, output, whole, limits
+        )
+    if missing:
+        raise click.UsageError("--missing names the blanks of a table, so it needs --cases FILE")
     check_targets(targets, joint, output, whole)
     _check_files(source, output, plot, marginals=not no_marginals)
     model = source.read()

@@ -22,7 +22,7 @@ def check_targets(targets: tuple[str, ...], joint: bool, output: str | None, oth
     """`others` says which of the options that need the whole model were given."""
     if joint and not targets:
         raise click.UsageError("--joint needs a --target for each of its variables")
-    if targets and (clashes := [name for name, is_given in others.items() if is_given]):
+    if targets and (clashes := [name for name, value in others.items() if value]):
         raise click.UsageError(f"{'--joint' if joint else '--target'} cannot be used with {clashes[0]}")
     if targets and output is not None and suffixes(output)[0] == ".mar":
         raise click.UsageError("a .MAR file lists every variable; with --target, write .json or .csv")
@@ -39,10 +39,10 @@ def solve_targets(
 ) -> int:
     from ..formats.results import write
 
-    labels = [label for text in targets for label in ([text] if text in model._indices else _listed(text))]
+    labels = labels_in(model, targets)
     limits = dict(limits)
     risk = limits.pop("risk")
-    if click.get_current_context().get_parameter_source("gap") is click.core.ParameterSource.DEFAULT:
+    if not is_given("gap"):
         del limits["gap"]  # a gap that is asked for also limits what may be dropped
     announce_compiling()
     with progress_bar("solving"):
@@ -62,6 +62,15 @@ def solve_targets(
         shown = table or result
         click.echo(json.dumps(shown.to_dict(), allow_nan=False) if as_json else str(shown))
     return INTERRUPTED if result.stop_reason == "interrupted" else 0
+
+
+def is_given(option: str) -> bool:
+    return click.get_current_context().get_parameter_source(option) is not click.core.ParameterSource.DEFAULT
+
+
+def labels_in(model: "Model", targets: tuple[str, ...]) -> list[str]:
+    """A comma separates labels, unless it is part of one."""
+    return [label for text in targets for label in ([text] if text in model._indices else _listed(text))]
 
 
 def _listed(text: str) -> list[str]:

@@ -19,7 +19,7 @@ from ..simplify.reduction import simplify
 from ..simplify.rounding import LARGE
 from ..simplify.running import empty_answer
 from .exact.lanes import sum_product, sum_product_in_lanes
-from .exact.plan import plan_exact
+from .exact.plan import ExactPlan, plan_exact
 from .exact.run import run_exact
 from .methods import fitting_plan
 from .orders import restricted_order
@@ -30,6 +30,15 @@ _PLAIN_ENTRIES = 4_000_000  # for one kernel call, which Ctrl-C must wait for
 _BYTES_PER_ENTRY = 32  # at most
 _MOST_ROUNDING = 1e-6  # of log Z and of a gradient, at worst, since a batch has no bounds to show it in
 _WORTH_A_THREAD = 1_000_000  # entries
+
+
+def lanes_for(plan: ExactPlan, entries: int, count: int, budget: Budget) -> int:
+    """How many of `count` sets of so many weights to run side by side; 0 if the plan is too large for one."""
+    room = min(_PLAIN_ENTRIES, budget.memory / _BYTES_PER_ENTRY / budget.threads)
+    if plan.operations + entries > room or plan.largest > budget.max_entries:
+        return 0
+    lanes = int(min(_MOST_LANES, room / (plan.operations + entries), _CACHED_ENTRIES / plan.largest))
+    return lanes if min(lanes, count) >= _FEWEST_LANES else 1
 
 
 class BatchedPlan:
@@ -61,12 +70,7 @@ class BatchedPlan:
             np.full(len(logs), np.nan),
             np.empty((len(logs) * (unary or others), logs.shape[1])),
         )
-        room = min(_PLAIN_ENTRIES, budget.memory / _BYTES_PER_ENTRY / budget.threads)
-        if plan is not None and plan.operations + logs.shape[1] <= room:
-            lanes = int(
-                min(_MOST_LANES, room / (plan.operations + logs.shape[1]), _CACHED_ENTRIES / plan.largest)
-            )
-            lanes = lanes if min(lanes, len(logs)) >= _FEWEST_LANES else 1
+        if plan is not None and (lanes := lanes_for(plan, logs.shape[1], len(logs), budget)):
 
             def run_lanes(first: int) -> None:
                 rows = slice(first, first + lanes)

@@ -20,6 +20,7 @@ from ..elimination.methods import exact, exact_cost
 from ..errors import FitWarning, InputError, LimitError, check_callback
 from ..formats.data.data_table import DataTable
 from ..models import IsingModel, Model, PairwiseModel
+from ..queries.rows import MISSING, as_table
 from ..result import Result
 from .categorical.family import TableFamily
 from .categorical.report import CategoricalFit
@@ -32,7 +33,7 @@ from .objectives import Solver
 from .report import Fit
 from .spin_family import SpinFamily
 from .spin_rows import SpinGraph, as_spins
-from .tables import MISSING, as_table, two_state_rows
+from .tables import two_state_rows
 from .uncertainty import Uncertainty
 
 _Family = TypeVar("_Family", bound=Family)

@@ -22,6 +22,7 @@ from ..models import FactorGraph, Model, PairwiseModel
 from ..models.floor import refuse_floor
 from ..queries.compiled.network import compile
 from ..queries.reporting import is_vague, warn_incomplete
+from ..queries.rows import MISSING, as_table, model_rows
 from ..queries.solve import solve
 from ..result import NARROW, Result, within
 from ..simplify.conflicts import near_zero
@@ -30,11 +31,9 @@ from ..simplify.rounding import score_allowances
 from ..simplify.running import check_model
 from .spin_rows import Completion, SpinGraph, as_spins, chunks
 from .table_rows import summed_log_weights
-from .tables import MISSING, as_table, model_rows
 
 _MOST_EXPANDED = 10_000_000  # entries of shared tables, to sum over blanks without a solver
 _UNLIKELY = -1.0  # A row whose lower bound is below this is not called certain.
-_LEAST_SECONDS = 0.05  # for a row's solver; less would make every row's bounds loose
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -214,25 +213,17 @@ def _closed_forms(model: Model, rows: Integers) -> Floats:
 
 
 def _solved(model: Model, rows: Integers, budget: Budget, limits: dict[str, Any]) -> Floats:
-    """Rows (lower, estimate, upper) of log Z(row), in the data's order while the time lasts.
+    """Rows (lower, estimate, upper) of log Z(row), while the time lasts.
 
     One that is not reached weighs at least as much as any one way to fill its blanks.
     """
-    logs = np.tile([-np.inf, np.nan, np.inf], (len(rows), 1))
     if not len(rows):
-        return logs
-    logs[:, 0] = model.log_weight(np.where(rows == MISSING, 0, rows))
-    _, firsts, places = np.unique(rows, axis=0, return_index=True, return_inverse=True)
-    network, names = compile(model, time_limit=budget.remaining, **limits), model.state_names
-    for done, at in enumerate(np.sort(firsts).tolist()):
-        if budget.expired:
-            break
-        known = zip(model.labels, names, rows[at].tolist(), strict=True)
-        evidence = {label: states[state] for label, states, state in known if state != MISSING}
-        seconds = max(budget.remaining / (len(firsts) - done), _LEAST_SECONDS)
-        result = network.solve(evidence, targets=[], time_limit=seconds)
-        logs[at] = result.lower, np.nan if is_vague(result) else result.log_z, result.upper
-    return logs[firsts[places.ravel()]]
+        return np.empty((0, 3))
+    network = compile(model, time_limit=budget.remaining, **limits)
+    found = network._solved_rows(rows, (), limits["gap"], budget).logs
+    some = np.flatnonzero(found[:, 0] == -np.inf)
+    found[some, 0] = np.minimum(model.log_weight(np.maximum(rows[some], 0)), found[some, 2])
+    return found
 
 
 def _compared(

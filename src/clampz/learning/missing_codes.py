@@ -1,11 +1,9 @@
-"""Values that stand for a blank: those that the user names, and numbers such as -99 far from the answers."""
+"""Values that seem to stand for a blank: numbers such as -99 that are far from the answers."""
 
 import re
-from collections.abc import Collection, Hashable, Iterable, Sequence
-from typing import Any
+from collections.abc import Hashable, Sequence
 
 from .._text import quoted
-from ..errors import expect
 from ..formats.data.cells import meaning
 from ..formats.data.data_table import Column, DataTable
 from .polarity import USUAL_PAIRS
@@ -16,15 +14,6 @@ _USUAL_CODE = re.compile(r"-[\d.]+|[789]|([6-9])\1+|9+[5-8]|9+\.9+")
 _FAR_RANGES = 2
 #: Beside words or a single number, which give no range, a code is far if it is at least this large in size.
 _LARGE_CODE = 66
-
-
-def without_codes(table: DataTable, missing: Any) -> DataTable:
-    """With a blank for each of these values, or for this one, however it is spelt."""
-    listed = list(missing) if isinstance(missing, Iterable) and not isinstance(missing, str) else [missing]
-    is_plain = not hasattr(missing, "keys") and all(isinstance(code, Hashable) for code in listed)
-    expect(is_plain, "missing", "a list of values, such as [-99, 999]", missing)
-    codes = set(map(meaning, listed))
-    return table._replace(columns=[_blanked(column, codes) for column in table.columns])
 
 
 def without_far_codes(table: DataTable, labels: Sequence[Hashable]) -> tuple[DataTable, list[str]]:
@@ -40,14 +29,7 @@ def without_far_codes(table: DataTable, labels: Sequence[Hashable]) -> tuple[Dat
         "or keep every such value as an answer with --missing '' (missing=[])"
         for code, listed in names.items()
     ]
-    return table._replace(columns=list(map(_blanked, table.columns, found))), warnings
-
-
-def _blanked(column: Column, codes: Collection[Hashable]) -> Column:
-    if not codes:
-        return column
-    values = [None if meaning(value) in codes else value for value in column.values]
-    return Column(values, column.codes, [name for name in column.order if meaning(name) not in codes])
+    return table._replace(columns=list(map(Column.without, table.columns, found))), warnings
 
 
 def _far_codes(column: Column) -> Sequence[Hashable]:

@@ -11,8 +11,8 @@ from scipy.special import logsumexp
 
 from .._arrays import Floats, Integers, owners_of, starts_of
 from ..models import Model
+from ..queries.rows import MISSING
 from .spin_rows import chunks
-from .tables import MISSING
 
 #: A row's blanks are enumerated if that takes at most this many lookups. Beyond it, a solver is faster.
 _MOST_LOOKUPS = 100_000

@@ -47,6 +47,8 @@ class BestAssignment:
     state_names: Sequence[Sequence[Hashable]]
     #: The log of the number of best assignments, if that was asked for and elimination fits the limits.
     log_optima: float | None = field(default=None, kw_only=True)
+    #: Its place in the list of `ranked`. Then `upper` and `exact` speak of the score in that place.
+    rank: int = field(default=1, kw_only=True)
     _answer: Answer | None = field(default=None, kw_only=True)  # what `start=` resumes from
 
     @property
@@ -87,12 +89,16 @@ class BestAssignment:
         if self.impossible:
             return "score  -inf (exact): the evidence is impossible, since no assignment has any weight"
         quality = "the best, exactly" if self.exact else "the best found"
+        bound = f"no assignment scores above {self.upper:.10g}"
+        if self.rank > 1:
+            quality = quality.replace("the best", f"number {self.rank}")
+            bound = f"fewer than {self.rank} assignments score above {self.upper:.10g}"
         summary = [
             (
                 "score",
                 f"{self.score:.10g} ({'none allowed was found' if self.assignment is None else quality})",
             ),
-            ("bound", f"no assignment scores above {self.upper:.10g}"),
+            ("bound", bound),
             ("method", run_line(self.method, self.seconds, self.stop_reason)),
         ]
         if self.log_optima is not None:

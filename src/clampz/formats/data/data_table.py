@@ -34,6 +34,13 @@ class Column(NamedTuple):
         """A declared category is a value, even if it is called "none"."""
         return meaning(value) in BLANKS and not (isinstance(value, str) and value in self.order)
 
+    def without(self, codes: Collection[Hashable]) -> "Column":
+        """With a blank for each value that means one of these."""
+        if not codes:
+            return self
+        values = [None if meaning(value) in codes else value for value in self.values]
+        return Column(values, self.codes, [name for name in self.order if meaning(name) not in codes])
+
     @classmethod
     def of(cls, cells: Sequence[Hashable]) -> "Column":
         places = {cell: place for place, cell in enumerate(dict.fromkeys(cells))}

@@ -11,7 +11,7 @@ from typing import Self
 import numpy as np
 
 from ..._arrays import Flags, Floats, Integers
-from ..tables import MISSING
+from ...queries.rows import MISSING
 
 
 class TableCoordinates:

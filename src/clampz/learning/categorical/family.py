@@ -9,10 +9,10 @@ import numpy as np
 from ..._arrays import Floats, Integers
 from ...core.budget import Budget
 from ...models import PairwiseModel
+from ...queries.rows import MISSING
 from ..descent import Descent, Objective
 from ..estimation import MOST_ROUNDS, ROUGH_TOLERANCE
 from ..objectives import Solver
-from ..tables import MISSING
 from .conditionals import PseudoLikelihood
 from .coordinates import TableCoordinates
 from .full import TableLikelihood

@@ -9,9 +9,9 @@ from ..._arrays import Flags, Floats, Integers
 from ...core.budget import Budget
 from ...elimination.batched import BatchedPlan
 from ...models import FactorGraph, Tables
+from ...queries.rows import MISSING
 from ..objectives import Solver, marginals_of
 from ..spin_rows import chunks
-from ..tables import MISSING
 from .coordinates import TableCoordinates
 
 

@@ -12,8 +12,9 @@ from ..._text import counted, quoted
 from ...errors import InputError
 from ...formats.data.cells import meaning
 from ...formats.data.data_table import Column, DataTable
+from ...queries.rows import MISSING
 from ..polarity import USUAL_PAIRS, negative_first
-from ..tables import MISSING, shown
+from ..tables import shown
 
 #: A column with more values than this is an id or a measurement, and its tables would dwarf the data.
 MAX_VALUES = 50

@@ -10,7 +10,7 @@ from typing import Any, TypedDict, Unpack
 
 import numpy as np
 
-from ..._arrays import frozen
+from ..._arrays import Integers, frozen
 from ...core.answer import Answer
 from ...core.budget import Budget, amount, catching_interrupts
 from ...core.engine import Query
@@ -23,9 +23,11 @@ from ...result import Result
 from ...simplify.running import check_model, to_result
 from .autograd import differentiable_log_z
 from .batches import Batch, Batches
+from .cases import Cases, named_cases
 from .evidence import Evidence, Names, variables_named
 from .joint import MAX_CELLS, Joint, cell_by_cell
 from .parts import Parts, Request
+from .row_groups import Rows, RowSolver
 
 _DEFAULT_SECONDS, _DEFAULT_GAP = 10, 1e-6
 _BYTES_PER_CELL = 100
@@ -63,6 +65,12 @@ def compile(model: Model, **limits: Unpack[Limits]) -> Compiled:
     check_model(model, is_summed=False)
     refuse_floor(model, "compile")
     return Compiled(model, limits)
+
+
+def _query(gap: float | None, **needs: Any) -> tuple[Query, float]:
+    """A gap that is asked for is shared between the query and the slack for dropping tables."""
+    query = Query(portfolio=SOLVE, gap=_DEFAULT_GAP if gap is None else gap / 2, **needs)
+    return query, math.inf if gap is None else gap / 2
 
 
 class Compiled:
@@ -152,6 +160,44 @@ class Compiled:
             normaliser=self._named(replace(answer, marginal_bounds=None), (), budget),
         )
 
+    def cases(
+        self,
+        data: Any,
+        *,
+        targets: Iterable[Hashable] | None = None,
+        missing: Any = None,
+        encoding: str | None = None,
+        **limits: Unpack[Limits],
+    ) -> Cases:
+        """What `solve` gives, with each row of a table in turn as the evidence.
+
+        Args:
+            data: Whatever `clampz.log_likelihood` takes. A blank is not observed. A cell that names one of
+                its variable's states is that state, even if it reads `NA` or `None`.
+            targets: Labels; by default every variable. `[]` asks for log Z alone.
+            missing: Values that stand for a blank, such as `[-99, 999]`, beside the usual marks.
+            encoding: That of a file; by default UTF-8.
+            **limits: A `time_limit` given here is for the whole table, which otherwise has none. The one
+                given to `compile` is for each row.
+
+        Returns:
+            Each row's marginals and log Z. An `IncompleteWarning` counts the rows that have NaN.
+
+        Examples:
+            >>> import clampz as cz
+            >>> network = cz.compile(cz.IsingModel([0, 0], [(0, 1)], [1], labels="ab"))
+            >>> network.cases({"a": [1, -1, None]}).marginal("b")[:, 1].round(2).tolist()
+            [0.88, 0.12, 0.5]
+        """
+        from ..rows import as_table, model_rows  # Other queries need not load the readers of tables.
+
+        variables = None if targets is None else variables_named(self.model, "targets", targets)
+        table = as_table(data, set(map(str, self.model.labels)), encoding, missing)
+        rows, (budget, gap) = model_rows(table, self.model), self._start({"time_limit": None, **limits})
+        with catching_interrupts():
+            found = self._solved_rows(rows, variables, gap, budget)
+            return named_cases(found, self._view(variables), data, budget)
+
     def batch(self, *, gradients: bool = True, **weights: Any) -> Batch:
         """Exact log Z for many sets of weights on this model's graph, and its gradients.
 
@@ -199,10 +245,16 @@ class Compiled:
         budget: Budget,
         **needs: Any,
     ) -> Answer:
-        query = Query(portfolio=SOLVE, gap=_DEFAULT_GAP if gap is None else gap / 2, **needs)
-        slack = math.inf if gap is None else gap / 2
+        query, slack = _query(gap, **needs)
         request = Request(targets, given.observed, given.weighted, slack, query.factor_marginals)
         return self._parts.answer(self._parts.planned(request, given, budget), given, query, budget)
+
+    def _solved_rows(
+        self, rows: Integers, targets: tuple[int, ...] | None, gap: float | None, budget: Budget
+    ) -> Rows:
+        query, slack = _query(gap, marginals=targets != ())
+        seconds = self._start({})[0].remaining
+        return RowSolver(self._names, self._parts, targets, query, slack, seconds, budget).solve(rows)
 
     def _cell_by_cell(
         self,

@@ -59,10 +59,10 @@ class Parts:
     def __init__(self, names: Names, budget: Budget) -> None:
         model = names.gated
         self._model, self._firsts = model, names.firsts
-        self._is_whole = not can_copy_tables(model, budget)
-        self._tables = model._outline() if self._is_whole else model.tables
+        self.is_whole = not can_copy_tables(model, budget)
+        self._tables = model._outline() if self.is_whole else model.tables
         self._everything, self._own = np.arange(len(model.cardinalities)), np.arange(len(names.state_names))
-        self._relevance = Relevance(self._tables, self._is_whole)
+        self._relevance = Relevance(self._tables, self.is_whole)
         self._analysis = Analyses(min(_MOST_PARTS, _MOST_SCOPES // (1 + len(self._tables.scopes))))
         observed = model.evidence != FREE
         whole = self._relevance.part(self._everything, self._everything, observed, 0.0, False)
@@ -103,7 +103,7 @@ class Parts:
         """
         part = planned.part
         values = answer = None
-        if not self._is_whole:
+        if not self.is_whole:
             values = part_values(self._tables, part, evidence.states, self._firsts, evidence.weights)
             answer = self._quickly(planned, values, query, budget)
         if answer is None:

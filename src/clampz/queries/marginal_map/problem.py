@@ -1,6 +1,7 @@
 """What the engines of marginal MAP share: the simple model, the scoring of states, and the best so far."""
 
 import math
+from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -49,10 +50,12 @@ def _relevant(model: Model, over: Integers, budget: Budget) -> tuple[Model, Inte
 class MarginalProblem(Problem):
     """Dropping a table that sums to a constant, and simplifying, change no score."""
 
+    keeps_scores = False  #: Whether states that are far from the best must stay too.
+
     def __init__(self, original: Model, over: Integers, budget: Budget) -> None:
         self.original, self.over, self._budget = original, over, budget
         relevant, self._sources = _relevant(original, over, budget)
-        self.reduction = simplify(relevant).centred()
+        self.reduction = simplify(relevant, keep_scores=self.keeps_scores).centred()
         super().__init__(self.reduction.model)
         ranks = np.argsort(self._sources)
         self._places = ranks[np.searchsorted(self._sources, over, sorter=ranks)]  # of `over` in `relevant`
@@ -84,7 +87,9 @@ class MarginalProblem(Problem):
     @property
     def floor(self) -> float:
         """What scores no more than this does not beat the best, up to rounding."""
-        score = self.best.lower
+        return self.just_above(self.best.lower)
+
+    def just_above(self, score: float) -> float:
         size = min(abs(score), abs(score + self.reduction.shift))
         return score + _TIED * max(1.0, size) if score > -math.inf else score
 
@@ -134,6 +139,10 @@ class MarginalProblem(Problem):
         """The best so far, with a bound on every score."""
         lower = self.best.lower
         return Finding(lower=lower, upper=min(lower, upper) if upper <= self.floor else upper)
+
+    def listed(self, uppers: Sequence[float], others: float) -> Finding:
+        """The same, from upper bounds on the scores of some distinct states and one on all the others."""
+        return self.finding(max([others, *uppers]))
 
     def lifted(self, states: Integers) -> Integers:
         """States of the maximised variables, as states of `over`."""

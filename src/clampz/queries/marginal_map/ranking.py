@@ -87,17 +87,18 @@ class _RankedScoring(Engine[MarginalProblem]):
         states = 1 + int(problem.model.cardinalities[problem.maximised].sum())
         widest = max(1, int((1 - _MEMORY_SHARE) * turn.memory / _BYTES_PER_STATE / states))
         while (listing := relaxation.listing(min(width, widest), problem.floor, turn)) is not None:
-            scored_upper = waiting = -math.inf
+            uppers, waiting = [], -math.inf
             for index, (row, rating) in enumerate(zip(listing.rows, listing.ratings.tolist(), strict=True)):
                 if rating <= problem.floor or (index and share.expired):
                     waiting = rating
                     break
                 scored = problem.score(row, turn, _SCORING_SHARE * seconds)
-                scored_upper, before = max(scored_upper, min(rating, scored.upper)), problem.best
+                uppers.append(min(rating, scored.upper))
+                before = problem.best
                 problem.offer(scored, self.method)
                 if problem.best is not before:
                     yield problem.finding()
-            yield problem.finding(max(listing.left_out, scored_upper, waiting, problem.floor))
+            yield problem.listed(uppers, max(listing.left_out, waiting, problem.floor))
             if share.expired or width >= widest or listing.left_out == -math.inf:
                 return
             width *= _WIDER

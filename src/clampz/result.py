@@ -21,7 +21,8 @@ from .core.intervals import nested
 from .errors import InputError, expect
 
 NARROW = 1e-3  #: An interval of so few nats says more of a value than the method behind it does.
-_SHOWN_VARIABLES, _SHOWN_STATES = 20, 8
+_SHOWN_VARIABLES = 20
+_SHOWN_STATES = 8
 #: What a printed result says of why the work ended, and of the option that would let it go on.
 STOPS = {
     "gap": "the bounds are within the gap asked for",

@@ -22,9 +22,11 @@ from ..simplify.reduction import Reduction, simplify
 from ..simplify.running import empty_answer
 from ..variational.interface import Branch, Refiner
 
-_TRIAL_DEPTH, _TRIALS = 3, 3  # near the root a clamp is chosen by trying several
-_BYTES_PER_NODE, _BYTES_PER_ENTRY = 8000, 100
-_LEAST_GAP = 1e-12  # so that a branch whose bounds have met, but which is not exact, still has a rank
+_TRIAL_DEPTH = 3  # Down to this depth, a clamp is chosen by trying several.
+_TRIALS = 3  # So many are tried.
+_BYTES_PER_NODE = 8000
+_BYTES_PER_ENTRY = 100
+_LEAST_GAP = 1e-12  # A branch whose bounds have met, but which is not exact, is ranked by this gap.
 
 
 #: The variables worth clamping in a node, best first, given the answer that the method gave for it.

@@ -10,11 +10,14 @@ from ..elimination.exact.plan import ExactPlan
 from ..elimination.orders import OrderSearch, restricted_order
 from ..simplify.restriction import restrict
 
-_SECONDS_PER_BRANCH, _SECONDS_PER_MODEL_ENTRY = 8e-4, 1e-7
-_CACHED_ENTRIES = 1 << 22  # larger tables run at the speed of memory, so a nearly free clamp pays
-_FAVOUR_LARGE = 1.3  # the power of a table's size in its load, since the largest also set the memory
-_SEARCH_SHARE, _SEARCH_SECONDS = 0.01, 0.1  # for a better order after each clamp: of the work, and at most
-_HOPELESS, _WORSE = 1.5, 1.15  # times the allowance, or the best so far, at which more clamps will not help
+_SECONDS_PER_BRANCH = 8e-4
+_SECONDS_PER_MODEL_ENTRY = 1e-7
+_CACHED_ENTRIES = 1 << 22  # Larger tables run at the speed of memory, so a nearly free clamp pays.
+_FAVOUR_LARGE = 1.3  # A table's load is its size to this power, since the largest also set the memory.
+_SEARCH_SHARE = 0.01  # After each clamp, the search for a better order takes this share of the work...
+_SEARCH_SECONDS = 0.1  # ...and no longer than this.
+_HOPELESS = 1.5  # More clamps will not help once the branches take this many times the seconds allowed...
+_WORSE = 1.15  # ...or this many times those of the best cutset so far.
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ from .tree import Node, Tree, Visit
 
 _ENTRIES_IN_A_BATCH = 1 << 21
 _LARGEST_BATCH = 128
-_CLUSTER_BATCHES = 8  # an executor takes this many at once
+_CLUSTER_BATCHES = 8  # An executor takes so many batches at once.
 _ENTRIES_IN_A_TASK = 1 << 17
 _FEWEST_TASKS = 128
 _CUT_SHORT = ("time", "interrupted")

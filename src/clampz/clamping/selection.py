@@ -34,10 +34,10 @@ from .interactions import Interactions, interactions_of
 
 Rule = str | Callable[[Model], ArrayLike]
 
-_ALMOST_ONE = 1 - 1e-9  # keeps Mpower's series and the log of a frustrated cycle finite
-_TIE = 1e-11  # relative; symmetric variables differ by rounding alone
+_ALMOST_ONE = 1 - 1e-9  # This cap keeps Mpower's series and the log of a frustrated cycle finite.
+_TIE = 1e-11  # Scores within this share are tied, since symmetric variables differ by rounding alone.
 _ENTROPY_SWEEPS = 50
-_ENTROPY_DAMPING = 0.5  # undamped, TRW swings between extremes on strong couplings
+_ENTROPY_DAMPING = 0.5  # Undamped, TRW swings between extremes on strong couplings.
 
 
 def _maxw(graph: Interactions) -> Floats:

@@ -22,7 +22,7 @@ from ..variational.bethe import in_one_pass
 from ..variational.interface import Branch, Refiner, size_of, threads_if_worthwhile
 from .selection import Rule, candidates, rank
 
-_SOLVING_SHARE = 0.85  # of the time limit, shared out between the leaves
+_SOLVING_SHARE = 0.85  # The leaves divide this share of the time limit between them.
 
 
 class Node(NamedTuple):

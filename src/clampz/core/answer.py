@@ -15,11 +15,11 @@ from .._arrays import Floats, Integers
 from .intervals import meet, meet_rows, nested, overlap
 
 _STOP_REASONS = ("exact", "gap", "converged", "iterations", "max_width", "memory", "time", "interrupted")
-_BASES = ("exact", "sampling", "propagation", "bounds")  # from the firmest to the weakest
-_ROUNDING_OF_A_BRANCH = 2.0**-50  # of its log Z: a few units in the last place
-_HARMLESS_DRIFT = 4e-9  # in log-odds, which moves a probability by at most 1e-9
-_OUTWEIGHED = 40.0  # nats; a branch so far below the best changes no digit
-_NEGLIGIBLE_SHARE = 1e-3  # of Z; so light a branch does not decide what the estimate rests on
+_BASES = ("exact", "sampling", "propagation", "bounds")  # They run from the firmest to the weakest.
+_ROUNDING_OF_A_BRANCH = 2.0**-50  # A branch's log Z rounds by this share, a few units in the last place.
+_HARMLESS_DRIFT = 4e-9  # So small a drift in log-odds moves a probability by at most 1e-9.
+_OUTWEIGHED = 40.0  # A branch so many nats below the best changes no digit.
+_NEGLIGIBLE_SHARE = 1e-3  # A branch with so small a share of Z does not decide what the estimate rests on.
 
 
 def is_exact(lower: float, upper: float, drift: float) -> bool:

@@ -12,9 +12,11 @@ from llvmlite import ir
 from numba import float64
 from numba.extending import intrinsic
 
-_DOUBLE, _BITS = ir.DoubleType(), ir.IntType(64)
-_LOG_2_HIGH, _LOG_2_LOW = 0.6931471803691238, 1.9082149292705877e-10  # the first times an integer is exact
-_ROUNDER = 1.5 * 2.0**52  # adding it leaves the nearest integer in the low bits
+_DOUBLE = ir.DoubleType()
+_BITS = ir.IntType(64)
+_LOG_2_HIGH = 0.6931471803691238  # This part of log 2 times an integer is exact.
+_LOG_2_LOW = 1.9082149292705877e-10  # This is the rest of it.
+_ROUNDER = 1.5 * 2.0**52  # Adding this leaves the nearest integer in the low bits.
 EXP_RANGE = 700.0
 
 

@@ -24,8 +24,9 @@ _Problem = TypeVar("_Problem")
 GROWTH = 5.0
 #: The promise of a step that ends in an exact answer. It starts when other work has had a tenth of its cost.
 CERTAIN = 5.0
-#: The prior of an engine that is likely to lead on this model, of one that may, and of one that seldom does.
-FAVOURITE, USUAL_PRIOR, LONG_SHOT = 1.0, 0.04, 0.01
+FAVOURITE = 1.0  #: This is the prior of an engine that is likely to lead on this model.
+USUAL_PRIOR = 0.04  #: One that may lead has this.
+LONG_SHOT = 0.01  #: One that seldom does has this.
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,11 +9,11 @@ import numpy as np
 from .._arrays import Floats
 from .finding import Estimate
 
-_ERRORS = 3.0  # standard errors by which a sampler may lie outside the bounds before they refute it
+_ERRORS = 3.0  # The bounds refute a sampler that lies so many standard errors outside them.
 MISSED = 0.03  #: Nats. An estimate this far below a lower bound has missed a mode.
 STEADY_RUNS = 8  #: With fewer, an estimate lies beyond four of its standard errors too often.
-_WIDEST_SCATTER = 1.0  # nats between runs; beyond it, the rare runs that carry the mean have not been seen
-_ROUNDING = 1e-12  # runs that agree this closely all made the same draws, which says nothing of the error
+_WIDEST_SCATTER = 1.0  # If runs differ by more nats, the rare ones that carry the mean have not been seen.
+_ROUNDING = 1e-12  # Runs that agree this closely all made the same draws, which says nothing of the error.
 
 
 def best_estimate(estimates: Sequence[Estimate], lower: float, upper: float) -> Estimate:

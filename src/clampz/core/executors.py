@@ -23,7 +23,7 @@ _Outcome = TypeVar("_Outcome")
 _IN_FLIGHT = 1024
 _POLL_SECONDS = 0.05
 _CONNECT_SECONDS = 5
-_WORKING_SHARE = 0.9  # of the time left; the rest is for the way back
+_WORKING_SHARE = 0.9  # A task works for this share of the time left, and the rest is for the way back.
 _CANNOT_TRAVEL = (pickle.PickleError, TypeError, AttributeError, ImportError)
 
 

@@ -22,18 +22,22 @@ from .encoding import count_weighted_entries, encode
 from .priorities import priorities_along
 from .search import Search
 
-_SECONDS_PER_LITERAL, _BYTES_PER_LITERAL, _SECONDS_PER_LINK = 5e-8, 60, 3e-7
-_SOLVER_BYTES = 20_000_000  # mostly room for learnt clauses
+_SECONDS_PER_LITERAL = 5e-8
+_BYTES_PER_LITERAL = 60
+_SECONDS_PER_LINK = 3e-7
+_SOLVER_BYTES = 20_000_000  # Most of this is room for learnt clauses.
 WORK_PER_SLICE = 2_000_000
 _SECONDS_PER_WORK = 1e-8
 _SLICES_IN_A_STEP = 4
 _FEW_WEIGHTS = 0.1  # With fewer for each zero, counting is the likeliest way to an exact answer.
 _PROMISES = {True: 3.0, False: 0.5}  # So it then gets most of the time, and otherwise about a third.
-_WORK_BEFORE_JUDGING = 50_000_000  # about half a second, which takes most searches to the bottom
-_NEAR_THE_TOP, _OPTIMISM = 20, 2  # the cache and conflicts may settle so many decisions all at once
-_BITS_PER_SLICE = 1 << 20  # of samples
-_MOST_WEIGHTED = 4  # entries for each zero; with more, propagation decides little and elimination is faster
-_MUCH_BETTER = 8  # times; an order that has gained so much is worth starting again for
+_WORK_BEFORE_JUDGING = 50_000_000  # This is about half a second, which takes most searches to the bottom.
+_NEAR_THE_TOP = 20  # The cache and conflicts may settle so many decisions all at once.
+_OPTIMISM = 2
+_BITS_PER_SLICE = 1 << 20  # A slice draws so many bits of samples.
+# With more weighted entries for each zero, propagation decides little and elimination is faster.
+_MOST_WEIGHTED = 4
+_MUCH_BETTER = 8  # An order that is so many times better is worth starting again for.
 
 
 def softness(problem: Problem) -> float:

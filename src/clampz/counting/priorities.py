@@ -12,7 +12,9 @@ import numpy as np
 from .._arrays import Floats, Integers, owners_of
 from ..graph.adjacency import Adjacency
 
-_LEAST_WEIGHT, _MOST_WEIGHT = 100.0, 1e7  # against a variable's clauses and recent conflicts, at one each
+# The order weighs this much against a variable's clauses and recent conflicts, at one each.
+_LEAST_WEIGHT = 100.0
+_MOST_WEIGHT = 1e7
 _NONE = -1
 
 

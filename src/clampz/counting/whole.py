@@ -19,7 +19,8 @@ from .circuit import count_solutions
 from .engines import WORK_PER_SLICE, new_search
 
 _ORDERING_SECONDS = 0.1
-_LEAST_SECONDS, _PATIENCE = 2.0, 3  # the digits may take so long, or so many times as long as log Z took
+_LEAST_SECONDS = 2.0  # The digits may take this long...
+_PATIENCE = 3  # ...or this many times as long as log Z took.
 
 
 def with_count(answer: Answer, model: Model, budget: Budget) -> Answer:

@@ -8,15 +8,18 @@ from ..graph.rotations import ContractionTree, anneal
 from .exact.plan import ExactPlan
 from .program import NONE
 
-_THIN = 2  # neighbours; eliminating a variable with no more first never makes an order wider
-_MAX_VARIABLES = 3000  # in a tree, since a rotation takes time in proportion
-_MAX_LEAVES = 10_000  # which keeps a tree within a few megabytes
-_HOT, _COLD = 0.1, 10.0  # inverse temperatures; the outcome hardly depends on either
-_RUNS = 2  # at once, whatever the threads, so that the outcome does not depend on them
-_FIRST_SWEEPS, _MOST_SWEEPS = 100, 6400  # of a run; longer ones gain less than fresh starts do
+_THIN = 2  # A variable with no more neighbours can go first without making the order wider.
+_MAX_VARIABLES = 3000  # A tree has no more, since a rotation takes time in proportion.
+_MAX_LEAVES = 10_000  # This keeps a tree within a few megabytes.
+_HOT = 0.1  # A run starts at this inverse temperature...
+_COLD = 10.0  # ...and ends at this. The outcome hardly depends on either.
+_RUNS = 2  # So many run at once whatever the threads, so that the outcome does not depend on them.
+_FIRST_SWEEPS = 100  # The first runs have so many sweeps, and each later pair twice as many.
+_MOST_SWEEPS = 6400  # Longer runs gain less than fresh starts do.
 _SLICE_SECONDS = 0.01
-_SECONDS_PER_LEAF = 1.5e-5  # to build a tree
-_SECONDS_PER_ROTATION, _SECONDS_PER_WORD = 6e-8, 3e-9
+_SECONDS_PER_LEAF = 1.5e-5  # Building a tree takes this long.
+_SECONDS_PER_ROTATION = 6e-8
+_SECONDS_PER_WORD = 3e-9
 
 
 class OrderAnnealer:

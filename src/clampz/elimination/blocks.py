@@ -21,11 +21,13 @@ from .quads import LANES, Quad, copy_indices, load, pick_four, pick_one, pick_tw
 from .spans import loops_are_short
 
 Indices = NDArray[np.uint32]
-_SHORTEST_BLOCK, BLOCK = 64, 512  # entries in a row
+_SHORTEST_BLOCK = 64  # A row may always have so many entries...
+BLOCK = 512  # ...and never has more than this.
 _BLOCKS_PER_ENTRY = 1 / 16  # More blocks share the cost of `base`, and each has a cost of its own.
 SPARE = LANES * LANES  #: Entries after the end of an array of weights.
-_ROWS, _ROWS_BY_STATE = 9, 6  # `bounded.shifts` names these spare rows.
-_LINE = 8  # entries in a cache line
+_ROWS = 9  # `bounded.shifts` names these spare rows...
+_ROWS_BY_STATE = 6  # ...and these.
+_LINE = 8  # A cache line holds so many entries.
 _TABLE, _STEP, _KIND, _INDEX, _OFFSET, _STRIDES = range(6)  # columns of `Scratch.listed`
 # How a row reads an input. The first three have an index for each run of 1, 2 or 4 equal entries.
 _SCATTERED, _DOUBLED, _REPEATED, _CONTIGUOUS, _CONSTANT = range(5)

@@ -53,7 +53,7 @@ from .sharing import (
 )
 from .spans import as_spans, loops_are_short
 
-_NEGLIGIBLE = 1e-300  # smaller beliefs are set to zero, since subnormal numbers are slow
+_NEGLIGIBLE = 1e-300  # Smaller beliefs are set to zero, since subnormal numbers are slow.
 
 
 @lean_kernel

@@ -33,8 +33,8 @@ _MAX_STATES_DRAWN = 4_000_000
 _MAX_WEIGHTS = 500_000
 _SECONDS_PER_STATE = 5e-9
 _LARGEST_BATCH = 8192
-_THINNED = 0.85  # the share of a batch left alive at which copying it costs less than carrying the dead
-_COLD = 1e-300  # a power sum of this weight is a maximum
+_THINNED = 0.85  # With this share of a batch left alive, copying it costs less than carrying the dead.
+_COLD = 1e-300  # A power sum of this weight is a maximum.
 
 
 @dataclass(frozen=True)

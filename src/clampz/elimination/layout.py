@@ -16,7 +16,7 @@ from .blocks import inputs_of, whole_quads
 from .program import NONE, Program
 from .spans import as_spans, loops_are_short
 
-_COMFORTABLE_ENTRIES = 6_000_000  # beyond this, fresh memory costs as much as recomputing
+_COMFORTABLE_ENTRIES = 6_000_000  # Beyond this, fresh memory costs as much as recomputing.
 
 
 @dataclass(frozen=True)

@@ -19,20 +19,21 @@ from ..models import Tables
 from .annealed_orders import OrderAnnealer
 from .exact.plan import MAX_BITS, ExactPlan, plan_exact
 
-_LOOKUPS = 20_000_000  # for one greedy order, beyond what a sparse graph needs
+_LOOKUPS = 20_000_000  # One greedy order may take so many, beyond what a sparse graph needs.
 _GREEDY_SECONDS = 0.15  # One greedy order cannot be interrupted, so it is given up after this long.
 _FIRST_GREEDY_SECONDS = 0.02  # The first one is given up sooner, since the bounds wait for it.
-_MOST_JOINED = 24  # neighbours, about as many as a table of bounded elimination holds
-_GREEDY_NODES = 300_000  # larger graphs get a greedy order only when they are nearly trees
-_TRIALS_FIRST, _SECONDS_FIRST = 8, 0.01  # before annealing and separators, which small solves never load
-_ANNEALING_RATIO = 3  # its time for each second of other trials
-_SEPARATOR_NODES = 20_000  # a flow in a larger graph would keep Ctrl-C waiting
-_SEPARATOR_TRIALS = 4  # one costs as much as so many others
-_OVERRIDING = 1e6  # more than any bucket's missing edges
+_MOST_JOINED = 24  # A table of bounded elimination holds about so many neighbours.
+_GREEDY_NODES = 300_000  # Larger graphs get a greedy order only when they are nearly trees.
+_TRIALS_FIRST = 8  # So many trials come before annealing and separators...
+_SECONDS_FIRST = 0.01  # ...and so many seconds, so that small solves never load those.
+_ANNEALING_RATIO = 3  # Annealing gets so many seconds for each second of other trials.
+_SEPARATOR_NODES = 20_000  # A flow in a larger graph would keep Ctrl-C waiting.
+_SEPARATOR_TRIALS = 4  # A trial with a separator costs as much as so many others.
+_OVERRIDING = 1e6  # No bucket has so many missing edges.
 _PATIENCE = (
     3  # a search has stalled once it has lasted so many times as long as it took to last halve the cost
 )
-_STALL_SECONDS = 0.3  # and at least so long
+_STALL_SECONDS = 0.3  # ...and this much longer.
 OUT_OF_REACH = 30.0  #: A stalled search seldom makes a plan so many times faster.
 
 

@@ -20,7 +20,8 @@ from .._arrays import Floats, Integers
 from ..models import Tables
 
 NONE = -1
-_ENTRIES_PER_SLICE, _STEPS_PER_PIECE = 1 << 17, 1 << 14  # NumPy is quickest on arrays that stay in the cache.
+_ENTRIES_PER_SLICE = 1 << 17  # NumPy is quickest on arrays that stay in the cache.
+_STEPS_PER_PIECE = 1 << 14
 
 
 class Program(NamedTuple):

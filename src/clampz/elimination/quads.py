@@ -20,10 +20,13 @@ from .spans import declare
 
 Quad = Any
 LANES = 4
-_DOUBLES, _WORDS = ir.VectorType(ir.DoubleType(), LANES), ir.VectorType(ir.IntType(64), LANES)
+_DOUBLES = ir.VectorType(ir.DoubleType(), LANES)
+_WORDS = ir.VectorType(ir.IntType(64), LANES)
 _LANE = ir.IntType(32)
 _ROUNDER = 1.5 * 2.0**52  # Adding this leaves the nearest integer in the low bits.
-_ONE, _ROOT_HALF, _TWO_TO_52 = 0x3FF << 52, 0x3FE6A09E667F3BCD, 0x433 << 52  # as bits
+_ONE = 0x3FF << 52  # These three are the bits of the floats that they name.
+_ROOT_HALF = 0x3FE6A09E667F3BCD
+_TWO_TO_52 = 0x433 << 52
 
 
 class _Vector(types.Type):  # type: ignore[misc]
@@ -36,7 +39,8 @@ class _Register(models.PrimitiveModel):  # type: ignore[misc]
         super().__init__(manager, kind, _DOUBLES if kind == _QUAD else ir.VectorType(ir.IntType(1), LANES))
 
 
-_QUAD, _MASK = _Vector("quad"), _Vector("mask")
+_QUAD = _Vector("quad")
+_MASK = _Vector("mask")
 
 
 def _define(function: Any, emit: Callable[..., Any], result: Any, *arguments: Any) -> None:

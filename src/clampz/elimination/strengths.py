@@ -5,7 +5,7 @@ import numpy as np
 from .._arrays import Floats
 from ..models import Tables
 
-_FORBIDDEN = 4.0  # a zero counts as this far below its table's lowest log-weight
+_FORBIDDEN = 4.0  # A zero counts as this far below its table's lowest log-weight.
 _STRONGEST = 1e30  # Ties are kept in single precision.
 
 

@@ -10,7 +10,7 @@ from ..models import IsingModel
 from .examples import COUNTER_EXAMPLE, LAMP
 from .settings import KINDS, MAX_FIELDS, Row, grouped
 
-_FLOOR = 1e-6  # errors are drawn on a log scale above this, and on a linear one below
+_FLOOR = 1e-6  # Errors are drawn on a log scale above this, and on a linear one below.
 _ERROR_NAMES = {"log_z_error": "error in log Z", "marginal_error": "error in marginals"}
 _METHOD_NAMES = {"bethe": "Bethe", "trw": "TRW", "mean-field": "mean field"}
 _PAPER_CURVES: dict[str, dict[str, Any]] = {

@@ -26,8 +26,8 @@ ERRORS = ("log_z_error", "marginal_error")
 SLACKS = ("lower_slack", "upper_slack")
 MOST_CLAMPS = 4
 _METHODS: dict[str, Callable[..., Result]] = {"bethe": bethe, "trw": trw, "mean-field": mean_field}
-_TOLERANCE = 1e-7  # below anything that the figures show
-_SWEEPS_IN_A_TREE = 400  # TRW's last digits would take half of the study's time
+_TOLERANCE = 1e-7  # This is below anything that the figures show.
+_SWEEPS_IN_A_TREE = 400  # With more, TRW's last digits would take half of the study's time.
 
 
 def one_clamp(case: Case, budget: Budget) -> list[Row]:

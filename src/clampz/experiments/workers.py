@@ -16,7 +16,7 @@ from .settings import Case, Row
 
 Measurement = Callable[[Case, Budget], list[Row]]
 
-_MOST_PROCESSES = 61  # the limit on Windows
+_MOST_PROCESSES = 61  # Windows allows no more.
 
 
 @contextmanager

@@ -7,9 +7,9 @@ from scipy.sparse.csgraph import breadth_first_order, minimum_spanning_tree
 from .._arrays import Floats, Integers, sums_by
 from ..core.jit import kernel
 
-_ALWAYS_DENSE = 400  # nodes
-_SERIES_WORK = 20_000_000  # multiplications for each term of the series
-_SERIES_TERMS = 16  # each is at most 1/16 of the one before
+_ALWAYS_DENSE = 400  # Up to so many nodes, the matrix is dense however few the edges are.
+_SERIES_WORK = 20_000_000  # Each term of the series may take so many multiplications.
+_SERIES_TERMS = 16  # Each term is at most 1/16 of the one before, so no more are needed.
 
 
 class FundamentalCycles:

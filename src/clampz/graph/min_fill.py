@@ -17,9 +17,9 @@ _SUM, _SQUARES, _PRESENT = range(3)  # over a node's neighbours: weights, their 
 _LINKS, _CHANGED, _WORK = range(3)
 _DONE, _GAVE_UP, _FULL = range(3)
 SPARSE_WORK = 30  #: Lookups for each node that even a sparse graph needs.
-_CACHED_EDGES = 1 << 18  # a larger hash set misses the cache
+_CACHED_EDGES = 1 << 18  # A larger hash set misses the cache.
 _SECONDS_PER_LOOKUP = {False: 8e-9, True: 4e-8}
-_SURELY = 6  # reading an edge in costs over a third of the lesser degree, and it is listed at both ends
+_SURELY = 6  # Reading an edge in costs over a third of the lesser degree, and it is listed at both ends.
 
 
 class _Graph(NamedTuple):

@@ -19,7 +19,7 @@ from .._arrays import Floats, Integers, owners_of, starts_of
 from ..core.jit import inlined, lean_kernel
 
 _WORD = 64
-_STEPS_PER_BIT = 4  # state counts this close share words, so that a word's variables weigh the same
+_STEPS_PER_BIT = 4  # State counts this close share words, so that a word's variables weigh the same.
 
 
 class ContractionTree(NamedTuple):

@@ -10,8 +10,8 @@ from scipy.sparse.csgraph import breadth_first_order, dijkstra, maximum_flow
 from .._arrays import Flags, Floats, Integers
 from .adjacency import Adjacency
 
-_END_SHARE = 0.2  # of the nodes, on either side, that the separator must part
-_UNITS_PER_BIT = 8  # flows are whole numbers
+_END_SHARE = 0.2  # The separator must leave this share of the nodes on either side.
+_UNITS_PER_BIT = 8  # Flows are whole numbers, so a bit counts as so many units.
 
 
 def distances_from_a_separator(graph: Adjacency, bits: Floats, generator: np.random.Generator) -> Floats:

@@ -15,10 +15,10 @@ from ..core.jit import lean_kernel, lean_subroutine
 from .adjacency import Adjacency
 from .min_fill import Greed, min_fill_order
 
-_WINDOW = 4096  # nodes that compete for one block, which keeps the cost linear on large graphs
+_WINDOW = 4096  # So many nodes compete for one block, which keeps the cost linear on large graphs.
 _REORDERINGS = 8
-_OUTSIDE = 1 << 40  # the rank of a node that is not in the block
-_MAX_REFUSALS = 50  # in a row
+_OUTSIDE = 1 << 40  # A node that is not in the block has this rank.
+_MAX_REFUSALS = 50  # A block stops growing after about so many refusals in a row.
 
 
 def thin_blocks(weights: csr_array, width: int) -> Iterator[Integers]:

@@ -23,7 +23,7 @@ from .factor_graph import FactorGraph
 from .pairs import weighted
 from .tables import Tables
 
-_LONGEST_TABLE = 6  # literals; a longer clause takes less room as gates
+_LONGEST_TABLE = 6  # A clause of more literals takes less room as gates.
 #: Weights are worked out to more digits than a float has, and with exponents of any size.
 DECIMALS = decimal.Context(prec=20, Emin=decimal.MIN_EMIN, Emax=decimal.MAX_EMAX)
 LARGEST_DECIMAL_LOG = 1e17  #: `DECIMALS` holds any weight whose log is within this size.

@@ -24,7 +24,9 @@ from ..simplify.normalisation import TIE
 from .dual import Costs, decode, tighten
 from .maximiser import Maximiser
 
-_SECONDS_PER_ENTRY, _BYTES_PER_ENTRY, _BYTES_PER_LINK = 1e-8, 24, 60
+_SECONDS_PER_ENTRY = 1e-8
+_BYTES_PER_ENTRY = 24
+_BYTES_PER_LINK = 60
 WORK_IN_A_SLICE = 3_000_000
 SECONDS_PER_WORK = 2e-9
 _SLICES_IN_A_STEP = 4
@@ -33,12 +35,14 @@ _REVIVING = 0.7  # Messages go on once the gap is this share of that at which th
 #: On spins, where a cut gives as much as the messages do, and on tables.
 _ROOT_PROMISES = {True: 0.2, False: 2.0}
 _SEARCH_PROMISES = {True: 0.1, False: 0.5}  # A search can end in a proof while its bound hardly moves.
-_ROOT_STALLED, _ROOT_ROUNDS = 0.01, 4  # of the gap, gained in so many rounds
-_NODE_STALLED = 0.1  # of the gap, gained in one round
-_MOST_ROUNDS = 20  # at one node
+_ROOT_STALLED = 0.01  # The root has stalled when it gains less than this share of the gap...
+_ROOT_ROUNDS = 4  # ...in so many rounds.
+_NODE_STALLED = 0.1  # A node has stalled when one round gains less than this share of the gap.
+_MOST_ROUNDS = 20  # One node gets no more.
 _FIRST_DEPTH = 16
-_FADING = 1.02  # the growth of the weight of a failure, so that old ones fade
-_FIRST_AIM, _AIM_GROWTH = 4.0**-3, 4  # of the gap
+_FADING = 1.02  # Each failure weighs this many times the last, so that old ones fade.
+_FIRST_AIM = 4.0**-3  # The first aim lies at this share of the gap.
+_AIM_GROWTH = 4
 _DEPTH, _ROUNDS, _RUN, _FAILED, _WORK = range(5)
 _BOUND, _BUMP = range(2)
 PAUSED, IMPROVED, FULL, FINISHED = range(4)

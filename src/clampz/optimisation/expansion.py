@@ -20,9 +20,10 @@ from ..models.pairs import Pairs
 from .flow import Network
 from .maximiser import Maximiser
 
-_SECONDS_PER_EDGE, _BYTES_PER_EDGE = 3e-7, 150
+_SECONDS_PER_EDGE = 3e-7
+_BYTES_PER_EDGE = 150
 _PROMISES = {True: 0.6, False: 0.15}  # The moves suit images, whose tables are shared.
-_PENALTY = 4.0  # times the gap, in place of -inf
+_PENALTY = 4.0  # This many times the gap stands in for -inf.
 
 
 class Expansion(Maximiser):

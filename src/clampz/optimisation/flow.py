@@ -15,9 +15,11 @@ from .._arrays import Floats, Integers, starts_of
 from ..core.budget import Budget
 from ..core.jit import inlined, lean_kernel
 
-_ROOT, _ORPHAN, _FAR = -1, -2, 1 << 30
-_STEPS_IN_A_SLICE = 100_000  # arcs; a small network is finished in one
-_STEPS_FOR_AN_ARC = 12  # the trees take fewer where paths are short
+_ROOT = -1
+_ORPHAN = -2
+_FAR = 1 << 30
+_STEPS_IN_A_SLICE = 100_000  # A slice visits so many arcs, which finishes a small network.
+_STEPS_FOR_AN_ARC = 12  # The trees take fewer where paths are short.
 
 
 class _Arcs(NamedTuple):

@@ -17,8 +17,8 @@ from ..models import IsingModel, Model
 from ..simplify.normalisation import TIE
 from ..simplify.problem import Problem
 
-_SAMPLE = 4096  # weights that propose a grain, which the rest then confirm
-_GRAIN_BITS = 36  # a grain so much finer than the largest weight closes no gap
+_SAMPLE = 4096  # So many weights propose a grain, which the rest then confirm.
+_GRAIN_BITS = 36  # A grain so many bits finer than the largest weight closes no gap.
 
 
 class Scores:

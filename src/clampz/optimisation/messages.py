@@ -25,9 +25,10 @@ from ..variational.shared.graph import SharedGraph, sweep_costs
 from ..variational.shared.kernels import choose_states, send_maxima
 from .maximiser import Maximiser
 
-_DECODING_GROWTH = 1.15  # of the rounds so far, before the next assignment is read off
-_STALLED, _ROUNDS = 0.003, 4  # of the gap, gained in so many rounds
-_REVIVING = 0.8  # of the gap at which they stalled
+_DECODING_GROWTH = 1.15  # The next assignment is read off when the rounds so far have grown by this factor.
+_STALLED = 0.003  # The messages have stalled when they gain less than this share of the gap...
+_ROUNDS = 4  # ...in so many rounds.
+_REVIVING = 0.8  # They go on once the gap has fallen to this share of that at which they stalled.
 _MOST_ROUNDS = 1000  # With no allowed assignment in sight, there is no gap to judge them by.
 _PROMISE = 1.0  # Nothing else bounds a large image.
 _ROOMY = 0.8  # Momentum needs a second set of messages, and gets it if all fits this share of the memory.

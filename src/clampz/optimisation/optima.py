@@ -15,9 +15,10 @@ from ..simplify.normalisation import TIE
 from ..simplify.problem import Problem
 from .buckets import Scope, joint_factors, summed
 
-_SECONDS_PER_ENTRY, _BYTES_PER_ENTRY = 3e-8, 80
-_SEARCHING = 0.1  # of the time, for an order
-_LEAST_TIE = 1e-10  # of a typical range; changing tables into spins rounds by less
+_SECONDS_PER_ENTRY = 3e-8
+_BYTES_PER_ENTRY = 80
+_SEARCHING = 0.1  # The search for an order takes this share of the time.
+_LEAST_TIE = 1e-10  # Changing tables into spins rounds by less than this share of a typical range.
 
 
 def log_count_of_optima(model: Model, budget: Budget) -> float | None:

@@ -23,15 +23,17 @@ from ..models import IsingModel
 from ..simplify.problem import OnSpins
 from .maximiser import Maximiser
 
-_MOST_RANK = 32  # optima of a higher rank are rare, and a lower one only loosens the bound
+_MOST_RANK = 32  # Optima of a higher rank are rare, and a lower one only loosens the bound.
 _SECONDS_PER_FLOP = 3e-11
 _SECONDS_PER_PRODUCT = 4e-10
 _SLICE_SECONDS = 0.01
 _MOST_SWEEPS = 1 << 17
 _PROMISE = 0.3  # It gives nothing until a check succeeds, and then usually beats the other bounds.
-_MOMENTUM = 0.8  # over-relaxation, which speeds the slow modes several times
-_FIRST_SWEEPS, _FIRST_MARGIN, _MARGIN_STEP = 16, 2.0**-6, 4
-_CLOSE_ENOUGH = 1e-3  # of the gap, between the bound and the value of the vectors
+_MOMENTUM = 0.8  # Over-relaxing by this much speeds the slow modes several times.
+_FIRST_SWEEPS = 16
+_FIRST_MARGIN = 2.0**-6
+_MARGIN_STEP = 4
+_CLOSE_ENOUGH = 1e-3  # The work ends when the bound is within this share of the gap from the vectors' value.
 
 
 class SemidefiniteBound(OnSpins, Maximiser):

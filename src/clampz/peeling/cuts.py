@@ -28,9 +28,9 @@ from ..elimination.orders import OrderSearch
 from ..elimination.program import NONE, Program
 from ..models import Tables
 
-_UNDERFLOW = 1e-250  # more than all the beliefs that a backward pass rounds to zero
-_COPIES = 3  # of the fronts: one for each side, and the one being made
-_ORDERING_SECONDS = 0.02  # nominal, for the slabs' order
+_UNDERFLOW = 1e-250  # The beliefs that a backward pass rounds to zero add up to less than this.
+_COPIES = 3  # The fronts are held once for each side, and once more while they are made.
+_ORDERING_SECONDS = 0.02  # The slabs' order is searched for so many nominal seconds.
 
 
 def levels_along(tables: Tables, order: Integers) -> Integers:

@@ -29,9 +29,10 @@ from ..elimination.drawing import SECONDS_PER_DRAW, Candidates, largest_batch
 from ..elimination.program import Program
 from ..models import Tables
 
-_TABLES_SHARE, _DRAWS_SHARE = 0.6, 0.3  # of the memory
-_BYTES_PER_STATE = 12  # of a batch, with the copies that dropping draws makes
-_ROUNDING = 1e-12  # relative, between two runs of one pass
+_TABLES_SHARE = 0.6  # The tables take this share of the memory...
+_DRAWS_SHARE = 0.3  # ...and the draws this.
+_BYTES_PER_STATE = 12  # A batch takes this much, with the copies that dropping draws makes.
+_ROUNDING = 1e-12  # Two runs of one pass may differ by this share.
 
 
 class Envelope(NamedTuple):

@@ -3,8 +3,8 @@
 import math
 from dataclasses import dataclass, field
 
-_CLOSE = 0.15  # of the gap; a pass that comes this near the final value was the last that was needed
-_UNKNOWN_GAP = 10.0  # nats, where the other side is infinite
+_CLOSE = 0.15  # A pass within this share of the gap from the final value was the last that was needed.
+_UNKNOWN_GAP = 10.0  # The gap counts as so many nats where the other side is infinite.
 
 
 @dataclass

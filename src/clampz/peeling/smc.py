@@ -14,7 +14,8 @@ from ..models import Tables
 
 MIN_BATCHES = 4  #: With fewer, the scatter of the runs says nothing.
 _COUNTED_AT_ONCE = 2_000_000
-_NOISE_OF_ONE_RUN = 0.05  # the variance assumed of a marginal when a single run holds nearly all the weight
+# A marginal is taken to have this variance when one run holds nearly all the weight.
+_NOISE_OF_ONE_RUN = 0.05
 
 
 def estimate_from(

@@ -25,11 +25,9 @@ from .rounds import Effort, estimate_of, lower_round, propagated, run_round, upp
 
 _EFFORT = Effort(0.25, 5)  # A branch gets few passes, and stops them early, since more branches gain more.
 _CANDIDATES = 3
-_UNSPLIT, _CERTAIN = (
-    1e-3,
-    0.1,
-)  # scores that break ties: for a table with no split, and a variable with no doubt
-_EXACT_IS_CHEAPER = 4  # bits: a dozen approximate passes cost as much as one on tables this much larger
+_UNSPLIT = 1e-3  # A table with no split scores this, to break ties.
+_CERTAIN = 0.1  # A variable with no doubt keeps this share of its score, for the same reason.
+_EXACT_IS_CHEAPER = 4  # A dozen approximate passes cost as much as one on tables of so many more bits.
 
 
 @dataclass(frozen=True)

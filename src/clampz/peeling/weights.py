@@ -25,7 +25,7 @@ from ..core.finding import Estimate, Finding
 from ..core.jit import lean_kernel
 from .envelope import Envelope, Sampler
 
-_STEADY_SIZE = 100  # effective draws; with fewer, the rare large weights may not have been seen
+_STEADY_SIZE = 100  # With fewer effective draws, the rare large weights may not have been seen.
 _SHARE_OF_DRAWING = (
     4  # A round draws for at least this many times as long as it takes to put the tables back.
 )

@@ -12,7 +12,7 @@ from ..errors import expect
 from ..result import Result
 from ._canvas import say_instead, shown_figure
 
-_ZOOM = 8  # the view spans at most this many of the typical gap, or the first bounds would flatten it
+_ZOOM = 8  # The view spans at most so many typical gaps, or the first bounds would flatten it.
 
 
 def plot_bounds(result: Result, *, figure: Any = None) -> Any:

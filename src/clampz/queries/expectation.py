@@ -25,11 +25,12 @@ from .reporting import run_line
 from .sampling import BYTES_PER_STATE, sample
 from .small_models import enumerated
 
-_DEFAULT_COUNT = 10_000  # for an error of a hundredth of the function's spread
-_MOST_STATES = 10_000_000  # in all the rows, so that drawing and scoring them leaves the time limit intact
-_FEWEST_SAMPLES = 30  # with fewer, their spread is too rough a guide to the error
+_DEFAULT_COUNT = 10_000  # So many samples give an error of a hundredth of the function's spread.
+# The rows hold no more in all, so that drawing and scoring them keeps to the time limit.
+_MOST_STATES = 10_000_000
+_FEWEST_SAMPLES = 30  # With fewer, their spread is too rough a guide to the error.
 _SHOWN = 20
-_FEW_FREE = 64  # variables; a model with more is not simplified just to see whether it can be enumerated
+_FEW_FREE = 64  # A model with more free variables is not simplified just to see whether it can be enumerated.
 
 
 @dataclass(frozen=True, eq=False, repr=False)

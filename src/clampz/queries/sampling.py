@@ -17,8 +17,9 @@ from ..planning.portfolios import SAMPLE
 from ..planning.solver import infer
 from ..simplify.running import check_model
 
-BYTES_PER_STATE = 32  # the rows drawn, and the copies that give them the input's numbering
-_ALWAYS_ALLOWED = 10**8  # bytes of rows, so that a limit meant for tables does not refuse a few samples
+BYTES_PER_STATE = 32  # The rows take this much, with the copies that give them the input's numbering.
+# Rows may take so many bytes, so that a limit meant for tables does not refuse a few samples.
+_ALWAYS_ALLOWED = 10**8
 _IMPOSSIBLE = "there is nothing to sample: the evidence is impossible, since no assignment has any weight"
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from .._arrays import Floats, Integers
 from ..models import Model
 
-_MOST_CELLS = 1 << 20  # assignments times factors; that many take a few milliseconds
+_MOST_CELLS = 1 << 20  # Scoring so many factors, over all the assignments, takes a few milliseconds.
 
 
 def enumerated(model: Model) -> tuple[Integers, Floats] | None:

@@ -27,7 +27,8 @@ from ..planning.solver import infer
 from ..result import Result
 from ..simplify.running import check_model, to_result
 
-_LARGE_LOG_Z, _ROUNDING = 1e5, 4e-15  # beyond this, ratios of Z carry so much of its rounding
+_LARGE_LOG_Z = 1e5  # Beyond this, the rounding of log Z shows in ratios of Z.
+_ROUNDING = 4e-15  # They are then off by this share of log Z.
 _NO_ROOM = 1e-200
 
 

@@ -31,9 +31,12 @@ from .solve import as_requested
 #: One run of annealing serves all the betas, so none has its own.
 _PORTFOLIO = SOLVE.without(Annealing.name)
 _EXACT_DRAWS = SAMPLE._replace(engines=(Ordering, ExactDraws, Counting))
-_BOUNDING_SHARE = 0.35  # of the time, once answers are not exact; the rest is for that run
-_EXPANDING_SHARE = 0.05  # of each beta's time, for the tables whose marginals give the exact energy
-_MOST_FOR_A_BETA = 0.7  # of the time, so that a lone beta leaves some for that run too
+# Answers that are not exact get this share of the time, and the annealing run the rest.
+_BOUNDING_SHARE = 0.35
+# The tables whose marginals give the exact energy may take this share of a beta's time.
+_EXPANDING_SHARE = 0.05
+# A lone beta takes at most this share of the time, so that it leaves some for that run too.
+_MOST_FOR_A_BETA = 0.7
 #: Differences of log Z take these steps, as shares of beta, until one is fine enough for a sharp transition.
 _STEPS = tuple(1e-3 / 5**finer for finer in range(8))
 _SETTLED = 1e-4  # A specific heat with so small a relative error needs no finer step.

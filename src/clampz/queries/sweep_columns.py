@@ -14,7 +14,7 @@ from ..core.intervals import nested
 from ..sampling.thermodynamics import Moments
 from .sweep_bounds import Point, SweepBounds
 
-_SUREST = 1e-6  # of the largest doubt, so that weights stay finite
+_SUREST = 1e-6  # No doubt counts as less than this share of the largest, so that weights stay finite.
 _VAGUE = 0.05  # Bounds that are this share of log Z at beta = 0 apart cannot stand in for an estimate.
 _LEAST_RISE = 0.1  # Between two betas the variance is taken to stay above this share of the lower of theirs.
 _PRECISE = 1e-6  # An interval that is this share of its value wide, at most, says what the value is.

@@ -20,7 +20,7 @@ from .potts_chains import PottsChains
 
 _MOVE_COST = 7  # A move takes as long as so many sweeps.
 _SWEEPS_FOR_A_MOVE = 8
-_WEAK_FIELDS = 0.25  # the mean range of the unaries, over an edge's weight; stronger ones pin every cluster
+_WEAK_FIELDS = 0.25  # Unaries whose mean range passes this share of an edge's weight pin every cluster.
 
 
 def has_weak_fields(model: Model, gains: Floats) -> bool:

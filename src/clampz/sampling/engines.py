@@ -21,15 +21,15 @@ from .kinds import chain_quote, chains_for
 from .populations import FEWEST_STEPS, enough_sweeps, outcomes_of, planned, populations_for
 from .schedules import PILOT_STEPS, Pilot, guessed_length
 
-_REPEATS = 16  # times that a row may be returned, where memory is short
-_WORTH_A_RUN = 0.25  # of the gap; annealing that would lose more has nothing to add
+_REPEATS = 16  # Where memory is short, a row may be returned so many times.
+_WORTH_A_RUN = 0.25  # Annealing that would lose more than this share of the gap has nothing to add.
 _PROMISE = 0.5  # A standard error falls as the square root of the time.
 _SHORTEST = 0.01
 _LONGEST = 60.0  # With no time limit, no longer step is taken.
 _ENOUGH_DRAWS = 0.8  # Samples are not improved once they are worth this share of their number.
 _MEMORY_SHARE = 0.4
-_ROW_BYTES = 24  # for each variable of a sample: the rows of the runs, and the copies that pool them
-_ENTRY_BYTES = 48  # for each entry whose marginal is wanted, in the runs and pooled
+_ROW_BYTES = 24  # Each variable of a sample takes this much, in the runs and in the copies that pool them.
+_ENTRY_BYTES = 48  # So does each entry whose marginal is wanted.
 
 
 class Annealing(Engine[Problem]):

@@ -16,16 +16,19 @@ from .chains import Chains
 from .populations import OutOfTimeError, Plan, Run, shares_of
 from .schedules import PILOT_STEPS, Pilot, pilot
 
-_SETTLING = 0.1  # the share of the sweeps that are made at beta = 1, for the marginals
-_SNAPSHOTS, _SWEEPS_FOR_A_SNAPSHOT = 32, 4  # counting the factors' entries costs a sweep or two
-_PILOT_SHARE, _LONGEST_PILOT = 0.02, 256  # of the time, and in sweeps
-_HARD = 0.2  # nats that the plain path may lose before a base is tried
-_BASES, _PILOTS_IN_A_RUN = 2, 4  # bases to try, while the time left is worth so many pilots
-_SHORTER = 0.8  # a base must shorten the path to this share, since it can also hide a mode
-_FLOOR = 0.02  # the share of a base that is uniform, so that no state is out of reach
-_WATCHED = 256  # variables whose scatter between populations is measured
-_ONE_MODE = 0.1  # the largest error to state from a base, which is used only where a run barely suffices
-_UNSEEN_LOSS = 2.0  # nats; where a replica loses more than this, the scatter understates the error
+_SETTLING = 0.1  # This share of the sweeps is made at beta = 1, for the marginals.
+_SNAPSHOTS = 32  # A run counts the factors' entries at most so many times.
+_SWEEPS_FOR_A_SNAPSHOT = 4  # Each count costs a sweep or two, so this many come between them.
+_PILOT_SHARE = 0.02  # A pilot takes this share of the time...
+_LONGEST_PILOT = 256  # ...and no more sweeps than this.
+_HARD = 0.2  # A base is tried if the plain path may lose more nats than this.
+_BASES = 2  # So many bases are tried...
+_PILOTS_IN_A_RUN = 4  # ...while the time left is worth so many pilots.
+_SHORTER = 0.8  # A base must shorten the path to this share, since it can also hide a mode.
+_FLOOR = 0.02  # This share of a base is uniform, so that no state is out of reach.
+_WATCHED = 256  # The scatter between populations is measured on so many variables.
+_ONE_MODE = 0.1  # No larger error is stated from a base, which is used only where a run barely suffices.
+_UNSEEN_LOSS = 2.0  # Where a replica loses more nats than this, the scatter understates the error.
 
 
 class Job(NamedTuple):

@@ -11,7 +11,7 @@ from ..core.budget import Budget
 from ..core.jit import lean_kernel
 from ..models import Tables
 
-_SLICE = 3_000_000  # table lookups between looks at the clock
+_SLICE = 3_000_000  # So many table lookups come between looks at the clock.
 
 
 class Climber:

@@ -15,7 +15,9 @@ from .chains import Replicas, uniform
 from .table_chains import Factors, States, TableChains
 
 _WIDEST = 300.0  # Products of odds stay in range if a variable's edges gain no more in all.
-_VARIABLE_SECONDS, _STATE_SECONDS, _EDGE_SECONDS = 1e-7, 3.2e-8, 1e-7
+_VARIABLE_SECONDS = 1e-7
+_STATE_SECONDS = 3.2e-8
+_EDGE_SECONDS = 1e-7
 
 
 def potts_gains(model: Model) -> Floats | None:

@@ -18,7 +18,7 @@ from ..models import Model
 from .chains import DRIFT, Chains, Replicas, uniform
 
 _LANES = 16
-_RARE = 6.0  # nats by which a broken factor should be rarer than one in the whole model
+_RARE = 6.0  # A broken factor should be rarer than one in the whole model by so many nats.
 States = NDArray[np.int32]
 
 

@@ -36,10 +36,11 @@ from .populations import (
 )
 from .schedules import PILOT_STEPS, pilot
 
-_MEASURING = 0.65  # the share of the sweeps that are made at the betas, and not between them
-_MOST_LOOKS, _SWEEPS_FOR_A_LOOK = 128, 4  # at one beta; a look costs about a sweep
-_SWEEPS_FOR_A_BETA = 100  # at least, before replicas are added
-_LOOK_SECONDS = 2e-4  # of sweeps for each look, beside which the interpreter's part is small
+_MEASURING = 0.65  # This share of the sweeps is made at the betas, and not between them.
+_MOST_LOOKS = 128  # One beta gets no more.
+_SWEEPS_FOR_A_LOOK = 4  # A look costs about a sweep, so this many come between looks.
+_SWEEPS_FOR_A_BETA = 100  # Each beta gets at least so many before replicas are added.
+_LOOK_SECONDS = 2e-4  # Sweeps between looks take this long, beside which the interpreter's part is small.
 _TINY = 1e-300
 
 

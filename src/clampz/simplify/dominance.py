@@ -11,8 +11,8 @@ from .._arrays import Flags, Floats, Integers, owners_of, starts_of, sums_by
 from ..models import Tables
 from .rounding import LARGE
 
-_MARGIN = 1000.0  # exp(-1000) is 0 in floating point, even summed over all states
-_RELATIVE_MARGIN = 1e-7  # above the rounding of a sum over any number of factors that a model may have
+_MARGIN = 1000.0  # exp(-1000) is 0 in floating point, even summed over all states.
+_RELATIVE_MARGIN = 1e-7  # A sum over as many factors as a model may have rounds by less than this share.
 
 
 def dominated_states(tables: Tables) -> Flags:

@@ -22,8 +22,10 @@ from .spins import largest_weight
 
 #: Scores that differ by no more than this share of their size are tied.
 TIE = 1e-12
-_RESOLVED = 0.01  # of a typical range; where ties are wider, a better assignment could hide among them
-_NEAR_ONE, _FAR_APART = 6, 16  # bits: of a unit that needs no change, and between groups of ranges
+# If ties are wider than this share of a typical range, a better assignment could hide among them.
+_RESOLVED = 0.01
+_NEAR_ONE = 6  # A unit within so many bits of 1 needs no change.
+_FAR_APART = 16  # Ranges that lie so many bits apart belong to different groups.
 
 
 @dataclass(frozen=True)

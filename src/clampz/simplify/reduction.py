@@ -23,7 +23,9 @@ from .spins import as_spins, largest_weight, offset_cancels, simple_spins
 from .zeros import propagate_zeros
 
 # Each round of dropping states reads every table, and a chain of pins can need one for each variable.
-_LEAST_ROUNDS, _MOST_ROUNDS, _ENTRIES_OVER_ROUNDS = 2, 32, 1_000_000
+_LEAST_ROUNDS = 2
+_MOST_ROUNDS = 32
+_ENTRIES_OVER_ROUNDS = 1_000_000
 
 
 @dataclass(frozen=True)

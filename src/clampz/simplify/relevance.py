@@ -21,7 +21,7 @@ from .shared import stays_shared
 
 NEARLY_CONSTANT = 1e-6  #: In nats. Tables of probabilities that were printed to seven digits are within it.
 ROUNDING = 5e-10  #: Half of the tolerance on log Z. A table that misses its constant by less is constant.
-_LARGEST_SUM = 1e3  # in nats; the rounding of a larger one could matter once others cancel it
+_LARGEST_SUM = 1e3  # The rounding of a sum of more nats could matter once others cancel it.
 _BYTES_PER_ENTRY = 24  # A part takes this much for each entry of the model, with its dense tables.
 _NO_VALUES = frozen(np.zeros(0))
 

@@ -10,7 +10,8 @@ from ..core.jit import kernel
 from ..models import Tables
 from .rounding import LARGE, STRONG
 
-DROPPED, CONSTANT = -2, -1  #: Targets of entries that are never used, and that are always used.
+DROPPED = -2  #: This is the target of an entry that is never used.
+CONSTANT = -1  #: This is the target of one that is always used.
 
 
 def restrict(tables: Tables, allowed: Flags, *, from_tops: bool = True) -> tuple[Tables, Integers]:

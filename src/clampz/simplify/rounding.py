@@ -17,11 +17,11 @@ from ..models import IsingModel, Model, Tables
 LARGE = 1e4
 #: Tables with an entry above this size are measured from their tops, since many of them make a large total.
 STRONG = 32.0
-_PLAIN = 1e3  # beyond the log of any float
+_PLAIN = 1e3  # The log of any float is smaller than this.
 _ROUNDOFF = 2.0**-53
 _SLACK = TOLERANCE / 2
-_FIXED_ADDITIONS = 16  # for the offset, and the tables that meet in one step
-_ORDINARY_LOSS = 100.0  # for each factor; only large weights in conflict put log Z further below the tops
+_FIXED_ADDITIONS = 16  # The offset, and the tables that meet in one step, add so many.
+_ORDINARY_LOSS = 100.0  # Only large weights in conflict put log Z further below the tops, for each factor.
 
 
 def has_plain_weights(tables: Tables) -> bool:

@@ -16,7 +16,8 @@ from ..models.base import FREE
 from ..models.pairs import MANY_ENTRIES, Pairs, weighted
 from .rounding import LARGE
 
-_MOST_EXPANDED_FOR_ZEROS = 1 << 23  # entries; tables with zeros gain much from arc consistency
+# Tables with zeros are expanded up to so many entries, since arc consistency gains much.
+_MOST_EXPANDED_FOR_ZEROS = 1 << 23
 
 
 def stays_shared(model: Model) -> bool:

@@ -21,10 +21,13 @@ from ..core.budget import Budget
 from ..models import Tables
 
 LOSSLESS = 1e-13  #: Sums whose logs are this close differ only by rounding.
-_EXACT = 1e-10  # for all the sums together; a tenth of what every result allows for rounding
-_SAMPLED_STATES, _LEAST_ROWS, _MOST_ROWS = 4_000_000, 100, 20_000  # for estimates of marginals
-_SHARES_AT_ONCE = 1 << 19  # rows times states, so that many states cost no more memory than few
-_MAX_PRODUCT = 1 << 14  # entries of a product that is larger than any of its tables
+_EXACT = 1e-10  # All the sums together may miss by this, a tenth of what every result allows for rounding.
+_SAMPLED_STATES = 4_000_000  # Marginals are estimated from rows that hold so many states in all.
+_LEAST_ROWS = 100
+_MOST_ROWS = 20_000
+# Rows times states stay within this, so that many states cost no more memory than few.
+_SHARES_AT_ONCE = 1 << 19
+_MAX_PRODUCT = 1 << 14  # A product that is larger than any of its tables may have so many entries.
 
 
 class _Factor(NamedTuple):

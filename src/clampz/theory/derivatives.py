@@ -23,8 +23,8 @@ from ..models.checks import as_floats, as_integers, as_weights
 from ..variational.surface.free_energy import Point, best_log_tables
 from .inputs import free_index, point_at, probabilities
 
-_RIGID_SLACK = 1e-3  # of 1 - rho^2
-_LEAST_SLACK = 1e-13  # keeps the forces around a cycle of rigid edges determined
+_RIGID_SLACK = 1e-3  # An edge is rigid if its 1 - rho^2 is below this.
+_LEAST_SLACK = 1e-13  # This much slack keeps the forces around a cycle of rigid edges determined.
 
 
 def edge_marginal(first: ArrayLike, second: ArrayLike, weight: ArrayLike) -> Any:

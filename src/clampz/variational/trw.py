@@ -33,7 +33,9 @@ from .tables.bethe import table_beliefs
 from .tables.propagation import TableGraph
 from .trw_dual import Dual
 
-_FORESTS, _FORESTS_WHEN_LARGE, _LARGE = 16, 4, 100_000  # the last in edges
+_FORESTS = 16  # A cover has at least so many forests.
+_FORESTS_WHEN_LARGE = 4  # A large graph makes do with fewer.
+_LARGE = 100_000  # A graph is large from so many edges on.
 
 
 class Reweighting(NamedTuple):

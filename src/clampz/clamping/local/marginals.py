@@ -8,8 +8,11 @@ from ...core.budget import Budget
 from ...models import IsingModel
 from .walks import SECONDS_PER_EDGE, Graph, pulls_of, walk
 
-_FIRST_THRESHOLD, _THRESHOLD_FALL, _LAST_THRESHOLD = 0.05, 6.0, 1e-40
-_FIRST_ALLOWANCE, _LAST_ALLOWANCE = 1 << 8, 1 << 22  # edges read in one variable's walks
+_FIRST_THRESHOLD = 0.05
+_THRESHOLD_FALL = 6.0
+_LAST_THRESHOLD = 1e-40
+_FIRST_ALLOWANCE = 1 << 8  # One variable's walks may read so many edges at first...
+_LAST_ALLOWANCE = 1 << 22  # ...and so many in the end.
 _PARTS_FOR_A_THREAD = 8
 
 

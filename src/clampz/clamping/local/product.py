@@ -23,10 +23,11 @@ from ...models import IsingModel
 from .walks import SECONDS_PER_EDGE, Graph, pulls_of, walk
 from .windows import MAX_SPINS, grow_windows
 
-_LEVEL_FALL, _LEVELS = 0.9, 100  # pulls this close count as equal, so that a lattice is taken row by row
-_CLIMBS = 20  # sweeps towards a locally best assignment
-_MAX_STEPS = 1 << 24  # in one spin's walks, which Ctrl-C waits for
-_CLOSED = 1e-13  # nats that a spin may add to the gap and still be left alone
+_LEVEL_FALL = 0.9  # Pulls within this ratio count as equal, so that a lattice is taken row by row.
+_LEVELS = 100
+_CLIMBS = 20  # So many sweeps lead towards a locally best assignment.
+_MAX_STEPS = 1 << 24  # One spin's walks take no more, since Ctrl-C waits for them.
+_CLOSED = 1e-13  # A spin that adds fewer nats to the gap is left alone.
 
 
 class ProductFormula:

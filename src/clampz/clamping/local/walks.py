@@ -23,11 +23,11 @@ from ...models import IsingModel
 from ...variational.spins.kernels import log_message
 
 SECONDS_PER_EDGE = 8e-9  #: A walk takes this long, nominally, for each edge that it reads.
-_LARGEST_LOG = 690.0  # of odds that a float still holds
+_LARGEST_LOG = 690.0  # A float still holds odds with this log.
 _STEPS_IN_A_SLICE = 1 << 20
-_STEPS_TO_CUT = 16  # the cost of working out one edge's interval, in steps of a walk
+_STEPS_TO_CUT = 16  # Working out one edge's interval costs as much as so many steps of a walk.
 _DEEPEST = 256
-_STEEPEST = 0.8  # so that even on the strongest edges a threshold limits the depth
+_STEEPEST = 0.8  # With this cap, a threshold limits the depth even on the strongest edges.
 
 
 class Graph(NamedTuple):

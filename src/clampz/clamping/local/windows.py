@@ -18,8 +18,8 @@ from .walks import Graph
 
 MAX_SPINS = 512  #: In a window. Each at most doubles an entry, so none overflows.
 _ENTRIES_IN_A_SLICE = 1 << 22
-_NEGLIGIBLE = 1e-7  # influence on the root
-_CANDIDATES = 8  # spins next to a window that are kept in view, for each spin in it
+_NEGLIGIBLE = 1e-7  # A spin with less influence on the root is left out.
+_CANDIDATES = 8  # For each spin in a window, so many next to it are kept in view.
 _OUTSIDE, _BESIDE, _INSIDE, _SEEN, _WAITING, _SUMMED = range(-1, -7, -1)  # in place of a bit in the table
 
 

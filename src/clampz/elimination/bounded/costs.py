@@ -17,7 +17,8 @@ from . import plain
 _SECONDS_PER_PASS = 3e-5
 _SECONDS_PER_INPUT = 1.12e-7
 _SECONDS_PER_TURN = 3.5e-7  # A state joins the others in one group of rows.
-_CACHED_BITS, _SECONDS_PER_BIT = 14, 6e-11  # Each entry of a larger step costs so much more for each bit.
+_CACHED_BITS = 14  # A step of more bits misses the cache.
+_SECONDS_PER_BIT = 6e-11  # Each of its entries then costs this much more for each further bit.
 #: For each entry of a bucket, and of a split of weight 0: on logs, and on plain weights.
 _SECONDS_PER_ENTRY = {False: (1.9e-9, 3.6e-9), True: (3e-10, 2.2e-9)}
 

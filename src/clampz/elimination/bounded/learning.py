@@ -42,8 +42,8 @@ from .guides import Guide, begin_fresh, level_of, read_guide, run_of
 from .shifts import BETA, GAMMA, OUTPUT, SHIFT, TOTALS
 from .splits import scale_rows
 
-_HUGE = 1e30  # within single precision
-_RARE = 1e-30  # beliefs below this do not move a weighted shift
+_HUGE = 1e30  # Single precision still holds this.
+_RARE = 1e-30  # Beliefs below this do not move a weighted shift.
 
 
 @lean_kernel

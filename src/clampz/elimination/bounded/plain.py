@@ -22,8 +22,10 @@ from ...core.slices import Work
 from ...models import Tables
 from ..program import factor_slices
 
-_LEAST_TOP, _MOST_TOP = 2.0**-40, 2.0**8  # Tops mostly fall, and between these they are left alone.
-_LOG_MOST_TOP, _LOG_LEAST = math.log(_MOST_TOP), math.log(1e-290)
+_LEAST_TOP = 2.0**-40  # Tops mostly fall. They are left alone between this...
+_MOST_TOP = 2.0**8  # ...and this.
+_LOG_MOST_TOP = math.log(_MOST_TOP)
+_LOG_LEAST = math.log(1e-290)
 _WIDEST = 200.0  # Factors of a wider range would soon fail the test. Beyond 700 they would underflow.
 _ENTRIES_PER_SLICE = 1 << 17
 SECONDS_PER_ENTRY = 1e-8  #: To turn log-weights into plain ones, or back.

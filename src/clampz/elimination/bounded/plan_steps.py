@@ -21,7 +21,7 @@ TABLES, STEPS, FREE_SLOTS, MEMBERS, DEMAND = range(5)
 NEXT, _SLOT, _MOVABLE = range(3)  # for each table
 POSITION, HEAD, LOCAL, KEPT = range(4)  # for each variable
 TABLES_PER_VARIABLE = 4  #: A lattice makes fewer.
-_FADING = 0.3  # below the Gaussian 1, which keeps ragged scopes that measure worse
+_FADING = 0.3  # The Gaussian value of 1 would keep ragged scopes, which measure worse.
 
 
 class State(NamedTuple):

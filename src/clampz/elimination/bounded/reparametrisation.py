@@ -21,7 +21,8 @@ from .lanes import plus
 
 _SWEEPS = 3  # Later sweeps tighten the bounds by under one percent.
 _RAREST = 1e-9  # No marginal counts as smaller, so that what is moved is finite and costs no digits.
-_SECONDS_PER_ENTRY, _SECONDS_PER_PULL = 7e-9, 7e-8  # Pairs of spins cost only the first, and once.
+_SECONDS_PER_ENTRY = 7e-9  # Pairs of spins cost only this, and only once.
+_SECONDS_PER_PULL = 7e-8
 
 
 def reparametrising_seconds(entries: int) -> float:

@@ -15,7 +15,8 @@ from ..program import Program
 from .passes import Passes
 from .split_plan import Rules, plan_splits
 
-_SECONDS_TO_LAY_OUT, _SECONDS_PER_STEP = 5e-4, 3e-7
+_SECONDS_TO_LAY_OUT = 5e-4
+_SECONDS_PER_STEP = 3e-7
 _HAIR = 1e-9  # Bits are logs of whole numbers, which rounding must not push just below them.
 
 

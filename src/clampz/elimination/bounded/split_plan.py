@@ -38,15 +38,15 @@ from .plan_steps import (
     with_room,
 )
 
-_LOOKAHEAD = 100  # tables tried for one group, so that a hub's bucket takes linear time
+_LOOKAHEAD = 100  # So many tables are tried for one group, so that a hub's bucket takes linear time.
 _FAINT = 1e-30
 _BUCKETS_PER_SLICE = 5_000
-_SECONDS_PER_SLICE, _SECONDS_PER_STEP, _SECONDS_PER_AXIS = 8e-5, 3e-7, 2.6e-8
+_SECONDS_PER_SLICE = 8e-5
+_SECONDS_PER_STEP = 3e-7
+_SECONDS_PER_AXIS = 2.6e-8
 _GROUPING = 1.8  # Steps cost so many times as much where tables are grouped into mini-buckets.
-_SECONDS_PER_FACTOR, _SECONDS_PER_ENTRY = (
-    4e-8,
-    2.2e-8,
-)  # The second is for the entries after a factor's fourth.
+_SECONDS_PER_FACTOR = 4e-8
+_SECONDS_PER_ENTRY = 2.2e-8  # Only the entries after a factor's fourth cost this.
 BYTES_PER_STEP = 200  #: Of a program and its layout, apart from the scopes.
 
 

@@ -69,12 +69,17 @@ from .shifts import (
     project,
 )
 
-UPPER, MIDDLE, LOWER = 1.0, 0.0, -1.0
+UPPER = 1.0
+MIDDLE = 0.0
+LOWER = -1.0
 Singles = NDArray[np.float32]
 _WIDEST_SLACK = 30.0  # A zero can make the slack infinite, and counts as this many nats.
 _TINY = 1e-300
 #: Columns of a part's tally: quads of F, and of F with no slack; the least and top entry of each table made.
-_SPLIT, _UNSPLIT, _OUTPUT_RANGE, _SHIFT_RANGE = 0, LANES, 2 * LANES, 2 * LANES + 2
+_SPLIT = 0
+_UNSPLIT = LANES
+_OUTPUT_RANGE = 2 * LANES
+_SHIFT_RANGE = 2 * LANES + 2
 
 
 class Setting(NamedTuple):

@@ -19,7 +19,10 @@ from .splits import MIDDLE, UPPER
 Report = Callable[[float], bool]  #: Takes a pass's value, and says whether to go on.
 _SHARING = 0.1
 PACE = 0.35
-_MOMENTUM, _WEIGHT_RATE, _MAX_SLOPE, _MIN_WEIGHT = 0.7, 3.0, 2.0, 0.005
+_MOMENTUM = 0.7
+_WEIGHT_RATE = 3.0
+_MAX_SLOPE = 2.0
+_MIN_WEIGHT = 0.005
 
 
 def tighten_upper(passes: Passes, report: Report) -> Work[None]:

@@ -23,16 +23,17 @@ from ...models import IsingModel
 from .cover_blocks import GROUP, Cover, Scratch, visit_blocks
 
 MAX_COVER = 40
-_MAX_COUPLINGS = 1 << 22  # entries of the dense matrix between the cover and all spins
+_MAX_COUPLINGS = 1 << 22  # The dense matrix between the cover and all the spins has no more entries.
 _MAX_RATIOS = 1 << 21
-_MAX_RECORDS = 1 << 20  # masses kept for the second pass; neighbouring blocks share one beyond this
+_MAX_RECORDS = 1 << 20  # The second pass keeps so many masses. Beyond that, neighbouring blocks share one.
 _LOW_BITS = 8
-_SAFE_RANGE = 600.0  # of the log of a product
+_SAFE_RANGE = 600.0  # A product whose log is within this range is a normal number.
 _NEGLIGIBLE = math.log(1e-13)
 _SECONDS_PER_FACTOR = 7e-11
 _SLICE_SECONDS = 0.02
 _SLICE_BLOCKS = 1 << 15
-_WAVE = 32  # slices between updates of the floor; fixed, so that threads do not change the answer
+# So many slices come between updates of the floor, whatever the threads, which then change no answer.
+_WAVE = 32
 
 
 @dataclass(frozen=True)

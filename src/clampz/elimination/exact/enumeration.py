@@ -14,7 +14,7 @@ from ...core.answer import Answer
 from ...core.budget import Budget
 from ...models import IsingModel
 
-_MAX_SPINS = 16  # beyond this, eliminating a sparse graph is faster
+_MAX_SPINS = 16  # With more, eliminating a sparse graph is faster.
 
 
 def can_enumerate(model: IsingModel, budget: Budget) -> bool:

@@ -17,8 +17,8 @@ from ...core.arithmetic import exp, larger, log, smaller
 from ...core.jit import inlined, kernel, lean_subroutine, subroutine
 from ..program import Program
 
-_LEAST_PRODUCT = 1e-280  # leaves room to divide by a sum of 2^62 entries
-_LARGEST_SHIFT = 1e15  # beyond it, even a compensated sum of shifts can lose the small ones
+_LEAST_PRODUCT = 1e-280  # This leaves room to divide by a sum of 2^62 entries.
+_LARGEST_SHIFT = 1e15  # Beyond this, even a compensated sum of shifts can lose the small ones.
 _TOP, _LEAST, _SUM, _LOST = range(4)  # rows of `_Space.rows`
 
 

@@ -11,7 +11,9 @@ from ..._text import quoted
 from ...errors import InputError
 
 GAP = "-"
-_PROTEIN, _DNA, _RNA = "ACDEFGHIKLMNPQRSTVWY", "ACGT", "ACGU"
+_PROTEIN = "ACDEFGHIKLMNPQRSTVWY"
+_DNA = "ACGT"
+_RNA = "ACGU"
 #: In nucleic acids at least this share of the residues are A, C, G, T, U or N. In a protein far fewer are.
 _NUCLEOTIDE_SHARE = 0.9
 #: HH-suite stores predicted and known structure as if it were sequences, under these names.

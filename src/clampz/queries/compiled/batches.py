@@ -21,7 +21,8 @@ from ...models.base import FREE
 from ...models.checks import as_log_weights
 from ...models.tables import MAX_LOG_WEIGHT
 
-_SPINS, _PRODUCTS = np.array([-1.0, 1.0]), np.array([1.0, -1.0, -1.0, 1.0])
+_SPINS = np.array([-1.0, 1.0])
+_PRODUCTS = np.array([1.0, -1.0, -1.0, 1.0])
 _LEAST_BYTES_PER_ENTRY = 16  # One member needs its tables and their marginals.
 _BYTES_PER_ENTRY = 64  # With its working copies it takes this much, so a large batch runs in pieces.
 

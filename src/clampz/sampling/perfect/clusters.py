@@ -24,7 +24,9 @@ from ..potts_chains import potts_gains
 from .coupling import Coupling, Values
 
 Indices = NDArray[np.uint32]
-_BOTTOM, _TRAIL, _TOP = 1, 2, 4  # An edge's flags say in which chains it is a bond.
+_BOTTOM = 1  # An edge's flags say in which chains it is a bond.
+_TRAIL = 2
+_TOP = 4
 _EDGES_IN_ALL_LANES = 1 << 16  # Lanes run one after another, so a large model gets few.
 _FEWEST_LANES = 6
 _EDGE_SECONDS = 2.7e-7

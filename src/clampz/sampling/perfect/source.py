@@ -15,8 +15,10 @@ from .spins import SpinCoupling
 from .tables import MOST_STATES, TableCoupling
 
 _GAMBLE = 12.0  # Chains that have not met go deeper if others need so many times as long to give the samples.
-_STATE_SECONDS, _LINK_SECONDS = 2e-7, 6e-8  # These price a sweep before any coupling is built.
-_BYTES_PER_LINK, _BYTES_PER_ENTRY = 150, 20
+_STATE_SECONDS = 2e-7  # These two price a sweep before any coupling is built.
+_LINK_SECONDS = 6e-8
+_BYTES_PER_LINK = 150
+_BYTES_PER_ENTRY = 20
 
 
 def first_quote(model: Model, traits: Traits) -> Quote | None:

@@ -16,7 +16,8 @@ from ...models import IsingModel
 from ..chains import Streams, uniform
 from .coupling import Coupling, Values
 
-_SPIN_SECONDS, _EDGE_SECONDS = 4e-7, 1.1e-7
+_SPIN_SECONDS = 4e-7
+_EDGE_SECONDS = 1.1e-7
 
 
 class _LogOdds(NamedTuple):

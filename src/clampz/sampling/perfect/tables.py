@@ -19,7 +19,9 @@ from .coupling import Coupling, Values
 
 Sets = NDArray[np.uint64]
 MOST_STATES = 64  #: A set is one word.
-_STATE_SECONDS, _LOOKUP_SECONDS, _ENTRY_SECONDS = 3.5e-7, 4e-8, 1e-8
+_STATE_SECONDS = 3.5e-7
+_LOOKUP_SECONDS = 4e-8
+_ENTRY_SECONDS = 1e-8
 
 
 class TableCoupling(Coupling):

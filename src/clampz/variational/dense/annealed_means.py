@@ -12,7 +12,7 @@ from ...core.jit import lean_kernel
 from ...models import IsingModel
 from .block_product import Solution
 
-_SLICE = 1_000_000  # spins and couplings visited between looks at the clock
+_SLICE = 1_000_000  # So many spins and couplings are visited between looks at the clock.
 
 
 class Annealer:

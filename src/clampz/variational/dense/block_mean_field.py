@@ -24,12 +24,12 @@ from .annealed_means import Annealer
 from .block_product import BlockProduct, Solution
 from .gaussian_signs import GaussianSigns
 
-_HORIZON = 5.0  # seconds that the search is sized for when there is no deadline
+_HORIZON = 5.0  # With no deadline, the search is sized for so many seconds.
 _MAX_WIDTH = 22
 _MODES = 12
 _DENSE_DEGREE = 10
 _MAX_REGIONS = 2000
-_PATIENCE = 12  # splits in a row that gain next to nothing
+_PATIENCE = 12  # Cutting and splitting end after so many tries in a row that gain next to nothing.
 _SECONDS_PER_VISIT = 1e-9
 _Family = BlockProduct | GaussianSigns
 

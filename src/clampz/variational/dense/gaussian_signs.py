@@ -23,7 +23,7 @@ from .block_product import Solution
 from .correlated_noise import best_correlations
 from .orthant_bound import step_seconds
 
-_MATRICES = 8  # of n x n floats, alive at once
+_MATRICES = 8  # So many n x n matrices are alive at once.
 _MAX_SWEEPS = 100
 
 

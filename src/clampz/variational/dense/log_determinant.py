@@ -23,10 +23,10 @@ from .correlated_noise import with_correlated_noise
 from .orthant_bound import descend, step_seconds
 from .triangles import tighten_by_triangles
 
-_MATRICES = 14  # of n x n floats, alive at once
+_MATRICES = 14  # So many n x n matrices are alive at once.
 _TOLERANCE = 1e-4
 _MAX_KNOTS = 100
-_MAX_PULL = 1e6  # of |v|_1; beyond it the envelope's terms cancel too much
+_MAX_PULL = 1e6  # If |v|_1 passes this, the envelope's terms cancel too much.
 
 
 def log_determinant_bound(model: IsingModel, budget: Budget) -> float:

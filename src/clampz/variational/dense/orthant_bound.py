@@ -29,9 +29,9 @@ from ..._arrays import Floats
 from ...core.budget import Budget
 
 EPSILON = float(np.finfo(float).eps)
-LEAST_DEPTH = -30.0  # further out, d and k lose digits to cancellation
+LEAST_DEPTH = -30.0  # Further out than this, d and k lose digits to cancellation.
 _SIDES = np.array([[1.0], [-1.0]])
-_SECONDS_PER_CUBE = 1.2e-10  # of a Newton step, for each n^3
+_SECONDS_PER_CUBE = 1.2e-10  # A Newton step takes this long for each n^3.
 
 
 class Point(NamedTuple):

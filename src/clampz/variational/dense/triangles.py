@@ -16,10 +16,10 @@ from ...core.budget import Budget
 from .correlated_noise import with_correlated_noise
 from .orthant_bound import EPSILON, Point, descend, inverse_from, step_seconds
 
-_LEGS = 30  # the most correlated neighbours of a spin, among which its triangles are sought
-_PER_SPIN = 20  # triangles added in a round
+_LEGS = 30  # A spin's triangles are sought among so many of its most correlated neighbours.
+_PER_SPIN = 20  # A round adds so many triangles for each spin.
 _ROUNDS = 8
-_STEPS = 25  # in a round
+_STEPS = 25  # The optimiser takes so many steps in a round.
 
 
 class _OutOfTimeError(Exception):

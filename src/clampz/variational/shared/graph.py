@@ -18,12 +18,15 @@ from ...core.budget import Budget
 from ...graph.forests import strip_leaves
 from ...models.pairs import Pairs
 
-_STATES_IN_A_BLOCK, _MOST_BLOCKS = 150_000, 16  # a block must repay its hand-over to a thread
-_MOST_SEPARATING = 0.1  # of the variables; they are swept on one thread
-_STEPS_IN_A_SLICE = 1 << 24  # between looks at the clock
-_SECONDS_PER_STATE, _SECONDS_PER_DIAGONAL = 3e-9, 2e-10  # of one message
-_SECONDS_PER_BYTE = 4e-10  # of fresh memory
-_LEAST_PENALTY = 800.0  # beyond the range of exp, so that a penalised state gets no weight at all
+_STATES_IN_A_BLOCK = 150_000  # A block needs so many states to repay its hand-over to a thread.
+_MOST_BLOCKS = 16
+# At most this share of the variables may separate the blocks, since one thread sweeps them.
+_MOST_SEPARATING = 0.1
+_STEPS_IN_A_SLICE = 1 << 24  # So many steps come between looks at the clock.
+_SECONDS_PER_STATE = 3e-9  # A message takes this long for each state...
+_SECONDS_PER_DIAGONAL = 2e-10  # ...and this much longer for each diagonal that it sums over.
+_SECONDS_PER_BYTE = 4e-10  # Fresh memory takes this long to touch.
+_LEAST_PENALTY = 800.0  # This is beyond the range of exp, so a penalised state gets no weight at all.
 _ROUNDING = 4 * np.finfo(np.float64).eps
 
 

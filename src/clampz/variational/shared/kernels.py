@@ -12,7 +12,7 @@ from ...core.arithmetic import exp, larger, log, plus, smaller
 from ...core.jit import inlined, kernel
 from .graph import Links
 
-PLAIN_RANGE = 600.0  # within it, what exp rounds to 0 is negligible beside the floor's term
+PLAIN_RANGE = 600.0  # Within this range, what exp rounds to 0 is negligible beside the floor's term.
 
 
 @inlined

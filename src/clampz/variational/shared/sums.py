@@ -36,8 +36,8 @@ from ..tables.bethe import leaning
 from . import kernels
 from .graph import SharedGraph
 
-_TOLERANCE = 1e-10  # of log Z; with more rounding than that, a forest's total is not called exact
-_LEAST_MARGINAL = 1e-30  # in a start, so that no state is ruled out for good
+_TOLERANCE = 1e-10  # A forest's total is not called exact if it may round by more than this share.
+_LEAST_MARGINAL = 1e-30  # A start gives each state this much, so that none is ruled out for good.
 _EDGES_AT_ONCE = 1 << 14
 
 

@@ -13,7 +13,7 @@ from ...core.budget import Budget
 from ...models import IsingModel
 from ..interface import Branch, find
 
-_CERTAIN = 1e-300  # stands for a probability of 0, whose log-odds would be infinite
+_CERTAIN = 1e-300  # This stands for a probability of 0, whose log-odds would be infinite.
 
 
 class SpinMessages(NamedTuple):

@@ -32,13 +32,13 @@ from .batches import (
 )
 from .propagation import Run, SpinGraph, Start
 
-_LEAN = 6.0  # the log-odds of a start that is all up or all down
+_LEAN = 6.0  # A start that is all up or all down has these log-odds.
 _SAME_BELIEFS = 1e-6
 _FIRST_EDGES = 20_000
-_HUGE = 1_000_000  # edges
-_EDGES_IN_A_WAVE = 1 << 22  # over all the runs, whose messages then take about 130 MB
-_FEWEST_IN_A_WAVE = 3  # the first run and the usual two restarts
-_PATIENCE = 200  # sweeps, after which a stalled run goes to Frank-Wolfe
+_HUGE = 1_000_000  # With so many edges, restarts keep their beliefs but not their messages.
+_EDGES_IN_A_WAVE = 1 << 22  # The runs of a wave have so many edges in all, whose messages take about 130 MB.
+_FEWEST_IN_A_WAVE = 3  # The first run and the usual two restarts always go together.
+_PATIENCE = 200  # A run that has stalled after so many sweeps goes to Frank-Wolfe.
 
 
 @dataclass

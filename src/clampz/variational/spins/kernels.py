@@ -23,7 +23,7 @@ from ...core.jit import kernel, subroutine
 from ..schedule import FROZEN
 
 Ends = NDArray[np.uint32]  # unsigned, so that indexing needs no test for a negative index
-_RUN = 128  # edges updated at once by `sweep_runs`
+_RUN = 128  # `sweep_runs` updates so many edges at once.
 
 
 @subroutine

@@ -20,10 +20,11 @@ from ..schedule import Lanes, Outcome, Schedule, iterate
 from .kernels import lean, pass_along, sweep_lanes, sweep_logs, sweep_runs
 from .threads import in_rounds, plan_rounds
 
-_LARGEST_LOG = 690.0  # of a float, with room for a few sums
-_LANES, _VECTOR = 32, 8  # the most that one thread takes, and a register's worth
-_FEW_EDGES = 2048  # below this, even a few runs go side by side
-_MANY_EDGES = 1 << 17  # above this, each run has all the threads
+_LARGEST_LOG = 690.0  # A float holds exp of this, with room for a few sums.
+_LANES = 32  # One thread takes at most so many runs side by side.
+_VECTOR = 8  # A register holds so many.
+_FEW_EDGES = 2048  # With fewer edges, even a few runs go side by side.
+_MANY_EDGES = 1 << 17  # With more edges, each run has all the threads.
 
 
 class Start(NamedTuple):

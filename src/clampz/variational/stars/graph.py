@@ -22,9 +22,9 @@ from ...models import Model
 from ...models.pairs import Pairs
 
 MOST_TIPS = 12  #: A star with more has too large a table, even with two states for each.
-_PLAIN_RANGE = 600.0  # of the log-weights on a centre's edges; within it, f is a normal number
+_PLAIN_RANGE = 600.0  # If the log-weights on a centre's edges span less than this, f is a normal number.
 _ENTRIES_AT_ONCE = 1 << 19
-_BATCHES_FOR_A_THREAD = 4  # between looks at the clock
+_BATCHES_FOR_A_THREAD = 4  # Each thread does so many batches between looks at the clock.
 _ROUNDING = 64 * np.finfo(np.float64).eps
 _BLAS = ThreadpoolController()
 _Outcome = TypeVar("_Outcome")

@@ -19,8 +19,11 @@ from ..._arrays import Floats, Integers, softmax_rows
 from ...core.budget import Budget
 from .graph import Stars, contracted, in_turn
 
-_LEAST_MARGINAL = 1e-200  # of an allowed state, so that no lump is empty
-_SECONDS_PER_ENTRY, _SECONDS_PER_PRODUCT, _SECONDS_PER_STATE, _SECONDS_PER_SLOT = 3e-9, 1e-10, 6e-9, 3e-7
+_LEAST_MARGINAL = 1e-200  # An allowed state has at least this, so that no lump is empty.
+_SECONDS_PER_ENTRY = 3e-9
+_SECONDS_PER_PRODUCT = 1e-10
+_SECONDS_PER_STATE = 6e-9
+_SECONDS_PER_SLOT = 3e-7
 _Terms = tuple[float, Integers, Floats]  # a part of the bound, some tips, and its gradient for each
 
 

@@ -19,8 +19,8 @@ from ..._arrays import Floats, Integers, softmax_rows
 from ...core.budget import Budget
 from .graph import Stars, contracted, in_turn
 
-_UNDERFLOW = 1e-280  # more than all that a sum of terms up to 1 can lose
-_FIRST_PACE = 0.7  # all tips move at once, so a whole step overshoots
+_UNDERFLOW = 1e-280  # A sum of terms up to 1 loses less than this to underflow.
+_FIRST_PACE = 0.7  # All the tips move at once, so a whole step would overshoot.
 _ROUNDING = 8 * np.finfo(np.float64).eps
 
 

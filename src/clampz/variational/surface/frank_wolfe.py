@@ -33,13 +33,13 @@ from .newton import Newton
 from .roof_duality import best_vertex
 
 _OPENING_STEPS = 3
-_LARGEST_FLOW = 50_000  # edges; a flow cannot be interrupted
-_NEWTON_STEPS = 9  # after each Frank-Wolfe step
-_PATIENCE = 40  # steps that improve neither the value nor the gap
+_LARGEST_FLOW = 50_000  # A flow cannot be interrupted, so it may have only so many edges.
+_NEWTON_STEPS = 9  # So many follow each Frank-Wolfe step.
+_PATIENCE = 40  # The run ends after so many steps that improve neither the value nor the gap.
 _EASY_WEIGHT = 12.0
 _STAGE_STEPS = 30
 _MOST_STAGES = 10
-_STEP_RANGE = 36.0  # of a step's length, as log-odds
+_STEP_RANGE = 36.0  # The log-odds of a step's length are sought within this range.
 _AGREEMENT = np.array([1.0, -1.0, -1.0, 1.0])
 
 

@@ -19,12 +19,12 @@ from ..._arrays import Floats, sums_by
 from ...core.budget import Budget
 from .free_energy import Point, linear_gap
 
-_DENSE_UP_TO = 250  # variables
-_MOST_STIFFNESS = 1e13  # more would round away the rest of the matrix's rows
+_DENSE_UP_TO = 250  # Up to so many variables, the matrix is dense.
+_MOST_STIFFNESS = 1e13  # A stiffer edge would round away the rest of its rows of the matrix.
 _RIGID = 1e5
-_SHARP_RIDGE = 16.0  # |W| less the log-odds at which the ridge is met
+_SHARP_RIDGE = 16.0  # A ridge is sharp if |W| passes the log-odds at which it is met by this much.
 _STIFFENINGS = 3
-_FAINT = 1e-4  # sqrt(v)
+_FAINT = 1e-4  # A variable is faint if its sqrt(v) is below this.
 _MOST_PRODUCTS = 2000
 _HALVINGS = 50
 _FIRST, _SECOND = np.array([[[0], [0], [1], [1]], [[0], [1], [0], [1]]])  # each cell's states

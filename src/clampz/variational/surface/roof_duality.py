@@ -14,7 +14,7 @@ from scipy.sparse.csgraph import breadth_first_order, maximum_flow
 
 from ..._arrays import Floats, Integers
 
-_LARGEST_CAPACITY = 2**29  # SciPy's flows are 32-bit integers, and a residual can be two capacities
+_LARGEST_CAPACITY = 2**29  # SciPy's flows are 32-bit integers, and a residual can be two capacities.
 
 
 def best_vertex(gains: Floats, edges: Integers, rewards: Floats) -> Floats:

@@ -11,7 +11,7 @@ from ..interface import Branch
 from ..schedule import Attempt, Schedule, best_attempt, from_each_start, highest_fixed_point
 from .propagation import TableGraph
 
-_LEAN = 6.0  # the log-weight that a restart gives to the states that it favours
+_LEAN = 6.0  # A restart favours its states by this log-weight.
 
 
 def bethe_on_tables(branch: Branch, schedule: Schedule, restarts: int, budget: Budget) -> Answer:

@@ -17,9 +17,9 @@ from ..interface import Branch, find
 from ..schedule import Outcome, Schedule, iterate_one
 from .kernels import Layout, add_cavities, update_factors
 
-_NEGLIGIBLE = 800.0  # the log of a ratio that no float can hold
+_NEGLIGIBLE = 800.0  # No float can hold a ratio whose log is this large.
 _ENTRIES_IN_A_SLICE = 1 << 21
-_MIXER = np.int64(-0x61C8864680B583EB)  # odd, with well-spread bits
+_MIXER = np.int64(-0x61C8864680B583EB)  # This multiplier is odd, and its bits are well spread.
 
 
 class FactorMessages(NamedTuple):

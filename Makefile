@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-BENCHMARKS := atlas best bounds cases cluster counting errors first_run guarantees images ladder learning limits networks queries replay sampling speed
+BENCHMARKS := atlas best bounds cases cluster counting errors first_run guarantees images ladder learning limits networks queries replay sampling sequences speed
 
 .PHONY: run test test-torch lint docs check-wheel check-benchmarks atlas
 

@@ -73,6 +73,59 @@ def test_gradients_of_a_pairwise_model(edges, is_shared, names, count, scale):
     check_gradients(model, build, weights, generator)
 
 
+def check_masked(model, weights, factors_of, generator):
+    """Each member is the model of its present variables alone. Returns the batch and the members' truths."""
+    mask = generator.random((6, len(model.labels))) < np.array([0, 0.5, 0.7, 0.7, 0.9, 1])[:, None]
+    network, truths = cz.compile(model), []
+    batch, best = network.batch(mask=mask, **weights), network.decode(mask=mask, **weights)
+    for member, present in enumerate(mask):
+        factors = [(scope, table) for scope, table in factors_of(member) if present[list(scope)].all()]
+        fixed = np.where(present, model.evidence, 0)
+        own = cz.FactorGraph(model.cardinalities, factors).clamp(
+            {v: s for v, s in enumerate(fixed) if s >= 0}
+        )
+        truths.append(truth := enumerate_model(own))
+        assert batch.log_z[member] == pytest.approx(truth.log_z, rel=1e-9, abs=1e-9)
+        assert best.scores[member] == pytest.approx(truth.scores.max(), rel=1e-9, abs=1e-9)
+        states = best.assignments[member]
+        assert ((states >= 0) == present * (truth.log_z > -np.inf)).all()
+        assert own.log_weight(np.maximum(states, 0)) == pytest.approx(best.scores[member], abs=1e-9)
+    return batch, mask, truths
+
+
+@pytest.mark.parametrize("seed", range(16))
+def test_masked_factors_are_absent(seed):
+    model, generator = random_factor_graph(seed, count=1 + seed % 5), np.random.default_rng(seed)
+    scopes, tables = [[factor[side] for factor in model.factors] for side in (0, 1)]
+    batch, mask, truths = check_masked(model, {"factors": tables}, lambda _: model.factors, generator)
+    for member, truth in enumerate(truths):
+        expected = iter(truth.factor_marginals or ())
+        for scope, slopes in zip(scopes, batch.gradients["factors"], strict=True):
+            np.testing.assert_allclose(
+                slopes[member], next(expected, 0) if mask[member, scope].all() else 0, atol=1e-9
+            )
+
+
+@pytest.mark.parametrize("edges", [LOOP[:3], LOOP], ids=["one more state", "a table for each edge"])
+@pytest.mark.parametrize("scale", [1, 1e6])
+def test_masked_edges_of_a_shared_table_are_absent(edges, scale):
+    generator = np.random.default_rng(1)
+    model = cz.PairwiseModel(np.zeros((4, 3)), edges, np.zeros((3, 3))).clamp({2: 1})
+    unaries, table = generator.normal(size=(6, 4, 3)), generator.normal(size=(3, 3))
+    table[0, 1], unaries[3, 0, 0] = -np.inf, scale
+
+    def factors_of(member):
+        return [*(((at,), row) for at, row in enumerate(unaries[member])), *((edge, table) for edge in edges)]
+
+    batch, mask, truths = check_masked(model, {"unaries": unaries, "table": table}, factors_of, generator)
+    for member, truth in enumerate(truths):
+        np.testing.assert_allclose(
+            batch.gradients["unaries"][member], truth.marginals * mask[member, :, None], atol=1e-9
+        )
+        pairs = sum(each for each in truth.factor_marginals if each.ndim == 2)
+        np.testing.assert_allclose(batch.gradients["table"][member], pairs, atol=1e-9)
+
+
 def test_an_empty_batch_has_no_members():
     batch = cz.compile(cz.PairwiseModel(np.zeros((4, 3)), LOOP, np.eye(3))).batch(unaries=np.zeros((0, 4, 3)))
     assert (batch.log_z.shape, batch.gradients["unaries"].shape) == ((0,), (0, 4, 3))
@@ -86,6 +139,9 @@ def test_an_empty_batch_has_no_members():
         ({"unaries": np.full((4, 3), np.nan)}, "finite"),
         ({"weights": np.full(6, -np.inf)}, "finite"),
         ({"unaries": np.zeros((2, 4, 3)), "table": np.zeros((5, 3, 3))}, "different sizes"),
+        ({"unaries": np.zeros((2, 4, 3)), "mask": np.ones((5, 4))}, "different sizes"),
+        ({"mask": [4, 2]}, "mask has shape"),
+        ({"mask": [4, 2, 1, 1]}, "only True and False"),
     ],
 )
 def test_bad_weights_are_named(weights, message):

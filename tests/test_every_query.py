@@ -115,6 +115,15 @@ def batch(model, truth, **limits):
     return True
 
 
+def decode(model, truth, **limits):
+    found = cz.compile(model, threads=1).decode(mask=np.ones((5, len(truth.sizes))))
+    assert_within(found.scores[-1], truth.best, found.scores[-1])
+    assert_within(
+        found.scores[-1], truth.given(dict(enumerate(found.assignments[-1]))).best, found.scores[-1]
+    )
+    return True
+
+
 def sample(model, truth, **limits):
     drawn = cz.sample(model, 400, **limits)
     assert set(map(tuple, drawn.states.tolist())) <= set(map(tuple, truth.states.tolist()))
@@ -260,6 +269,7 @@ QUERIES = {
     "compile, joint": joint,
     "compile, cases": cases,
     "compile, batch": batch,
+    "compile, decode": decode,
     "sample": sample,
     "expectation": expectation,
     "most_probable": best,

@@ -26,6 +26,7 @@ from .queries.best_assignment import BestAssignment as BestAssignment
 from .queries.bounded import mini_bucket as mini_bucket
 from .queries.bounded import peel as peel
 from .queries.compiled.batches import Batch as Batch
+from .queries.compiled.batches import Decoded as Decoded
 from .queries.compiled.cases import Cases as Cases
 from .queries.compiled.joint import Joint as Joint
 from .queries.compiled.network import Compiled as Compiled

@@ -71,6 +71,23 @@ def test_the_example_learns_to_use_its_edges():
     assert together > alone + 0.05
 
 
+@pytest.mark.parametrize("edges", [EDGES[:3], EDGES])
+def test_gradcheck_under_a_mask_and_decoding_of_tensors(edges):
+    network = cz.compile(cz.PairwiseModel(np.zeros((4, 3)), edges, np.zeros((3, 3))))
+    mask, (unaries, table) = torch.arange(4) < torch.arange(5)[:, None], tensors((5, 4, 3), (3, 3))
+    assert torch.autograd.gradcheck(
+        lambda a, b: network.torch_log_z(unaries=a, table=b, mask=mask), (unaries, table)
+    )
+    best = network.decode(unaries=unaries, table=table, mask=mask)
+    assert best.assignments[1].tolist() == [unaries[1, 0].argmax(), -1, -1, -1]
+
+
+def test_the_tagger_learns_its_transitions():
+    example = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "tagger.py"))
+    alone, together = example["main"](steps=60)
+    assert together > alone + 0.1
+
+
 def test_tensors_inside_lists_keep_their_gradients():
     spins, pairs = cz.compile(cz.IsingModel(np.zeros(4), EDGES, np.ones(5))), cz.compile(PAIRWISE)
     graph = cz.compile(cz.FactorGraph([2, 2], [((0,), np.zeros(2)), ((1,), np.zeros(2))]))

@@ -119,7 +119,9 @@ def _exact_methods() -> None:
 def _compiled_networks() -> None:
     network = cz.compile(_colouring(3))
     network.solve({1: 1}, targets=[2])
-    cz.compile(_spins(3, 3)).batch(fields=np.zeros((64, 9)))
+    spins = cz.compile(_spins(3, 3))
+    spins.batch(fields=np.zeros((64, 9)))
+    spins.decode()
 
 
 @JOBS.append

@@ -1,4 +1,4 @@
-"""Exact log Z and marginals for many sets of weights on one graph, with one search for an order.
+"""Exact log Z, marginals and best states for many sets of weights on one graph, with one search for an order.
 
 Narrow plans run on plain weights, with the sets side by side in lanes. Wide plans, and sets whose range is
 too great for plain weights, run one at a time on logs, as `exact` does.
@@ -18,7 +18,7 @@ from ..simplify.conflicts import despite_conflicts
 from ..simplify.reduction import simplify
 from ..simplify.rounding import LARGE
 from ..simplify.running import empty_answer
-from .exact.lanes import sum_product, sum_product_in_lanes
+from .exact.lanes import max_sum_in_lanes, sum_product, sum_product_in_lanes
 from .exact.plan import ExactPlan, plan_exact
 from .exact.run import run_exact
 from .methods import fitting_plan
@@ -29,6 +29,7 @@ _CACHED_ENTRIES = 1 << 16  # of one step, over all its lanes
 _PLAIN_ENTRIES = 4_000_000  # for one kernel call, which Ctrl-C must wait for
 _BYTES_PER_ENTRY = 32  # at most
 _MOST_ROUNDING = 1e-6  # of log Z and of a gradient, at worst, since a batch has no bounds to show it in
+_CANCELLING = 1e5  # Terms may be so many times a best score, which then keeps about ten digits.
 _WORTH_A_THREAD = 1_000_000  # entries
 
 
@@ -41,18 +42,54 @@ def lanes_for(plan: ExactPlan, entries: int, count: int, budget: Budget) -> int:
     return lanes if min(lanes, count) >= _FEWEST_LANES else 1
 
 
+def _threads_for(plan: ExactPlan, count: int, budget: Budget) -> Budget:
+    return budget if plan.operations * count > _WORTH_A_THREAD else replace(budget, threads=1)
+
+
 class BatchedPlan:
     """For a unary factor on each variable, followed by factors with these scopes."""
 
     def __init__(self, cardinalities: Integers, arities: Integers, scopes: Integers, budget: Budget) -> None:
         self._count = count = len(cardinalities)
-        self._shape = shape = Tables.build(
+        self.shape = shape = Tables.build(
             cardinalities.copy(),
             np.concatenate([np.ones(count, np.int64), arities]),
             np.concatenate([np.arange(count), scopes]),
             np.zeros(0),
         )
         self._plan = fitting_plan(FactorGraph._trusted(shape), budget, True) if count else None
+
+    @property
+    def width(self) -> int:
+        return 0 if self._plan is None else self._plan.width
+
+    def _hosts(self, is_shared: bool) -> Integers:
+        """For each factor, the first that has the same table."""
+        hosts = np.arange(self.shape.factor_count)
+        return np.minimum(hosts, self._count) if is_shared else hosts
+
+    def model_of(self, logs: Floats, is_shared: bool, offset: float) -> FactorGraph:
+        values = logs[positions_of(self.shape.starts, self._hosts(is_shared))]
+        return FactorGraph._trusted(self.shape._replace(values=frozen(values), offset=offset))
+
+    def best(self, logs: Floats, is_shared: bool, budget: Budget, offset: float) -> tuple[Floats, Integers]:
+        """The best score and its states for each row, as in `run`; NaN where the caller must find them.
+
+        The terms of a score s add up, in size, to at most |s| and twice the positive ones. So where those are
+        not large against s, neither it nor a rival that comes near it has lost digits by cancelling.
+        """
+        plan, hosts = self._plan, self._hosts(is_shared)
+        scores, states = np.full(len(logs), np.nan), np.zeros((len(logs), self._count), np.int64)
+        if plan is not None and (lanes := lanes_for(plan, logs.shape[1], len(logs), budget)):
+
+            def run_lanes(first: int) -> None:
+                rows = slice(first, first + lanes)
+                max_sum_in_lanes(plan.unordered, hosts, logs[rows], scores[rows], states[rows])
+
+            _threads_for(plan, len(logs), budget).map(run_lanes, range(0, len(logs), lanes))
+        scores += offset
+        positive = len(hosts) * logs.max(axis=1, initial=0.0) + max(offset, 0.0)
+        return np.where(positive <= _CANCELLING * np.maximum(1.0, np.abs(scores)), scores, np.nan), states
 
     def run(
         self, logs: Floats, is_shared: bool, unary: bool, others: bool, budget: Budget, offset: float = 0.0
@@ -62,10 +99,8 @@ class BatchedPlan:
         With `is_shared`, a row holds one table for all the later factors, and their marginals are added up.
         `unary` and `others` say whose marginals are wanted.
         """
-        hosts, plan = np.arange(self._shape.factor_count), self._plan
+        hosts, plan = self._hosts(is_shared), self._plan
         wanted = np.where(hosts < self._count, unary, others)
-        if is_shared:
-            hosts[self._count :] = self._count
         log_z, marginals = (
             np.full(len(logs), np.nan),
             np.empty((len(logs) * (unary or others), logs.shape[1])),
@@ -81,21 +116,19 @@ class BatchedPlan:
                 else:
                     log_z[first], marginals[rows] = sum_product(plan.unordered, logs[first], wanted)
 
-            is_long = plan.operations * len(logs) > _WORTH_A_THREAD
-            (budget if is_long else replace(budget, threads=1)).map(run_lanes, range(0, len(logs), lanes))
+            _threads_for(plan, len(logs), budget).map(run_lanes, range(0, len(logs), lanes))
         log_z += offset
         for row in np.flatnonzero(np.isnan(log_z) | (abs(offset) > LARGE * np.maximum(1, np.abs(log_z)))):
-            found = self._on_logs(logs[row], offset, hosts, len(marginals) > 0, budget)
+            found = self._on_logs(logs[row], offset, is_shared, len(marginals) > 0, budget)
             log_z[row], marginals[row : row + 1] = found
         if len(marginals):
             marginals[log_z == -np.inf] = 0.0
         return log_z, marginals
 
     def _on_logs(
-        self, logs: Floats, offset: float, hosts: Integers, backward: bool, budget: Budget
+        self, logs: Floats, offset: float, is_shared: bool, backward: bool, budget: Budget
     ) -> tuple[float, Floats]:
-        sources = positions_of(self._shape.starts, hosts)
-        model = FactorGraph._trusted(self._shape._replace(values=frozen(logs[sources]), offset=offset))
+        model = self.model_of(logs, is_shared, offset)
         solve = partial(self._exactly, backward=backward, budget=budget)
         answer = despite_conflicts(solve(model), model, solve, budget)
         if answer.gap > _MOST_ROUNDING * max(1.0, abs(answer.log_z)) or answer.drift > _MOST_ROUNDING:
@@ -105,13 +138,14 @@ class BatchedPlan:
             )
         if answer.factor_marginals is None:
             return answer.log_z, np.zeros(len(logs))
+        sources = positions_of(self.shape.starts, self._hosts(is_shared))
         return answer.log_z, sums_by(sources, answer.factor_marginals, len(logs))
 
     def _exactly(self, model: Model, backward: bool, budget: Budget) -> Answer:
         reduction = simplify(model, track_factors=backward).centred()
         if not len(reduction.variables):
             return reduction.lift(empty_answer(reduction.model))
-        if model.tables.factor_count == self._shape.factor_count:
+        if model.tables.factor_count == self.shape.factor_count:
             assert self._plan is not None
             plan = plan_exact(reduction.model.tables, restricted_order(self._plan.order, reduction.variables))
         else:  # a conflict has added factors

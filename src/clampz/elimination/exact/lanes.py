@@ -71,6 +71,67 @@ def sum_product_in_lanes(
                 marginals[lane, entry] = beliefs[_at(entry, lanes, lane)]
 
 
+@kernel
+def max_sum_in_lanes(
+    program: Program, hosts: Integers, logs: Floats, scores: Floats, states: Integers
+) -> None:
+    """The best score of each row, on logs, and states that reach it. Of tied states it takes the first."""
+    lanes, size = logs.shape
+    space = _allocate(program, hosts, lanes)
+    joint, values, indices, places = space.joint, space.values, space.indices, space.places
+    for entry in range(size):
+        for lane in range(lanes):
+            values[_at(entry, lanes, lane)] = logs[lane, entry]
+    for step in range(len(program.variables)):
+        place, size = places[program.outputs[step]], int(program.sizes[program.outputs[step]])
+        count = program.cardinalities[program.variables[step]]
+        for entry in range(count * size * lanes):
+            joint[entry] = 0.0
+        for slot in range(program.input_starts[step], program.input_starts[step + 1]):
+            for entry in range(_index(program, step, program.inputs[slot], places, space.strides, indices)):
+                source = indices[entry]
+                for lane in range(lanes):
+                    joint[_at(entry, lanes, lane)] += values[_at(source, lanes, lane)]
+        for entry in range(size * lanes):
+            values[_at(place, lanes, entry)] = joint[entry]
+        for state in range(1, count):
+            for entry in range(size * lanes):
+                at = _at(place, lanes, entry)
+                values[at] = larger(values[at], joint[_at(state * size, lanes, entry)])
+    for lane in range(lanes):
+        scores[lane] = 0.0
+        for table in range(len(places)):
+            if program.scope_starts[table] == program.scope_starts[table + 1]:
+                scores[lane] += values[_at(places[table], lanes, lane)]
+        for step in range(len(program.variables) - 1, -1, -1):
+            _choose_state(program, space, step, lanes, lane, states)
+
+
+@inlined
+def _choose_state(
+    program: Program, space: _Space, step: int, lanes: int, lane: int, states: Integers
+) -> None:
+    """Give the step's variable its best state, once the variables of later steps have theirs."""
+    own, totals = program.variables[step], space.joint
+    for state in range(program.cardinalities[own]):
+        totals[state] = 0.0
+    for slot in range(program.input_starts[step], program.input_starts[step + 1]):
+        table = program.inputs[slot]
+        entry, stride, own_stride = space.places[table], 1, 0
+        for at in range(program.scope_starts[table + 1] - 1, program.scope_starts[table] - 1, -1):
+            if program.scopes[at] == own:
+                own_stride = stride
+            else:
+                entry += stride * states[lane, program.scopes[at]]
+            stride *= program.cardinalities[program.scopes[at]]
+        for state in range(program.cardinalities[own]):
+            totals[state] += space.values[_at(entry + state * own_stride, lanes, lane)]
+    best = 0
+    for state in range(1, program.cardinalities[own]):
+        best = state if totals[state] > totals[best] else best
+    states[lane, own] = best
+
+
 @subroutine
 def _allocate(program: Program, hosts: Integers, lanes: int) -> _Space:
     places, used, largest = np.empty(len(program.sizes), np.int64), 0, 0

@@ -1,5 +1,6 @@
 """A batch's log Z as a PyTorch function. Its backward pass scales the gradients that elimination gave."""
 
+import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cache
 from typing import Any
@@ -43,6 +44,15 @@ def differentiable_log_z(batch: Callable[..., Batch], weights: Mapping[str, Any]
         return torch.from_numpy(found.log_z).to(like), list(map(torch.from_numpy, slopes))
 
     return _function().apply(run, *tensors)
+
+
+def detached(value: Any) -> Any:
+    """With an array for each tensor, in lists too."""
+    if (torch := sys.modules.get("torch")) is None or isinstance(value, str | Mapping):
+        return value
+    if torch.is_tensor(value):
+        return value.detach().cpu().double().numpy()
+    return list(map(detached, value)) if _is_container(torch, value) else value
 
 
 def _is_container(torch: Any, value: Any) -> bool:

@@ -5,21 +5,22 @@ The derivative of log Z by an entry of a table is that entry's marginal probabil
 
 from __future__ import annotations
 
-import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from ..._arrays import Floats, starts_of
-from ...core.budget import Budget
-from ...elimination.batched import BatchedPlan
-from ...errors import InputError
+from ..._arrays import Flags, Floats, Integers
+from ...core.budget import Budget, catching_interrupts
+from ...core.engine import Query
+from ...errors import InputError, LimitError
 from ...models import IsingModel, Model, PairwiseModel
-from ...models.base import FREE
 from ...models.checks import as_log_weights
 from ...models.tables import MAX_LOG_WEIGHT
+from ...planning.portfolios import BEST
+from ..best_assignment import find_best
+from .masks import Masking, Rows, batch_size, checked_mask
 
 _SPINS = np.array([-1.0, 1.0])
 _PRODUCTS = np.array([1.0, -1.0, -1.0, 1.0])
@@ -40,73 +41,110 @@ class Batch:
         return f"Batch(log_z={np.array2string(self.log_z, threshold=6)}, gradients={list(self.gradients)})"
 
 
+@dataclass(frozen=True, eq=False, repr=False)
+class Decoded:
+    """The best assignment of each member of a batch."""
+
+    #: (batch, variables): the index of each state. It is -1 where the variable is absent, and throughout a
+    #: member that allows no assignment.
+    assignments: Integers
+    scores: Floats  #: Their log-weights, or -inf.
+
+    def __repr__(self) -> str:
+        return f"Decoded(scores={np.array2string(self.scores, threshold=6)})"
+
+
 class Batches:
     """The factors are a unary one for each variable, which also holds any evidence, and then the others."""
 
     def __init__(self, model: Model, budget: Budget) -> None:
         model._check_room(budget, _LEAST_BYTES_PER_ENTRY)
         self._model = model
+        self._names: tuple[str, ...]
         if isinstance(model, IsingModel | PairwiseModel):
             arities, scopes = np.full(len(model.edges), 2), model.edges.ravel()
+            is_spins = isinstance(model, IsingModel)
+            self._names = ("fields", "couplings") if is_spins else ("unaries", "table", "weights")
         else:
-            arities, scopes = model.tables.arities, model.tables.scopes
-        self._plan = BatchedPlan(model.cardinalities, arities, scopes, budget)
-        firsts, observed = starts_of(model.cardinalities), np.flatnonzero(model.evidence != FREE)
-        self._forbidden = np.repeat(model.evidence != FREE, model.cardinalities)
-        self._forbidden[firsts[observed] + model.evidence[observed]] = False
+            arities, scopes, self._names = model.tables.arities, model.tables.scopes, ("factors",)
+        self._layout = Masking(model, arities, scopes, budget)
 
-    def run(self, given: Mapping[str, Any], gradients: bool, budget: Budget) -> Batch:
-        model = self._model
-        names: tuple[str, ...]
-        if isinstance(model, IsingModel):
-            names, run = ("fields", "couplings"), self._spins
-        elif isinstance(model, PairwiseModel):
-            names, run = ("unaries", "table", "weights"), self._pairs
-        else:
-            names, run = ("factors",), self._factors
-        if unknown := [name for name in given if name not in names]:
-            raise InputError(f"this model's weights are called {', '.join(names)}, not {unknown[0]}")
-        arrays = self._tables(given) if "factors" in names else [self._weights(given, name) for name in names]
-        count, wanted = _batch_size(arrays), set(given) if gradients else set()
-        step = max(1, budget.memory // (_BYTES_PER_ENTRY * (1 + model._factors.entries)))
+    def run(self, given: Mapping[str, Any], mask: Any, gradients: bool, budget: Budget) -> Batch:
+        wanted = set(given) if gradients else set()
+        needs = bool(wanted & {"fields", "unaries"}), bool(wanted - {"fields", "unaries"})
         log_z, slopes = [], []
-        for first in range(0, max(count, 1), step):
-            piece = [each if len(each) == 1 else each[first : first + step] for each in arrays]
-            values, by_name = run(piece, wanted, budget)
+        for arrays, present in self._pieces(given, mask, budget):
+            rows = self._rows(arrays, present, "weights" in wanted)
+            values, marginals = rows.plan.run(rows.logs, rows.is_shared, *needs, budget, self._model.offset)
             log_z.append(values)
-            slopes.append(by_name)
+            slopes.append(self._slopes(arrays, rows.shaped(marginals), wanted) if wanted else {})
         joined = {name: _joined([each[name] for each in slopes]) for name in given if gradients}
         return Batch(_joined(log_z), joined)
 
-    def _spins(self, arrays: list[Floats], wanted: set[str], budget: Budget) -> tuple[Floats, Any]:
-        fields, couplings = arrays
-        tables = [fields[..., None] * _SPINS, couplings[..., None] * _PRODUCTS]
-        log_z, marginals = self._sum(tables, False, ["fields" in wanted, "couplings" in wanted], budget)
-        named = zip(("fields", "couplings"), marginals, (_SPINS, _PRODUCTS), strict=True)
-        return log_z, {name: each @ signs for name, each, signs in named if name in wanted}
+    def decode(self, given: Mapping[str, Any], mask: Any, budget: Budget) -> Decoded:
+        assignments, scores = [], []
+        for arrays, present in self._pieces(given, mask, budget):
+            rows = self._rows(arrays, present, False)
+            values, states = rows.plan.best(rows.logs, rows.is_shared, budget, self._model.offset)
+            for member in np.flatnonzero(np.isnan(values)):
+                alone = rows.plan.model_of(rows.logs[member], rows.is_shared, self._model.offset)
+                values[member], states[member] = _best_alone(alone, budget)
+            is_set = (values > -np.inf)[:, None] & (True if present is None else present)
+            assignments.append(np.where(is_set, states, -1))
+            scores.append(values)
+        return Decoded(_joined(assignments), _joined(scores))
 
-    def _pairs(self, arrays: list[Floats], wanted: set[str], budget: Budget) -> tuple[Floats, Any]:
+    def _pieces(
+        self, given: Mapping[str, Any], mask: Any, budget: Budget
+    ) -> Iterator[tuple[list[Floats], Flags | None]]:
+        """The checked weights and mask, for as many members at a time as fit the memory."""
+        names = self._names
+        if unknown := [name for name in given if name not in names]:
+            raise InputError(f"this model's weights are called {', '.join(names)}, not {unknown[0]}")
+        arrays = self._tables(given) if "factors" in names else [self._weights(given, name) for name in names]
+        masks = [] if mask is None else [checked_mask(mask, len(self._model.cardinalities))]
+        count = batch_size([*arrays, *masks])
+        step = max(1, budget.memory // (_BYTES_PER_ENTRY * (1 + self._model._factors.entries)))
+        for first in range(0, max(count, 1), step):
+            piece: list[Any] = [it if len(it) == 1 else it[first : first + step] for it in (*arrays, *masks)]
+            yield piece[: len(arrays)], piece[-1] if masks else None
+
+    def _rows(self, arrays: list[Floats], present: Flags | None, by_weights: bool) -> Rows:
+        """The weights as tables. `by_weights` says that each edge's marginal will be needed."""
+        layout = self._layout
+        if "factors" in self._names:
+            return layout.rows([np.zeros((1, self._model.cardinalities.sum())), *arrays], False, present)
+        if "fields" in self._names:
+            return layout.rows(
+                [arrays[0][..., None] * _SPINS, arrays[1][..., None] * _PRODUCTS], False, present
+            )
         unaries, table, weights = arrays
-        is_shared, needs = table.ndim == 3, ["unaries" in wanted, bool(wanted - {"unaries"})]
-        if "weights" not in wanted and weights.size and (weights == 1).all() and len(weights) == 1:
-            log_z, (alone, joint) = self._sum([unaries, table], is_shared, needs, budget)
-            return log_z, {"unaries": alone, "table": joint}
+        is_shared = table.ndim == 3
+        is_plain = not by_weights and weights.size and len(weights) == 1 and (weights == 1).all()
+        if is_plain and (present is None or not is_shared or layout.may_stay_shared):
+            return layout.rows([unaries, table], is_shared, present)
         stack = table[:, None] if is_shared else table
-        finite, scales = np.where(stack > -np.inf, stack, 0.0), weights[..., None, None]
-        scaled = np.where(stack > -np.inf, scales * finite, -np.inf)
-        log_z, (alone, joint) = self._sum([unaries, scaled], False, needs, budget)
-        slopes = {"unaries": alone}
-        if "table" in wanted:
-            slopes["table"] = (joint * scales).sum(axis=1) if is_shared else joint * scales
-        if "weights" in wanted:
-            slopes["weights"] = (joint * finite).sum(axis=(2, 3))
-        # A view would keep the marginals of every edge in memory.
-        return log_z, {name: np.ascontiguousarray(slopes[name]) for name in wanted}
+        scaled = np.where(stack > -np.inf, weights[..., None, None] * _finite(stack), -np.inf)
+        return layout.rows([unaries, scaled], False, present)
 
-    def _factors(self, arrays: list[Floats], wanted: set[str], budget: Budget) -> tuple[Floats, Any]:
-        unaries, needs = np.zeros((1, len(self._forbidden))), [False] + [bool(wanted)] * len(arrays)
-        log_z, marginals = self._sum([unaries, *arrays], False, needs, budget)
-        return log_z, {"factors": marginals[1:]}
+    def _slopes(self, arrays: list[Floats], marginals: list[Floats], wanted: set[str]) -> dict[str, Any]:
+        """The gradients by the weights, from the marginals of the tables that `_rows` made of them."""
+        if "factors" in self._names:
+            return {"factors": marginals[1:]}
+        alone, joint = marginals
+        if "fields" in self._names:
+            return {"fields": alone @ _SPINS, "couplings": joint @ _PRODUCTS}
+        _, table, weights = arrays
+        slopes = {"unaries": alone, "table": joint}
+        if "table" in wanted and joint.ndim == 4:
+            scaled = joint * weights[..., None, None]
+            slopes["table"] = scaled.sum(axis=1) if table.ndim == 3 else scaled
+        if "weights" in wanted:
+            slopes["weights"] = (joint * _finite(table[:, None] if table.ndim == 3 else table)).sum(
+                axis=(2, 3)
+            )
+        # A view would keep the marginals of every edge in memory.
+        return {name: np.ascontiguousarray(slopes[name]) for name in wanted}
 
     def _tables(self, given: Mapping[str, Any]) -> list[Floats]:
         own = self._model.tables.split(self._model.tables.values)
@@ -120,25 +158,23 @@ class Batches:
         may_forbid = name in ("unaries", "table")
         return _checked(name, given[name], own.shape, may_forbid) if name in given else own[None]
 
-    def _sum(
-        self, arrays: list[Floats], is_shared: bool, wanted: list[bool], budget: Budget
-    ) -> tuple[Floats, list[Floats]]:
-        """log Z, and marginals in the shapes of `arrays`, which are the unary tables and then the others."""
-        count, starts = (
-            _batch_size(arrays),
-            starts_of(np.array([math.prod(each.shape[1:]) for each in arrays])),
+
+def _finite(table: Floats) -> Floats:
+    return np.where(table > -np.inf, table, 0.0)
+
+
+def _best_alone(model: Model, budget: Budget) -> tuple[float, Integers | int]:
+    """For a member that is too wide for lanes, or whose large weights may cancel."""
+    with catching_interrupts():
+        best = find_best(model, Query(portfolio=BEST, task="max"), budget)
+        if budget.interrupted:
+            raise KeyboardInterrupt
+    if not best.exact:
+        raise LimitError(
+            "large weights cancel or conflict, so that rounding hides the best assignment; "
+            "most_probable gives bounds"
         )
-        logs = np.empty((count, starts[-1]))
-        for array, first, end in zip(arrays, starts, starts[1:], strict=False):
-            logs[:, first:end] = array.reshape(len(array), end - first)
-        logs[:, np.flatnonzero(self._forbidden)] = -np.inf
-        log_z, marginals = self._plan.run(
-            logs, is_shared, wanted[0], any(wanted[1:]), budget, self._model.offset
-        )
-        spans = zip(arrays, starts, starts[1:], strict=False)
-        return log_z, [
-            marginals[:, first:end].reshape(len(marginals), *each.shape[1:]) for each, first, end in spans
-        ]
+    return best.score, -1 if best.assignment is None else best.assignment
 
 
 def _joined(pieces: Sequence[Any]) -> Any:
@@ -148,12 +184,6 @@ def _joined(pieces: Sequence[Any]) -> Any:
     if isinstance(pieces[0], list):
         return list(map(np.concatenate, zip(*pieces, strict=True)))
     return np.concatenate(pieces)
-
-
-def _batch_size(arrays: list[Floats]) -> int:
-    if len(sizes := {len(array) for array in arrays} - {1}) > 1:
-        raise InputError(f"the weights are for batches of different sizes: {min(sizes)} and {max(sizes)}")
-    return sizes.pop() if sizes else 1
 
 
 def _checked(name: str, values: Any, shape: tuple[int, ...], may_forbid: bool) -> Floats:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, TypedDict, Unpack
 
 import numpy as np
@@ -21,8 +21,8 @@ from ...models.floor import refuse_floor
 from ...planning.portfolios import SOLVE
 from ...result import Result
 from ...simplify.running import check_model, to_result
-from .autograd import differentiable_log_z
-from .batches import Batch, Batches
+from .autograd import detached, differentiable_log_z
+from .batches import Batch, Batches, Decoded
 from .cases import Cases, named_cases
 from .evidence import Evidence, Names, variables_named
 from .joint import MAX_CELLS, Joint, cell_by_cell
@@ -198,10 +198,12 @@ class Compiled:
             found = self._solved_rows(rows, variables, gap, budget)
             return named_cases(found, self._view(variables), data, budget)
 
-    def batch(self, *, gradients: bool = True, **weights: Any) -> Batch:
+    def batch(self, *, mask: Any = None, gradients: bool = True, **weights: Any) -> Batch:
         """Exact log Z for many sets of weights on this model's graph, and its gradients.
 
         Args:
+            mask: An array of (batch, variables). A variable that is False is absent from that member, with
+                every factor that holds it, and their gradients are 0.
             gradients: False asks for log Z alone.
             **weights: Named as the model names them: `fields` and `couplings`; `unaries`, `table` and
                 `weights`; or `factors`, a list of every table. Each has the model's own shape, or a first
@@ -216,15 +218,27 @@ class Compiled:
             >>> network.batch(couplings=[[0], [1]]).gradients["couplings"].round(2).tolist()
             [[0.0], [0.76]]
         """
-        return self._batches.run(weights, bool(gradients), self._start({"time_limit": None})[0])
+        return self._batches.run(weights, mask, bool(gradients), self._start({"time_limit": None})[0])
 
-    def torch_log_z(self, **weights: Any) -> Any:
+    def torch_log_z(self, *, mask: Any = None, **weights: Any) -> Any:
         """The `log_z` of `batch`, from PyTorch tensors, as a tensor that autograd can differentiate once.
 
         It is computed on the CPU in double precision, and has the type and the device of the first tensor.
-        `examples/random_field.py` trains with it.
+        `examples/tagger.py` and `examples/random_field.py` train with it.
         """
-        return differentiable_log_z(self.batch, weights)
+        return differentiable_log_z(partial(self.batch, mask=mask), weights)
+
+    def decode(self, *, mask: Any = None, **weights: Any) -> Decoded:
+        """The best assignment for each set of weights, exactly. It takes what `batch` does, or tensors.
+
+        Examples:
+            >>> import clampz as cz
+            >>> chain = cz.compile(cz.IsingModel([1, 0, 0], [(0, 1), (1, 2)], [-1, -1]))
+            >>> chain.decode(mask=[[1, 1, 1], [1, 1, 0]]).assignments.tolist()
+            [[1, 0, 1], [1, 0, -1]]
+        """
+        arrays = {name: detached(value) for name, value in weights.items()}
+        return self._batches.decode(arrays, mask, self._start({"time_limit": None})[0])
 
     @cached_property
     def _batches(self) -> Batches:

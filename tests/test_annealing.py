@@ -15,7 +15,6 @@ from clampz.core.engine import Portfolio, Query
 from clampz.planning.simulation import simulated
 from clampz.planning.solver import infer
 from clampz.sampling import engines
-from clampz.sampling.annealing import find_modes
 from clampz.sampling.bipartite_chains import BipartiteChains
 from clampz.sampling.estimation import Job, anneal, pooled
 from clampz.sampling.ferromagnet_chains import FerromagnetChains
@@ -23,6 +22,7 @@ from clampz.sampling.kinds import chains_for
 from clampz.sampling.populations import Plan
 from clampz.sampling.schedules import pilot
 from clampz.sampling.spin_chains import SpinChains
+from clampz.signed.search import find_modes
 from clampz.simplify.reduction import simplify
 
 FOREVER = Budget.start()

@@ -18,6 +18,7 @@ from clampz.core.engine import Query
 from clampz.models import PairwiseModel
 from clampz.optimisation.branch_and_bound import BranchAndBound, Relaxation
 from clampz.optimisation.cuts import MinimumCut
+from clampz.optimisation.cycles import CyclePacking
 from clampz.optimisation.elimination import MaxElimination
 from clampz.optimisation.expansion import Expansion
 from clampz.optimisation.heuristics import Greedy
@@ -90,6 +91,7 @@ def slack(score):
         (random_factor_graph, (Relaxation, BranchAndBound), True),
         (glass, (MinimumCut,), False),
         (glass, (SemidefiniteBound,), False),
+        (glass, (CyclePacking,), False),
         (glass, (Relaxation, BranchAndBound), True),
         (shared, (SharedMessages, Expansion), False),
     ],

@@ -20,9 +20,10 @@ from ..elimination.orders import OrderSearch
 from ..formats.tokens import _COMPILE_FROM
 from ..models import FactorGraph, IsingModel, PairwiseModel
 from ..optimisation.branch_and_bound import BranchAndBound, Relaxation
+from ..optimisation.cycles import CyclePacking
 from ..optimisation.expansion import Expansion
 from ..optimisation.flow import Network
-from ..optimisation.heuristics import Greedy
+from ..optimisation.heuristics import Greedy, SimulatedAnnealing
 from ..optimisation.shrinking import dead_ends
 from ..planning.simulation import simulated
 from ..planning.solver import infer
@@ -133,6 +134,12 @@ def _best_assignments() -> None:
         infer(_image(3, 4).scaled(-1), Query(portfolio=portfolio, task="max"), Budget.start(**_BRIEFLY))
     dead_ends(simplify(_colouring(3)).model.tables, np.zeros(8, np.int64))
     Network(2, np.array([[0, 1]])).push_relabel(Budget.start())
+
+
+@JOBS.append
+def _signed_graphs() -> None:
+    query = Query(portfolio=Portfolio((Greedy,), engines=(SimulatedAnnealing, CyclePacking)), task="max")
+    infer(_spins(12, 12), query, Budget.start(time_limit=0.05, threads=1))
 
 
 @JOBS.append

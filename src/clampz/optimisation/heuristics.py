@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -9,13 +10,18 @@ from .._arrays import Integers, argmax_runs, starts_of
 from ..core.budget import Budget
 from ..core.engine import BOUNDS, GROWTH, Goal, Offer, Step
 from ..models import IsingModel, Model
-from ..sampling.annealing import FEWEST_SWEEPS, Cooling
-from ..sampling.kinds import chain_quote
 from ..sampling.local_search import Climber
+from ..signed.anchor import spins_of, states_of
+from ..signed.costs import ANNEALING_BYTES_PER_LINK, FEWEST_SWEEPS, LANES, minor_seconds, sweep_seconds
 from ..simplify.normalisation import typical_range
 from .cuts import SPIN_ROUNDING
 from .maximiser import Maximiser
 
+if TYPE_CHECKING:
+    from ..signed.search import Search
+
+_RECOMBINING = 0.4  # of a run on spins, at most about
+_THREADED = 0.5  # A run has all the threads if it is so many seconds long for each.
 _COLDEST = 1 / 30  # A run on tables ends at this share of its first temperature.
 _SECONDS_PER_LOOKUP = 3e-9
 _SECONDS_PER_STATE = 2e-8
@@ -44,43 +50,52 @@ def favourite_states(model: Model) -> Integers:
 
 
 class SimulatedAnnealing(Maximiser):
-    """Ever slower runs: of many replicas for spins, and from the best assignment so far for tables."""
+    """Ever slower runs: of replicas that are then recombined for spins, and from the best for tables."""
 
     name = "annealing"
     _seconds = 0.0  # of the last run
-    _cooling: Cooling | None = None
+    _search: "Search | None" = None
     _climber: Climber | None = None
 
     @cached_property
-    def _costs(self) -> tuple[float, float]:
-        """The seconds of a sweep, and the bytes."""
+    def _costs(self) -> tuple[float, float, float]:
+        """The seconds of a sweep and of the rest of a run, and the bytes."""
         model, traits = self.problem.model, self.problem.traits
-        if traits.is_spins:
-            setup, sweep = chain_quote(model)
-            return sweep, setup.memory
+        if isinstance(model, IsingModel):
+            links = traits.links + 2 * int(np.count_nonzero(model.fields))
+            memory = ANNEALING_BYTES_PER_LINK * links
+            return sweep_seconds(traits.count, links) / (1 - _RECOMBINING), 2 * minor_seconds(links), memory
         lookups = traits.states * (1 + traits.links / traits.count)
-        return _SECONDS_PER_LOOKUP * lookups + _SECONDS_PER_STATE * traits.states, 24 * traits.entries
+        return _SECONDS_PER_LOOKUP * lookups + _SECONDS_PER_STATE * traits.states, 0.0, 24 * traits.entries
 
     def offers(self, budget: Budget) -> Iterator[Offer]:
-        if self.ledger.assignment is None or not self.problem.traits.has_tables or self._seconds > _LONGEST:
+        traits = self.problem.traits
+        if self.ledger.assignment is None or not traits.has_tables or self._seconds > _LONGEST:
             return
-        (sweep, memory), has_agreed = self._costs, self._cooling is not None and self._cooling.agrees
-        shortest, promise = (
-            2 * FEWEST_SWEEPS * sweep,
-            _PROMISES[self.problem.traits.is_spins] * (not has_agreed),
-        )
+        if traits.is_spins and not traits.links:
+            return
+        (sweep, rest, memory), has_agreed = self._costs, self._search is not None and self._search.agrees
+        shortest, promise = rest + 2 * FEWEST_SWEEPS * sweep, _PROMISES[traits.is_spins] * (not has_agreed)
         seconds = max(shortest, GROWTH * self._seconds, 1e-3)
+        # More threads make more replicas, which pay only once the runs are long.
+        threads = budget.threads if traits.is_spins and seconds > _THREADED * budget.threads else 1
+        memory += 4 * LANES * threads * traits.count * traits.is_spins
+        shortest = max(shortest * threads, self._seconds / GROWTH)
         yield Offer(
-            (Goal.LOWER,), seconds, memory, promise=promise, shortest=max(shortest, self._seconds / GROWTH)
+            (Goal.LOWER,), max(seconds, shortest), memory, threads, promise=promise, shortest=shortest
         )
 
     def work(self, offer: Offer, budget: Budget) -> Step:
         model, start, self._seconds = self.problem.model, self.ledger.assignment, offer.seconds
-        sweeps = int(offer.seconds / self._costs[0])
-        if isinstance(model, IsingModel):
-            self._cooling = self._cooling or Cooling(model, budget.seed)
-            yield self.found(self._cooling.run(sweeps, budget)[0])
-            return
+        sweeps = max(int((offer.seconds / offer.threads - self._costs[1]) / self._costs[0]), FEWEST_SWEEPS)
         assert start is not None
+        if isinstance(model, IsingModel):
+            from ..signed.search import Search  # SciPy is slow to import
+
+            self._search = search = self._search or Search(model, budget.seed)
+            rows = yield from search.annealed(spins_of(start)[None], sweeps, budget)
+            yield self.found(states_of(rows[0]))
+            yield self.found(states_of((yield from search.recombined(rows, sweeps, budget))))
+            return
         self._climber, hot = self._climber or Climber(model.tables, budget.seed), typical_range(model)
         yield self.found(self._climber.cool(start, np.geomspace(hot, _COLDEST * hot, sweeps), budget))

@@ -29,7 +29,10 @@ class NeighbourhoodSearch(OnCosts):
 
     def offers(self, budget: Budget) -> Iterator[Offer]:
         if self.ledger.assignment is not None and Root in self.ledger.notes and self._in_vain < _LONGEST:
-            yield Offer((Goal.LOWER,), _STEP_SECONDS, self.memory, promise=_PROMISE)
+            promise = _PROMISE * (
+                not self.problem.traits.is_spins
+            )  # annealing moves clusters of spins faster
+            yield Offer((Goal.LOWER,), _STEP_SECONDS, self.memory, promise=promise)
 
     def work(self, offer: Offer, budget: Budget) -> Step:
         root, count, spent = self.ledger.note(Root), self.problem.traits.count, 0.0

@@ -8,6 +8,7 @@ more. A variable whose bucket is small is replaced by the maximum of that bucket
 import heapq
 import math
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -17,10 +18,15 @@ from ..core.jit import lean_kernel
 from ..models import FactorGraph, IsingModel, Model, PairwiseModel, Tables
 from ..models.base import FREE
 from ..models.pairs import Pairs, weighted
+from ..signed.anchor import spins_of, states_of
 from ..simplify.normalisation import Normalised, normalise
 from ..simplify.problem import Problem
 from .buckets import Scope, entries, joint_factors, summed
+from .cycles import Held
 from .dual import Costs
+
+if TYPE_CHECKING:
+    from ..signed.ties import Minor
 
 _SMALL_TABLE, _LARGEST_BUCKET = (
     64,
@@ -68,7 +74,21 @@ class Narrowed:
         return lowered
 
 
-Step = Normalised | Eliminated | Narrowed
+@dataclass(frozen=True)
+class Contracted:
+    """Spins of which each stands for a cluster of the original's."""
+
+    model: Model
+    minor: "Minor"
+
+    def lift_states(self, states: Integers) -> Integers:
+        return states_of(self.minor.lift(spins_of(states).astype(np.float64)))
+
+    def lower_states(self, states: Integers) -> Integers:
+        return states_of(spins_of(states)[self.minor.kept])
+
+
+Step = Normalised | Eliminated | Narrowed | Contracted
 
 
 @dataclass(frozen=True)
@@ -119,6 +139,17 @@ def shrink(model: Model, allowed: Flags, guide: Integers, budget: Budget) -> Rem
             break
     last = steps[-1]
     return Remainder(steps, guide, isinstance(last, Normalised) and last.reduction.impossible)
+
+
+def contract(model: IsingModel, held: Held | None, guide: Integers) -> Remainder:
+    """What is left once these ties are contracted, and spins of low degree follow their neighbours."""
+    from ..signed.ties import Minor, model_of, ties_of  # SciPy is slow to import
+
+    minor = Minor.whole(ties_of(model))
+    minor = (minor if held is None else minor.contracted(*held)).without_low_degrees()
+    first = Contracted(model_of(minor.ties), minor)
+    second = normalise(first.model, rescale=False)
+    return Remainder([first, second], second.lower_states(first.lower_states(guide)), False)
 
 
 def restricted(model: Model, allowed: Flags) -> Normalised:

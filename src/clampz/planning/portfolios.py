@@ -9,6 +9,7 @@ from ..elimination.exact.engines import Elimination, Enumeration, ExactDraws, Qu
 from ..elimination.shared_orders import FirstOrders, Ordering
 from ..optimisation.branch_and_bound import BranchAndBound, Relaxation
 from ..optimisation.cuts import MinimumCut
+from ..optimisation.cycles import CyclePacking
 from ..optimisation.elimination import (
     ColdMiniBuckets,
     ColdMixedSplits,
@@ -50,7 +51,7 @@ from ..variational.stars.engines import ChoosingStars, StarsAbove, StarsBelow
 from .components import Components
 from .distribution import Distribution
 from .reductions import Backbone, RoundedSummingOut, SummingOut
-from .remainders import BestOfParts, SharedSearch, Shrinking
+from .remainders import BestOfParts, Contraction, SharedSearch, Shrinking
 
 _PEELING = (OnePassAbove, OnePassBelow, PeelingAbove, PeelingBelow, MixedAbove, MixedBelow)
 _MINI_BUCKETS = (MiniBucketsAbove, MiniBucketsBelow)
@@ -83,8 +84,8 @@ BEST = Portfolio(
     opening=(Greedy, MinimumCut, FirstOrders, QuickMaxElimination),
     presolve=(BestOfParts,),
     engines=(
-        *(Ordering, MaxElimination, Shrinking, SharedSearch),
-        *(Relaxation, SharedMessages, BranchAndBound, SemidefiniteBound),
+        *(Ordering, MaxElimination, Shrinking, Contraction, SharedSearch),
+        *(Relaxation, SharedMessages, BranchAndBound, CyclePacking, SemidefiniteBound),
         *(ColdPeeling, ColdMixedSplits, ColdMiniBuckets),
         *(Satisfying, Expansion, SimulatedAnnealing, NeighbourhoodSearch),
     ),

@@ -15,12 +15,16 @@ from ..core.executors import map_tasks, worker_count
 from ..core.finding import Finding
 from ..core.ledger import Ledger
 from ..models import Model
+from ..optimisation.cycles import Held
 from ..optimisation.heuristics import favourite_states
 from ..optimisation.maximiser import Maximiser
-from ..optimisation.shrinking import Remainder, entries_left, restricted, shrink
+from ..optimisation.shrinking import Remainder, contract, entries_left, restricted, shrink
+from ..signed.costs import ANNEALING_BYTES_PER_LINK, minor_seconds
 from ..simplify.components import Part, side_by_side
 from ..simplify.normalisation import TIE
-from ..simplify.problem import Hints, Problem
+from ..simplify.problem import Hints, OnSpins, Problem
+from ..simplify.rounding import LARGE
+from ..simplify.spins import largest_weight
 from .components import Components
 from .distribution import FIRST_SECONDS
 from .maximising import maximise
@@ -60,18 +64,17 @@ class Shrinking(Maximiser, Reducer[Problem]):
         yield Offer((Goal.EXACT,), seconds, _BYTES_PER_ENTRY * entries, promise=2.0)
 
     def work(self, offer: Offer, budget: Budget) -> Step:
-        model, traits, best, self._tried = (
-            self.problem.model,
-            self.problem.traits,
-            self.ledger.assignment,
-            self.ledger.candidates,
-        )
+        model, best, self._tried = self.problem.model, self.ledger.assignment, self.ledger.candidates
         guide = favourite_states(model) if best is None else best
-        remainder = shrink(model, self.in_play(), guide, budget.within(10 * offer.seconds + 1))
+        yield from self._handed_over(
+            shrink(model, self.in_play(), guide, budget.within(10 * offer.seconds + 1))
+        )
+
+    def _handed_over(self, remainder: Remainder) -> Step:
         if not len(remainder.model.cardinalities):
             yield self.proved(None if remainder.impossible else remainder.lift_states(remainder.guide))
             return
-        part = Problem(remainder.model, Hints(start=remainder.guide))
+        part, traits = Problem(remainder.model, Hints(start=remainder.guide)), self.problem.traits
         if part.traits.count < _SMALLER * traits.count or part.traits.entries < _SMALLER * traits.entries:
             self._remainder = remainder
             yield Parts([part])
@@ -83,6 +86,28 @@ class Shrinking(Maximiser, Reducer[Problem]):
         if states is not self._lifted[0]:
             self._lifted = states, self.found(self._remainder.lift_states(states))
         return replace(self._lifted[1], upper=self._lifted[1].score + ledger.gap, method=ledger.method)
+
+
+class Contraction(OnSpins, Shrinking):
+    """The same for spins, without the ties that the packing has settled and the spins of up to three ties."""
+
+    name = "contraction"
+    _held: Held | None = None  # as of the last step
+    _has_begun = False
+
+    def offers(self, budget: Budget) -> Iterator[Offer]:
+        links = self.problem.traits.links + 2 * self.problem.traits.count
+        is_new = not self._has_begun or self.ledger.note(Held) is not self._held
+        # Couplings are added up here, so a huge one would round the others away.
+        if is_new and largest_weight(self.model) <= LARGE:
+            yield Offer((Goal.EXACT,), minor_seconds(links), ANNEALING_BYTES_PER_LINK * links, promise=2.0)
+
+    def work(self, offer: Offer, budget: Budget) -> Step:
+        model, best = self.model, self.ledger.assignment
+        self._held, self._has_begun = self.ledger.note(Held), True
+        yield from self._handed_over(
+            contract(model, self._held, favourite_states(model) if best is None else best)
+        )
 
 
 class BestOfParts(Maximiser, Components):

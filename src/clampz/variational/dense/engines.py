@@ -9,6 +9,7 @@ from ...core.budget import Budget
 from ...core.engine import FAVOURITE, GROWTH, USUAL_PRIOR, Goal, Offer, Step
 from ...core.finding import Estimate, Finding
 from ...models import IsingModel
+from ...simplify.normalisation import exact_score
 from ...simplify.problem import OnSpins
 
 _SECONDS_PER_LINK = 6e-7  # Setting up the blocks takes this long.
@@ -71,10 +72,10 @@ class BlockMeanField(_Dense):
         return self.offer(Goal.LOWER, _SECONDS_PER_LINK * links, memory)
 
     def search(self, model: IsingModel, seconds: float, budget: Budget) -> Iterator[Finding]:
-        from ...sampling.annealing import find_modes, spin_scores
+        from ...signed.search import find_modes
         from .block_mean_field import block_mean_field
 
         modes = find_modes(model, _MODES_SHARE * seconds, budget, _MODES)
-        yield Finding(assignment=modes[0], score=float(spin_scores(model, modes[:1])[0]), method="annealing")
+        yield Finding(assignment=modes[0], score=exact_score(model, modes[0]), method="annealing")
         answer = block_mean_field(model, budget, modes)
         yield Finding(lower=answer.lower, estimate=replace(Estimate.of(answer, 1), basis="bounds"))

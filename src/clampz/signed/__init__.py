@@ -1,0 +1,1 @@
+"""Ising models as signed graphs: annealing, packing frustrated cycles, and completing squares."""

@@ -17,7 +17,7 @@ from clampz.core.slices import finish
 from clampz.elimination.bounded.scheme import Kind, Scheme
 from clampz.elimination.bounded.splits import UPPER
 from clampz.peeling.engines import MixedAbove, MixedBelow
-from clampz.peeling.envelope import Envelope, Sampler
+from clampz.peeling.envelope import Envelope, EnvelopeSampler
 from clampz.peeling.envelope_engines import EnvelopeWeights
 from clampz.peeling.estimates import JoinGraph
 from clampz.peeling.weights import Tally, Weighing
@@ -89,7 +89,9 @@ def test_a_loose_envelope_is_exact_too_and_accepts_at_its_rate(kind):
     model, budget = glass((3, 4), 0.6, True), Budget.start(threads=2)
     envelope = untuned_envelope(model, 2, kind)
     rate = np.exp(enumerate_model(model).log_z - envelope.upper)
-    batches = Sampler.of(envelope, budget, True).draw([[seed] for seed in range(40)], 8000, 0.0, budget)
+    batches = EnvelopeSampler.of(envelope, budget, True).draw(
+        [[seed] for seed in range(40)], 8000, 0.0, budget
+    )
     states = np.concatenate([batch.states.T for batch in batches])
     assert rate < 0.2
     assert len(states) == pytest.approx(320_000 * rate, abs=4 * np.sqrt(320_000 * rate))
@@ -99,7 +101,9 @@ def test_a_loose_envelope_is_exact_too_and_accepts_at_its_rate(kind):
 
 def test_draws_are_the_same_when_tables_are_recomputed():
     envelope, budget = untuned_envelope(glass((16, 16), 0.5), 11), Budget.start(threads=1)
-    whole, pieces = (Sampler.of(envelope, Budget.start(memory=size), True) for size in (10**9, 4 * 10**6))
+    whole, pieces = (
+        EnvelopeSampler.of(envelope, Budget.start(memory=size), True) for size in (10**9, 4 * 10**6)
+    )
     assert len(whole._passes.segments) == 1 < len(pieces._passes.segments)
     for _ in range(2):
         first, second = (each.draw([[0]], 2000, -30.0, budget)[0] for each in (whole, pieces))
@@ -112,7 +116,7 @@ def test_likely_bounds_miss_no_more_often_than_the_risk():
     generator, budget, misses, gaps = np.random.default_rng(0), Budget.start(threads=1), 0, []
     for model, bits in (glass((3, 4), 0.8, True), 3), (colouring(), 4), (needle(), 2), (needle(), 6):
         envelope, truth = untuned_envelope(model, bits), enumerate_model(model)
-        sampler, marginals = Sampler.of(envelope, budget, True), flat_marginals(model, truth)
+        sampler, marginals = EnvelopeSampler.of(envelope, budget, True), flat_marginals(model, truth)
         for seed in range(250):
             weighing, sizes = (
                 Weighing(envelope, -generator.choice([0.0, 1, 9]), seed),

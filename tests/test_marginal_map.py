@@ -12,7 +12,7 @@ from clampz.cli.main import main
 from clampz.core.budget import Budget
 from clampz.core.slices import finish
 from clampz.elimination.bounded.scheme import Scheme
-from clampz.elimination.max_sum.relaxation import SCHEDULES, Relaxation
+from clampz.elimination.max_sum.relaxation import SCHEDULES, MaxSumBound
 from clampz.elimination.orders import OrderSearch
 from clampz.simplify.reduction import simplify
 
@@ -92,7 +92,7 @@ def test_ratings_bound_the_scores(kind, make):
         maximised, scores = np.isin(np.arange(len(model.labels)), over), scores_by_enumeration(model, over)
         order = OrderSearch(model.tables, Budget.start(), last=maximised).greedy_for_approximation
         passes = finish(Scheme(kind, order, True).build(model.tables, 2 + seed % 2, 1e9), budget)
-        relaxation = Relaxation(passes, kind, maximised)
+        relaxation = MaxSumBound(passes, kind, maximised)
         assert relaxation.tighten(budget)
         assert at_most(scores.max(), relaxation.upper)
         loose += relaxation.upper > scores.max() + 1e-3

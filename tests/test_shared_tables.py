@@ -15,7 +15,7 @@ from clampz.simplify import shared
 from clampz.simplify.reduction import simplify
 from clampz.variational.stars.graph import Stars, pairs_of
 from clampz.variational.stars.lower import Ascent
-from clampz.variational.stars.upper import Descent
+from clampz.variational.stars.upper import ShiftDescent
 
 
 @pytest.fixture
@@ -153,7 +153,7 @@ def lower_bounds(stars, start, sizes, budget):
 
 
 def upper_bounds(stars, budget):
-    return map(Descent(stars).step, itertools.repeat(budget))
+    return map(ShiftDescent(stars).step, itertools.repeat(budget))
 
 
 def test_stars_bound_log_z_at_every_step_and_for_any_lumps():

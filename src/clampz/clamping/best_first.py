@@ -34,13 +34,13 @@ Candidates = Callable[[Answer], Sequence[int]]
 
 
 @dataclass(eq=False)
-class _Node:
+class _Subtree:
     model: Model
     answer: Answer
     lower: float
     upper: float
     variable: int = -1
-    branches: list["_Branch"] = field(default_factory=list)
+    branches: list["_Case"] = field(default_factory=list)
     is_stale: bool = False  #: Whether `answer` lags behind the branches.
 
     def refresh(self) -> None:
@@ -60,10 +60,10 @@ class _Node:
 
 
 @dataclass(eq=False)
-class _Branch:
+class _Case:
     reduction: Reduction
     parts: list[Part]
-    nodes: list[_Node]
+    nodes: list[_Subtree]
 
     @property
     def lower(self) -> float:
@@ -78,7 +78,7 @@ class _Branch:
         return -math.inf if self.reduction.impossible else self.reduction.model.offset
 
     @property
-    def open_nodes(self) -> list[_Node]:
+    def open_nodes(self) -> list[_Subtree]:
         return [] if self.upper == -math.inf else [node for node in self.nodes if not node.answer.exact]
 
     def answer(self) -> Answer:
@@ -104,12 +104,12 @@ class BestFirst:
     ) -> None:
         """`by_mass` opens the branches of most weight however tight they are, as marginal bounds need."""
         self._root, self._refiner, self._candidates = (
-            _Node(model, root, root.lower, root.upper),
+            _Subtree(model, root, root.lower, root.upper),
             refiner,
             candidates,
         )
         self._track_factors, self._floor = track_factors, 1.0 if by_mass else _LEAST_GAP
-        self._known: dict[bytes, _Node] = {}
+        self._known: dict[bytes, _Subtree] = {}
         self.bytes = 0  #: Held by the nodes, roughly.
 
     @property
@@ -150,10 +150,10 @@ class BestFirst:
         for node in reversed(path):
             node.refresh()
 
-    def _urgency(self, branch: _Branch) -> float:
+    def _urgency(self, branch: _Case) -> float:
         return branch.upper + math.log(self._floor - math.expm1(min(0.0, branch.lower - branch.upper)))
 
-    def _branches(self, node: _Node, variable: int, budget: Budget) -> list[_Branch]:
+    def _branches(self, node: _Subtree, variable: int, budget: Budget) -> list[_Case]:
         branches, fresh = [], {}
         for state in range(node.model.cardinalities[variable]):
             reduction = simplify(node.model.clamp({variable: state}), track_factors=self._track_factors)
@@ -167,14 +167,13 @@ class BestFirst:
             self.bytes += _BYTES_PER_NODE + _BYTES_PER_ENTRY * len(reduction.model.tables.values)
         answers = self._refiner.refine(list(fresh.values()), budget)
         for (key, branch), answer in zip(fresh.items(), answers, strict=True):
-            self._known[key] = _Node(branch.reduction.model, answer, answer.lower, answer.upper)
+            self._known[key] = _Subtree(branch.reduction.model, answer, answer.lower, answer.upper)
         return [
-            _Branch(reduction, parts, [self._known[key] for key in keys])
-            for reduction, parts, keys in branches
+            _Case(reduction, parts, [self._known[key] for key in keys]) for reduction, parts, keys in branches
         ]
 
 
-def _looseness(branches: list[_Branch]) -> tuple[float, float]:
+def _looseness(branches: list[_Case]) -> tuple[float, float]:
     upper, lower = (log_sum(getattr(branch, side) for branch in branches) for side in ("upper", "lower"))
     return 0.0 if upper == -math.inf else upper - lower, upper
 

@@ -22,7 +22,7 @@ _SECONDS_PER_LOOKUP = {False: 8e-9, True: 4e-8}
 _SURELY = 6  # Reading an edge in costs over a third of the lesser degree, and it is listed at both ends.
 
 
-class _Graph(NamedTuple):
+class _FilledGraph(NamedTuple):
     weights: Floats
     sums: Floats  #: (3, n)
     degrees: Integers  #: -1 once eliminated.
@@ -58,7 +58,7 @@ def min_fill_order(
         order, around, degrees, heads, changed, is_changed = np.zeros((6, count), np.int64)
         links, edges = np.empty((capacity, 2), np.int64), np.zeros(capacity, np.int64)
         counters = np.array([1, 0, 0])
-        state = _Graph(
+        state = _FilledGraph(
             weights, np.zeros((3, count)), degrees, heads, links, edges, changed, is_changed, counters
         )
         pace = _SECONDS_PER_LOOKUP[capacity > _CACHED_EDGES]
@@ -71,7 +71,7 @@ def min_fill_order(
 
 @lean_kernel
 def _eliminate(
-    graph: Adjacency, state: _Graph, greed: Greed, tree: Floats, around: Integers, order: Integers
+    graph: Adjacency, state: _FilledGraph, greed: Greed, tree: Floats, around: Integers, order: Integers
 ) -> int:
     for node in range(len(order)):
         _touch(state, node)
@@ -116,7 +116,7 @@ def _eliminate(
 
 
 @lean_subroutine
-def _pop_best(state: _Graph, greed: Greed, tree: Floats) -> int:
+def _pop_best(state: _FilledGraph, greed: Greed, tree: Floats) -> int:
     """Refresh the stale scores in a tournament tree, and take the winner."""
     leaves = len(tree) // 2
     for node in state.changed[: state.counters[_CHANGED]]:
@@ -138,7 +138,7 @@ def _pop_best(state: _Graph, greed: Greed, tree: Floats) -> int:
 
 
 @lean_subroutine
-def _touch(state: _Graph, node: int) -> None:
+def _touch(state: _FilledGraph, node: int) -> None:
     if not state.is_changed[node]:
         state.is_changed[node] = 1
         state.changed[state.counters[_CHANGED]] = node
@@ -151,7 +151,7 @@ def _key(one: int, other: int) -> int:
 
 
 @lean_subroutine
-def _slot(state: _Graph, one: int, other: int) -> int:
+def _slot(state: _FilledGraph, one: int, other: int) -> int:
     """Where the edge is in the hash set, or where it would go."""
     key, mask = _key(one, other), len(state.edges) - 1
     slot = (key * 0x2545F4914F6CDD1D >> 32) & mask
@@ -161,7 +161,7 @@ def _slot(state: _Graph, one: int, other: int) -> int:
 
 
 @lean_subroutine
-def _join(state: _Graph, one: int, other: int) -> None:
+def _join(state: _FilledGraph, one: int, other: int) -> None:
     if state.degrees[one] > state.degrees[other]:
         one, other = other, one
     weights, link, previous = state.weights, state.heads[one], 0

@@ -32,7 +32,7 @@ from .missing_codes import without_far_codes
 from .objectives import Solver
 from .report import Fit
 from .spin_family import SpinFamily
-from .spin_rows import SpinGraph, as_spins
+from .spin_rows import SpinNeighbours, as_spins
 from .tables import two_state_rows
 from .uncertainty import Uncertainty
 
@@ -114,7 +114,7 @@ def fit(
         table, far_codes = without_far_codes(table, unfitted.labels)
     solver = None if method in (None, exact) else _solver(method, budget)
     estimator = "likelihood" if method is not None else estimator
-    task = _Task(
+    task = _Fitting(
         table,
         unfitted.labels,
         edges,
@@ -135,7 +135,7 @@ def fit(
 
 
 @dataclass
-class _Task:
+class _Fitting:
     """What is asked for, and the steps of fitting, whatever the family of models."""
 
     table: DataTable
@@ -158,7 +158,7 @@ class _Task:
         """For one exact gradient, since the time limit is checked between them."""
         return replace(self.descent.budget, deadline=math.inf)
 
-    def graph(self, states: int) -> tuple[SpinGraph, Integers]:
+    def graph(self, states: int) -> tuple[SpinNeighbours, Integers]:
         return graph_of(
             self.edges, self.labels, self.table.row_count, states, self.descent.budget, self.encoding
         )
@@ -204,7 +204,7 @@ class _Task:
         }
 
 
-def _fit_spins(task: _Task, l2: float | None) -> Fit:
+def _fit_spins(task: _Fitting, l2: float | None) -> Fit:
     l2, count, (graph, pairs) = _WEAK_PRIOR if l2 is None else l2, len(task.labels), task.graph(2)
     rows, names = two_state_rows(task.table)
     spins = as_spins(_with_values(rows))
@@ -228,14 +228,14 @@ def _fit_spins(task: _Task, l2: float | None) -> Fit:
     )
 
 
-def _fit_tables(task: _Task, l2: float | None) -> CategoricalFit:
+def _fit_tables(task: _Fitting, l2: float | None) -> CategoricalFit:
     rows, names, slips = many_state_rows(task.table, task.labels)
     rows, sizes = _with_values(rows), np.array(list(map(len, names)))
     graph, pairs = task.graph(sizes.max())
     if l2 is None:
         l2 = max(_WEAK_PRIOR, _PRIOR_PER_INPUT * (sizes[graph.edges] - 1).sum() / len(sizes))
     family, theta = task.estimate(TableFamily(sizes, graph.edges, rows, (min(l2, _WEAK_PRIOR), l2)))
-    pairs, places = _in_given_order(SpinGraph(len(sizes), family.edges), pairs)
+    pairs, places = _in_given_order(SpinNeighbours(len(sizes), family.edges), pairs)
     notes = first_few(slips) + blank_columns(family.is_blank.all(axis=0), task.labels)
     return CategoricalFit(
         model=_pairwise_model(family, theta, pairs, places, names)._with(labels=task.labels),
@@ -265,7 +265,7 @@ def _with_values(rows: Integers) -> Integers:
     return kept
 
 
-def _in_given_order(graph: SpinGraph, pairs: Integers) -> tuple[Integers, Integers]:
+def _in_given_order(graph: SpinNeighbours, pairs: Integers) -> tuple[Integers, Integers]:
     """The pairs that are edges of the graph, and their places in it."""
     places = graph.find(*np.sort(pairs, axis=1).T)
     return pairs[places < len(graph.edges)], places[places < len(graph.edges)]

@@ -12,7 +12,7 @@ from .._text import counted, quoted
 from ..core.budget import Budget, format_bytes
 from ..errors import InputError, LimitError
 from ..formats.data.data_table import read_pairs
-from .spin_rows import SpinGraph
+from .spin_rows import SpinNeighbours
 
 #: A fit takes this many bytes for each entry of a table, mostly for the optimiser's history.
 _BYTES_PER_ENTRY = 250
@@ -26,7 +26,7 @@ _NAMED_AT_MOST = 5
 
 def graph_of(
     edges: Any, labels: Sequence[Hashable], rows: int, states: int, budget: Budget, encoding: str | None
-) -> tuple[SpinGraph, Integers]:
+) -> tuple[SpinNeighbours, Integers]:
     """The graph, and the distinct pairs in the order given. No edges means all pairs."""
     count = len(labels)
     pairs = None if edges is None else _pairs(edges, labels, encoding)
@@ -43,7 +43,7 @@ def graph_of(
         raise InputError(f"edge {loops[0]} joins {quoted(str(labels[pairs[loops[0], 0]]))} to itself")
     ordered = np.sort(pairs, axis=1)
     firsts = np.unique(ordered @ [count, 1], return_index=True)[1]
-    return SpinGraph(count, ordered[firsts]), pairs[np.sort(firsts)]
+    return SpinNeighbours(count, ordered[firsts]), pairs[np.sort(firsts)]
 
 
 def _pairs(edges: Any, labels: Sequence[Hashable], encoding: str | None) -> Integers:
@@ -68,7 +68,7 @@ def _pairs(edges: Any, labels: Sequence[Hashable], encoding: str | None) -> Inte
     return np.array(ends, np.int64).reshape(-1, 2)
 
 
-def cautions(graph: SpinGraph, spins: Floats, labels: Sequence[Hashable]) -> list[str]:
+def cautions(graph: SpinNeighbours, spins: Floats, labels: Sequence[Hashable]) -> list[str]:
     """One line for each reason why the penalty, not the data, sets some parameters."""
     ups, downs = (spins > 0).astype(np.float64), (spins < 0).astype(np.float64)
     kinds: Integers = np.sum([ups.any(axis=0), downs.any(axis=0)], axis=0)

@@ -29,7 +29,7 @@ from ..simplify.conflicts import near_zero
 from ..simplify.reduction import Reduction, simplify
 from ..simplify.rounding import score_allowances
 from ..simplify.running import check_model
-from .spin_rows import Completion, SpinGraph, as_spins, chunks
+from .spin_rows import Completion, SpinNeighbours, as_spins, chunks
 from .table_rows import summed_log_weights
 
 _MOST_EXPANDED = 10_000_000  # entries of shared tables, to sum over blanks without a solver
@@ -204,7 +204,7 @@ def _closed_forms(model: Model, rows: Integers) -> Floats:
         if not is_whole.all() and model._pairs.entries <= _MOST_EXPANDED:
             scores[~is_whole] = summed_log_weights(model, rows[~is_whole])
         return scores
-    graph, totals = SpinGraph(len(model.fields), model.edges), np.empty(len(rows))
+    graph, totals = SpinNeighbours(len(model.fields), model.edges), np.empty(len(rows))
     for part in chunks(*rows.shape):
         completion = Completion(graph, as_spins(rows[part]))
         totals[part] = model.offset + completion.sums(model.fields, model.couplings).log_weights

@@ -19,7 +19,7 @@ from ..models import IsingModel, Model
 from ..queries.compiled.batches import Batches
 from ..result import Result
 from .descent import Objective
-from .spin_rows import Completion, SpinGraph, chunks
+from .spin_rows import Completion, SpinNeighbours, chunks
 
 #: Single precision holds the exponential of any number up to this size.
 _LARGEST_EXPONENT = 80.0
@@ -28,7 +28,7 @@ _LARGEST_EXPONENT = 80.0
 Solver = Callable[[Model, Result | None], Result]
 
 
-def pseudo_likelihood(graph: SpinGraph, spins: Floats, shares: Floats, is_rough: bool) -> Objective:
+def pseudo_likelihood(graph: SpinNeighbours, spins: Floats, shares: Floats, is_rough: bool) -> Objective:
     """For complete rows, each standing for its share of the data. If rough, in single precision."""
     kind = np.float32 if is_rough else np.float64
     parts: list[tuple[Any, Any]] = [
@@ -62,7 +62,7 @@ class SpinLikelihood:
     """An `Objective` for rows that may lack spins. It is exact unless a `solver` is given."""
 
     def __init__(
-        self, graph: SpinGraph, spins: Floats, shares: Floats, solver: Solver | None, budget: Budget
+        self, graph: SpinNeighbours, spins: Floats, shares: Floats, solver: Solver | None, budget: Budget
     ) -> None:
         is_complete = spins.all(axis=1)
         self._graph, self._solver, self._budget, self._shares = graph, solver, budget, shares[~is_complete]

@@ -14,7 +14,7 @@ from ..models import IsingModel
 from .descent import Descent, Objective
 from .estimation import MOST_ROUNDS, ROUGH_TOLERANCE
 from .objectives import Solver, SpinLikelihood, pseudo_likelihood
-from .spin_rows import Completion, SpinGraph
+from .spin_rows import Completion, SpinNeighbours
 
 #: A spin's variance counts as at least this, or a constant one would stretch its coordinates without end.
 _LEAST_VARIANCE = 0.04
@@ -34,13 +34,13 @@ class SpinFamily:
     pseudo_tolerance = 1e-6
     refit_tolerance = 2 * ROUGH_TOLERANCE
 
-    def __init__(self, graph: SpinGraph, spins: Floats, l2: float) -> None:
+    def __init__(self, graph: SpinNeighbours, spins: Floats, l2: float) -> None:
         self.count, self._precision = graph.count, l2 / len(spins)
         self.means = spins.sum(axis=0) / np.maximum(np.abs(spins).sum(axis=0), 1)
         self._set_graph(graph)
         self._set_rows(spins)
 
-    def _set_graph(self, graph: SpinGraph) -> None:
+    def _set_graph(self, graph: SpinNeighbours) -> None:
         self.graph, self.edges = graph, graph.edges
         spreads = np.sqrt(np.maximum(1 - self.means**2, _LEAST_VARIANCE))
         self._scales: Floats = np.concatenate([spreads, spreads[graph.edges].prod(axis=1)])
@@ -59,7 +59,7 @@ class SpinFamily:
 
     def restricted(self, kept: Flags) -> Self:
         family = copy.copy(self)
-        family._set_graph(SpinGraph(self.count, self.edges[kept]))
+        family._set_graph(SpinNeighbours(self.count, self.edges[kept]))
         return family
 
     def completed(self, rows: Floats) -> Self:

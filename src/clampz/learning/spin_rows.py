@@ -23,7 +23,7 @@ _CELLS_AT_ONCE = 1 << 21
 _DENSE_SHARE = 0.02
 
 
-class SpinGraph:
+class SpinNeighbours:
     """Distinct edges (i, j) with i < j, in ascending order."""
 
     def __init__(self, count: int, edges: Integers) -> None:
@@ -92,7 +92,7 @@ class Sums(NamedTuple):
 
 
 class Completion:
-    def __init__(self, graph: SpinGraph, spins: Floats, shares: Floats | None = None) -> None:
+    def __init__(self, graph: SpinNeighbours, spins: Floats, shares: Floats | None = None) -> None:
         self.graph, self.spins = graph, spins
         self._shares = np.ones(len(spins)) if shares is None else shares
         missing = spins == 0

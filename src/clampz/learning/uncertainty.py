@@ -16,7 +16,7 @@ from .._text import counted
 from ..core.budget import Budget
 from ..errors import LimitError
 from .objectives import SpinLikelihood
-from .spin_rows import SpinGraph, chunks
+from .spin_rows import SpinNeighbours, chunks
 
 #: Standard errors are given for this many parameters, whose few square matrices take a gigabyte.
 MAX_PARAMETERS = 6000
@@ -30,7 +30,7 @@ _MEAN_FIELD_SWEEPS = 5
 
 @dataclass(frozen=True, eq=False)
 class Uncertainty:
-    graph: SpinGraph
+    graph: SpinNeighbours
     theta: Floats
     spins: Floats  #: The distinct rows.
     shares: Floats

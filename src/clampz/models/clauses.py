@@ -7,7 +7,7 @@ import numpy as np
 from .._arrays import Floats, Integers, owners_of, starts_of
 from ..errors import LimitError
 from .pairs import Pairs
-from .tables import Joint, Tables
+from .tables import JointFactors, Tables
 
 _MAX_ENTRIES = 200_000_000  # A small file must not make us allocate more than this for its clauses' tables.
 _MOST_BITS = 900  # A longer clause counts as this long, so that sizes stay within the range of a float.
@@ -68,7 +68,7 @@ class Clauses(NamedTuple):
     def unary_logs(self) -> Floats:
         return self.log_weights
 
-    def joint(self) -> Joint:
+    def joint(self) -> JointFactors:
         return self.dense().joint()
 
     def as_pairs(self) -> Pairs | None:

@@ -8,7 +8,7 @@ from typing import Protocol
 
 from .._arrays import Floats, Integers
 from .pairs import Pairs
-from .tables import Joint, Tables
+from .tables import JointFactors, Tables
 
 
 class Factors(Protocol):
@@ -55,7 +55,7 @@ class Factors(Protocol):
     def unary_logs(self) -> Floats:
         """The tables of the first factors end to end, if factor i is over variable i alone; or else none."""
 
-    def joint(self) -> Joint:
+    def joint(self) -> JointFactors:
         """The factors after those."""
 
     def as_pairs(self) -> Pairs | None:

@@ -6,7 +6,7 @@ import numpy as np
 
 from .._arrays import Floats, Integers
 from ..errors import LimitError
-from .tables import Joint, Tables
+from .tables import JointFactors, Tables
 
 #: Models with more entries than this keep their shared form. For fewer, a table for each edge costs little.
 MANY_ENTRIES = 1 << 20
@@ -83,12 +83,12 @@ class Pairs(NamedTuple):
     def unary_logs(self) -> Floats:
         return self.unaries.ravel()
 
-    def joint(self) -> Joint:
+    def joint(self) -> JointFactors:
         count = len(self.stack)
         tables = Tables.build(
             np.full(2, self.size), np.full(count, 2), np.tile([0, 1], count), self.stack.ravel()
         )
-        return Joint(tables, self.kinds, self.weights)
+        return JointFactors(tables, self.kinds, self.weights)
 
     def as_pairs(self) -> "Pairs":
         return self

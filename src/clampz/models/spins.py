@@ -6,7 +6,7 @@ import numpy as np
 
 from .._arrays import Floats, Integers, frozen
 from .pairs import Pairs
-from .tables import Joint, Tables
+from .tables import JointFactors, Tables
 
 SPINS = frozen(np.array([-1.0, 1.0]))  #: The spin of each state.
 _PRODUCTS = frozen(np.outer(SPINS, SPINS)[None])
@@ -63,7 +63,7 @@ class Spins(NamedTuple):
     def unary_logs(self) -> Floats:
         return np.outer(self.fields, SPINS).ravel()
 
-    def joint(self) -> Joint:
+    def joint(self) -> JointFactors:
         return self.as_pairs().joint()
 
     def as_pairs(self) -> Pairs:

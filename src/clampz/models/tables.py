@@ -16,7 +16,7 @@ MAX_SCOPE = 64
 MAX_LOG_WEIGHT = 1e100  #: Leaves room to add and square log-weights without overflow.
 
 
-class Joint(NamedTuple):
+class JointFactors(NamedTuple):
     """Factor f is `weights[f]` times factor `kinds[f]` of `tables`, whose scopes give only their shapes."""
 
     tables: "Tables"
@@ -101,7 +101,7 @@ class Tables(NamedTuple):
     def unary_logs(self) -> Floats:
         return self.values[: self.starts[self._unary_count]]
 
-    def joint(self) -> Joint:
+    def joint(self) -> JointFactors:
         count = self._unary_count
         first = self.starts[count]
         rest = self._replace(
@@ -110,7 +110,7 @@ class Tables(NamedTuple):
             starts=self.starts[count:] - first,
             values=self.values[first:],
         )
-        return Joint(rest, np.arange(rest.factor_count), np.ones(rest.factor_count))
+        return JointFactors(rest, np.arange(rest.factor_count), np.ones(rest.factor_count))
 
     def as_pairs(self) -> "Pairs | None":
         from .pairs import Pairs  # It is built on this module.

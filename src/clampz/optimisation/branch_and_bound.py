@@ -124,7 +124,7 @@ class Relaxation(OnCosts):
         yield Finding(candidates=costs.flags(sizes), note=Root(own, self.top, messages.copy(), sizes.copy()))
 
 
-class _Search(NamedTuple):
+class _Stacks(NamedTuple):
     """Row d of each stack is the node at depth d."""
 
     messages: Floats
@@ -144,7 +144,7 @@ class Tree:
         (messages, sizes), count = costs.root(), len(costs.link_starts) - 1
         self.states, self._chosen = np.zeros((2, count), np.int64)
         self._regrets = np.zeros(count)
-        self._search = _Search(
+        self._search = _Stacks(
             messages[None],
             sizes[None],
             np.zeros(1),
@@ -236,7 +236,7 @@ def _deepened(stack: NDArray[Any], more: int) -> NDArray[Any]:
 @lean_kernel
 def _explore(
     costs: Costs,
-    search: _Search,
+    search: _Stacks,
     aim: float,
     cutoff: float,
     steps: int,
@@ -283,7 +283,7 @@ def _explore(
 
 
 @lean_subroutine
-def _choose(search: _Search, sizes: Integers, regrets: Floats, gap: float) -> int:
+def _choose(search: _Stacks, sizes: Integers, regrets: Floats, gap: float) -> int:
     """The variable that failed last, or else one that fails often and has few states, which nearly tie."""
     best, highest = search.counters[_FAILED], -1.0
     if best >= 0 and sizes[best] > 1:
@@ -298,7 +298,7 @@ def _choose(search: _Search, sizes: Integers, regrets: Floats, gap: float) -> in
 
 
 @lean_subroutine
-def _backtrack(costs: Costs, search: _Search) -> None:
+def _backtrack(costs: Costs, search: _Stacks) -> None:
     """Turn the parent into its second child."""
     depth = search.counters[_DEPTH] - 1
     variable, state = search.choices[depth, 0], search.choices[depth, 1]

@@ -18,7 +18,7 @@ from ..elimination.bounded.scheme import Scheme
 from ..elimination.bounded.splits import LOWER, MIDDLE, UPPER
 from ..elimination.exact.plan import ExactPlan
 from ..models import Tables
-from .cuts import FrontKeeper, Slabs, Sweep, levels_along
+from .cuts import FrontKeeper, LevelSweep, Slabs, levels_along
 from .growing import MEMORY_SHARE, upper_beliefs
 from .rounds import Effort, lower_round, propagated, run_round, upper_round
 
@@ -53,7 +53,7 @@ class Guidance(NamedTuple):
 class Cuts:
     scheme: Scheme
     bits: int
-    sweeps: tuple[Sweep, Sweep]
+    sweeps: tuple[LevelSweep, LevelSweep]
     divisions: list[tuple[Slabs, ExactPlan]]
 
     @classmethod
@@ -71,7 +71,11 @@ class Cuts:
             up, down = budget.map(lambda work: finish(work, budget), plans)
             if up is None or down is None:
                 continue
-            sweeps, divisions, left = (Sweep(up, levels), Sweep(down, each[-1] - levels)), [], seconds
+            sweeps, divisions, left = (
+                (LevelSweep(up, levels), LevelSweep(down, each[-1] - levels)),
+                [],
+                seconds,
+            )
             for division in (each // 2, (each + 1) // 2) if with_factors else (each,):
                 plan = (slabs := Slabs(tables, levels, division, sweeps)).plan(scheme.order, budget)
                 if plan is None or (left := left - plan.seconds(True, 1)) < 0:
@@ -89,7 +93,7 @@ class Cuts:
         """The lower and the upper logs. With no `guidance` it tries both kinds, and returns the better."""
         own = replace(budget, memory=int(MEMORY_SHARE * budget.memory), threads=1)
 
-        def direction(sweep: Sweep) -> tuple[dict[float, tuple[float, Floats]], Guidance | None]:
+        def direction(sweep: LevelSweep) -> tuple[dict[float, tuple[float, Floats]], Guidance | None]:
             if (passes := FrontKeeper.along(tables, sweep, own.memory)) is None:
                 return {}, None
             return passes.best, finish(self._guide(ledger, passes, guidance), own)

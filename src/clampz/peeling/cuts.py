@@ -48,7 +48,7 @@ def levels_along(tables: Tables, order: Integers) -> Integers:
     return np.searchsorted(ends, positions, "right")
 
 
-class Sweep:
+class LevelSweep:
     """A program that meets the levels in ascending order, and the tables that each hands to the next."""
 
     def __init__(self, program: Program, levels: Integers) -> None:
@@ -83,11 +83,11 @@ class Sweep:
 class FrontKeeper(Passes):
     """Passes that keep the fronts of the tightest on each side. Use `along`."""
 
-    sweep: Sweep
+    sweep: LevelSweep
     best: dict[float, tuple[float, Floats]]  #: For each side: its value, and the lasting tables end to end.
 
     @classmethod
-    def along(cls, tables: Tables, sweep: Sweep, memory: float) -> "FrontKeeper | None":
+    def along(cls, tables: Tables, sweep: LevelSweep, memory: float) -> "FrontKeeper | None":
         passes = cls.within(tables, sweep.program, False, memory - _COPIES * 8 * sweep.starts[-1], False)
         if passes is not None:
             passes.sweep, passes.best = sweep, {}
@@ -119,7 +119,7 @@ class Slabs:
     tables: Tables
     levels: Integers  #: Of each variable.
     slabs: Integers  #: Of each level, ascending from 0.
-    sweeps: tuple[Sweep, Sweep]  #: Upwards through the levels, and downwards.
+    sweeps: tuple[LevelSweep, LevelSweep]  #: Upwards through the levels, and downwards.
 
     @cached_property
     def factors(self) -> Integers:

@@ -56,7 +56,7 @@ class Envelope(NamedTuple):
         return self.program.step_count * SECONDS_PER_DRAW / max(1.0, depth)
 
 
-class Sampler:
+class EnvelopeSampler:
     """Independent draws from an envelope. Use `of`."""
 
     def __init__(self, passes: Passes, budget: Budget) -> None:
@@ -67,7 +67,7 @@ class Sampler:
         self.largest_batch = max(1, largest_batch(passes.program, int(room)))
 
     @classmethod
-    def of(cls, envelope: Envelope, budget: Budget, keep_all: bool) -> "Sampler | None":
+    def of(cls, envelope: Envelope, budget: Budget, keep_all: bool) -> "EnvelopeSampler | None":
         """None if the tables do not fit the budget, or another processor makes other tables of the guide.
 
         `keep_all` spends memory to save a forward pass in each call of `draw`.

@@ -16,7 +16,7 @@ from ..core.finding import Finding
 from ..core.ledger import Ledger
 from ..core.risk import Allowance, Share
 from ..simplify.problem import Problem
-from .envelope import Envelope, Sampler
+from .envelope import Envelope, EnvelopeSampler
 from .weights import Tally, Weighing
 
 _LARGEST_SLACK = 50.0  # Beyond so many nats no rate is of use, and the exponential is not taken.
@@ -71,7 +71,7 @@ class PerfectDraws(_FromEnvelope):
         envelope, count = self.ledger.note(Envelope), self.query.count
         assert envelope is not None
         slack, kept, drawn, spent = self.slack(envelope), 0, 0, 0.0
-        sampler, each = Sampler.of(envelope, budget, slack > 1), envelope.seconds_per_draw(slack)
+        sampler, each = EnvelopeSampler.of(envelope, budget, slack > 1), envelope.seconds_per_draw(slack)
         yield envelope.pass_seconds
         while sampler is not None and len(self._rows) < count and spent < offer.seconds:
             tries = (drawn + self._shortfall * math.exp(slack)) / (kept + 1)

@@ -22,7 +22,7 @@ from ..elimination.shared_orders import Orders
 from ..models import Tables
 from .growing import Growing, Leader, upper_beliefs
 from .rounds import SMALL_GAP, estimate_of, propagated
-from .smc import MIN_BATCHES, Batches
+from .smc import MIN_BATCHES, PooledRuns
 
 _PROMISE = 0.5  # A standard error falls as the square root of the time, even if the tables gain nothing.
 _REACH = 20.0  # Within a gap of so many nats, the draws are sure to be of use.
@@ -109,7 +109,7 @@ class JoinGraph(Growing):
         ):
             return
         value = yield from middle_pass(passes, True)
-        batches, earlier = Batches(model.tables, self.query.factor_marginals), self._sampled
+        batches, earlier = PooledRuns(model.tables, self.query.factor_marginals), self._sampled
         while len(batches.log_zs) < MIN_BATCHES or seconds > 0:
             batches.add(particles := (yield from draw_weighted(passes, value, count, generator)))
             seconds -= per_batch

@@ -33,7 +33,7 @@ def estimate_from(
 
 
 @dataclass
-class Batches:
+class PooledRuns:
     """Independent runs of one sampler, pooled in proportion to their estimates of Z."""
 
     tables: Tables

@@ -23,7 +23,7 @@ from ..core.confidence import mean_bounds, probability_intervals
 from ..core.executors import map_tasks, worker_count
 from ..core.finding import Estimate, Finding
 from ..core.jit import lean_kernel
-from .envelope import Envelope, Sampler
+from .envelope import Envelope, EnvelopeSampler
 
 _STEADY_SIZE = 100  # With fewer effective draws, the rare large weights may not have been seen.
 _SHARE_OF_DRAWING = (
@@ -91,7 +91,7 @@ class Weighing:
 
     def on_threads(self, step: int, count: int, budget: Budget) -> Iterator[tuple[Tally, float]]:
         """The tally of each round of about `count` draws a thread, and its seconds apart from the draws."""
-        if (sampler := Sampler.of(self.envelope, budget, True)) is None:
+        if (sampler := EnvelopeSampler.of(self.envelope, budget, True)) is None:
             return
         each = self.envelope.seconds_per_draw(-self.log_floor)
         count = min(
@@ -122,7 +122,7 @@ class Weighing:
     def _task(self, task: tuple[int, int, int], budget: Budget) -> Tally | None:
         """At least so many draws from the stream of this number, or None."""
         (step, stream, count), total = task, Tally.empty()
-        if budget.expired or (sampler := Sampler.of(self.envelope, budget, True)) is None:
+        if budget.expired or (sampler := EnvelopeSampler.of(self.envelope, budget, True)) is None:
             return None
         rounds = math.ceil(count / sampler.largest_batch / budget.threads)
         for index in range(rounds):
@@ -134,7 +134,9 @@ class Weighing:
             total = total.plus(tally)
         return total
 
-    def _round(self, sampler: Sampler, name: tuple[int, ...], count: int, budget: Budget) -> Tally | None:
+    def _round(
+        self, sampler: EnvelopeSampler, name: tuple[int, ...], count: int, budget: Budget
+    ) -> Tally | None:
         seeds = [(self.seed, *name, thread) for thread in range(budget.threads)]
         if (batches := sampler.draw(seeds, count, self.log_floor, budget)) is None:
             return None

@@ -12,7 +12,7 @@ from ..core.costs import Quote
 from ..core.jit import lean_kernel
 from ..models import Model
 from .chains import Replicas, uniform
-from .table_chains import Factors, States, TableChains
+from .table_chains import FactorArrays, States, TableChains
 
 _WIDEST = 300.0  # Products of odds stay in range if a variable's edges gain no more in all.
 _VARIABLE_SECONDS = 1e-7
@@ -62,7 +62,7 @@ class PottsChains(TableChains):
 
 @lean_kernel
 def _sweep(
-    factors: Factors,
+    factors: FactorArrays,
     gains: Floats,
     unaries: Floats,
     base: Floats,

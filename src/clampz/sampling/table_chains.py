@@ -22,7 +22,7 @@ _RARE = 6.0  # A broken factor should be rarer than one in the whole model by so
 States = NDArray[np.int32]
 
 
-class Factors(NamedTuple):
+class FactorArrays(NamedTuple):
     """The factors that are not unary. An entry of factor f is `weights[f]` times one of `values`.
 
     That one lies at `firsts[f]` plus the sum of stride times state over the factor's places, which are those
@@ -114,7 +114,7 @@ class TableChains(Chains):
         return float(score), float((~is_allowed).sum())
 
 
-def laid_out(model: Model) -> tuple[Factors, Floats, tuple[Floats, Floats]]:
+def laid_out(model: Model) -> tuple[FactorArrays, Floats, tuple[Floats, Floats]]:
     """The factors, the flat unary log-weights, and the least and greatest allowed entry of each factor."""
     sizes, count = model.cardinalities, len(model.cardinalities)
     starts, scopes = model._scopes()
@@ -137,7 +137,7 @@ def laid_out(model: Model) -> tuple[Factors, Floats, tuple[Floats, Floats]]:
         places = starts[1:][arities >= back] - back
         strides[places] = strides[places + 1] * sizes[scopes[places + 1]]
     incidence = starts_of(np.bincount(scopes, minlength=count)), np.argsort(scopes, kind="stable")
-    factors = Factors(
+    factors = FactorArrays(
         values,
         firsts,
         weights,
@@ -154,7 +154,7 @@ def laid_out(model: Model) -> tuple[Factors, Floats, tuple[Floats, Floats]]:
 
 @inlined
 def _add_factor(
-    factors: Factors, place: int, size: int, states: States, gains: Floats, breaks: Floats, at: Integers
+    factors: FactorArrays, place: int, size: int, states: States, gains: Floats, breaks: Floats, at: Integers
 ) -> None:
     """Add one factor's entries, for each state of the variable at this place and each lane."""
     factor, values = factors.owners[place], factors.values
@@ -179,7 +179,7 @@ def _add_factor(
 
 @lean_kernel
 def _sweep(
-    factors: Factors,
+    factors: FactorArrays,
     unaries: Floats,
     base: Floats,
     settings: Floats,

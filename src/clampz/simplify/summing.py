@@ -139,10 +139,10 @@ def sum_out(tables: Tables, budget: Budget, tolerance: float = LOSSLESS) -> Rema
 
     The logs of a barren variable's sums may be `tolerance` apart.
     """
-    return _Network(tables, budget, tolerance).reduce()
+    return _TablesByScope(tables, budget, tolerance).reduce()
 
 
-class _Network:
+class _TablesByScope:
     """Tables with distinct scopes, which can be added and taken away."""
 
     def __init__(self, tables: Tables, budget: Budget, tolerance: float) -> None:

@@ -6,7 +6,7 @@ from scipy.special import expit
 from ..._arrays import Floats, Integers
 from ...core.budget import Budget
 from ...models import IsingModel
-from .walks import SECONDS_PER_EDGE, Graph, pulls_of, walk
+from .walks import SECONDS_PER_EDGE, WalkGraph, pulls_of, walk
 
 _FIRST_THRESHOLD = 0.05
 _THRESHOLD_FALL = 6.0
@@ -22,7 +22,7 @@ class MarginalWalks:
     def __init__(self, model: IsingModel, width: float) -> None:
         pulls, count = pulls_of(model), len(model.fields)
         self._bounds = np.stack([2 * model.fields - pulls, 2 * model.fields + pulls], axis=1)
-        self._graph, self._width, self._allowance = Graph.of(model), width, _FIRST_ALLOWANCE
+        self._graph, self._width, self._allowance = WalkGraph.of(model), width, _FIRST_ALLOWANCE
         self._roots, self._thresholds = np.arange(count), np.full(count, _FIRST_THRESHOLD)
 
     @property

@@ -20,7 +20,7 @@ from ...core.budget import Budget
 from ...core.jit import lean_kernel
 from ...graph.balance import balancing_signs
 from ...models import IsingModel
-from .walks import SECONDS_PER_EDGE, Graph, pulls_of, walk
+from .walks import SECONDS_PER_EDGE, WalkGraph, pulls_of, walk
 from .windows import MAX_SPINS, grow_windows
 
 _LEVEL_FALL = 0.9  # Pulls within this ratio count as equal, so that a lattice is taken row by row.
@@ -35,10 +35,10 @@ class ProductFormula:
         """`leanings` has the sign of the state that each spin is thought to prefer."""
         count, pulls = len(model.fields), pulls_of(model)
         signs, places = np.where(leanings < 0, -1, 1), np.full(count, -1)
-        _arrange(Graph.of(model), pulls, signs, places)
+        _arrange(WalkGraph.of(model), pulls, signs, places)
         fields, edges = np.empty(count), np.sort(places[model.edges])
         fields[places], couplings = signs * model.fields, model.couplings * signs[model.edges].prod(axis=1)
-        self._graph = Graph.of(IsingModel._trusted(fields, edges, couplings, 0.0))
+        self._graph = WalkGraph.of(IsingModel._trusted(fields, edges, couplings, 0.0))
         self._score = model.offset + math.fsum(fields) + math.fsum(couplings)
         middles = 2 * (fields + sums_by(edges[:, 1], couplings, count))
         slacks = 2 * sums_by(edges[:, 0], np.abs(couplings), count)
@@ -95,7 +95,7 @@ def aligning_signs(model: IsingModel) -> Integers | None:
 
 
 @lean_kernel
-def _arrange(graph: Graph, pulls: Floats, signs: Integers, places: Integers) -> None:
+def _arrange(graph: WalkGraph, pulls: Floats, signs: Integers, places: Integers) -> None:
     """Improve the `signs` one at a time, and give each spin its place in the order."""
     starts, neighbours, strengths = graph.starts, graph.neighbours, graph.strengths
     level, placed = 0.0, 0

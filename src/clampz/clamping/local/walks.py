@@ -30,7 +30,7 @@ _DEEPEST = 256
 _STEEPEST = 0.8  # With this cap, a threshold limits the depth even on the strongest edges.
 
 
-class Graph(NamedTuple):
+class WalkGraph(NamedTuple):
     """Each node's edges, end to end, with the highest neighbour first. Clamping a node changes it."""
 
     starts: Integers
@@ -45,7 +45,7 @@ class Graph(NamedTuple):
     in_logs: bool
 
     @classmethod
-    def of(cls, model: IsingModel) -> "Graph":
+    def of(cls, model: IsingModel) -> "WalkGraph":
         owners, count = model.edges.reshape(-1), len(model.fields)
         slots = np.argsort(owners * count - model.edges[:, ::-1].reshape(-1))
         places = np.empty_like(slots)
@@ -63,7 +63,7 @@ class Graph(NamedTuple):
         _cut_all(graph)
         return graph
 
-    def copy(self) -> "Graph":
+    def copy(self) -> "WalkGraph":
         changing = ("ends", "log_odds", "odds", "rows", "hints")
         return self._replace(**{name: getattr(self, name).copy() for name in changing})
 
@@ -74,7 +74,7 @@ def pulls_of(model: IsingModel) -> Floats:
 
 
 @subroutine
-def _cut(graph: Graph, node: int) -> None:
+def _cut(graph: WalkGraph, node: int) -> None:
     """Work out what the node can send to each neighbour when a walk is cut off before it."""
     field, pull = graph.log_odds[node], 0.0
     graph.odds[node] = field if graph.in_logs else math.exp(field)
@@ -92,13 +92,13 @@ def _cut(graph: Graph, node: int) -> None:
 
 
 @kernel
-def _cut_all(graph: Graph) -> None:
+def _cut_all(graph: WalkGraph) -> None:
     for node in range(len(graph.ends)):
         _cut(graph, node)
 
 
 @subroutine
-def _clamp_up(graph: Graph, node: int) -> int:
+def _clamp_up(graph: WalkGraph, node: int) -> int:
     """All lower nodes are clamped, so this is the last that its neighbours list. Returns the cost."""
     steps = 1
     for edge in range(graph.starts[node], graph.ends[node]):
@@ -117,7 +117,7 @@ def _send(odds: float, strength: float, in_logs: bool) -> float:
 
 @kernel
 def walk(
-    graph: Graph,
+    graph: WalkGraph,
     roots: Integers,
     thresholds: Floats,
     allowance: int,

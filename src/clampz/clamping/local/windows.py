@@ -14,7 +14,7 @@ import numpy as np
 
 from ..._arrays import Floats, Integers
 from ...core.jit import kernel, lean_subroutine
-from .walks import Graph
+from .walks import WalkGraph
 
 MAX_SPINS = 512  #: In a window. Each at most doubles an entry, so none overflows.
 _ENTRIES_IN_A_SLICE = 1 << 22
@@ -51,7 +51,7 @@ def _sum_out(table: Floats, size: int, bit: int) -> None:
 
 
 @lean_subroutine
-def _field(graph: Graph, node: int, root: int) -> float:
+def _field(graph: WalkGraph, node: int, root: int) -> float:
     field = graph.log_odds[node]
     for edge in range(graph.starts[node], graph.starts[node + 1]):
         field += graph.strengths[edge] if graph.neighbours[edge] < root else 0.0
@@ -60,7 +60,7 @@ def _field(graph: Graph, node: int, root: int) -> float:
 
 @lean_subroutine
 def _choose(
-    graph: Graph, root: int, spins: int, bits: Integers, influences: Floats, members: Integers
+    graph: WalkGraph, root: int, spins: int, bits: Integers, influences: Floats, members: Integers
 ) -> int:
     """Put the window at the front of `members`, one most influential spin at a time, and return its size."""
     members[0], influences[root], taken, seen = root, 1.0, 0, 1
@@ -86,7 +86,7 @@ def _choose(
 
 
 @lean_subroutine
-def _reorder(graph: Graph, size: int, old: int, new: int, bits: Integers, members: Integers) -> None:
+def _reorder(graph: WalkGraph, size: int, old: int, new: int, bits: Integers, members: Integers) -> None:
     """Order the window breadth first from its last spin. Twice over, that sweeps along its length."""
     members[0], reached = members[size - 1], 1
     bits[members[0]] = new
@@ -99,7 +99,13 @@ def _reorder(graph: Graph, size: int, old: int, new: int, bits: Integers, member
 
 @kernel
 def grow_windows(
-    graph: Graph, roots: Integers, width: int, spins: int, bits: Integers, influences: Floats, bounds: Floats
+    graph: WalkGraph,
+    roots: Integers,
+    width: int,
+    spins: int,
+    bits: Integers,
+    influences: Floats,
+    bounds: Floats,
 ) -> int:
     """Raise the lower `bounds` on the log-odds of the first few roots, and return how many.
 

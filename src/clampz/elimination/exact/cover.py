@@ -20,7 +20,7 @@ from ...core.answer import Answer
 from ...core.budget import Budget
 from ...graph.covers import small_cover
 from ...models import IsingModel
-from .cover_blocks import GROUP, Cover, Scratch, visit_blocks
+from .cover_blocks import GROUP, Cover, CoverScratch, visit_blocks
 
 MAX_COVER = 40
 _MAX_COUPLINGS = 1 << 22  # The dense matrix between the cover and all the spins has no more entries.
@@ -197,7 +197,9 @@ class _CoverRun:
 
     def _visit(self, blocks: Integers, floor: float, sums: Floats) -> Floats:
         masses = np.full(len(blocks), -np.inf)
-        visit_blocks(self._cover, Scratch.sized_for(self._cover), blocks, floor, masses, self.log_mass, sums)
+        visit_blocks(
+            self._cover, CoverScratch.sized_for(self._cover), blocks, floor, masses, self.log_mass, sums
+        )
         return masses
 
 

@@ -37,7 +37,7 @@ class Cover(NamedTuple):
     rises: Floats  #: [t] bounds a block's log mass above its base, after any flips of its last t bits.
 
 
-class Scratch(NamedTuple):
+class CoverScratch(NamedTuple):
     pulls: Floats  #: Row t has the fields with the high spins from t onwards fixed.
     energies: Floats  #: Entry t has the log-weight of those spins.
     alphas: Floats
@@ -46,7 +46,7 @@ class Scratch(NamedTuple):
     products: Floats
 
     @classmethod
-    def sized_for(cls, cover: Cover) -> "Scratch":
+    def sized_for(cls, cover: Cover) -> "CoverScratch":
         levels, (outer, states) = len(cover.couplings) + 1, cover.ratios.shape
         pulls = np.empty((levels, len(cover.fields)))
         pulls[-1] = cover.fields
@@ -55,7 +55,13 @@ class Scratch(NamedTuple):
 
 @lean_kernel
 def visit_blocks(
-    cover: Cover, scratch: Scratch, blocks: Integers, floor: float, masses: Floats, scale: float, sums: Floats
+    cover: Cover,
+    scratch: CoverScratch,
+    blocks: Integers,
+    floor: float,
+    masses: Floats,
+    scale: float,
+    sums: Floats,
 ) -> None:
     """Fill in the log mass of each block, but for those proved to lie below `floor`.
 
@@ -84,7 +90,7 @@ def visit_blocks(
 
 
 @lean_subroutine
-def _fix_high_spins(cover: Cover, scratch: Scratch, block: int, changed: int) -> None:
+def _fix_high_spins(cover: Cover, scratch: CoverScratch, block: int, changed: int) -> None:
     """Rows are rebuilt from the highest bit that changed, so rounding never accumulates."""
     high, pulls = len(cover.couplings), scratch.pulls
     for step in range(high):
@@ -100,7 +106,7 @@ def _fix_high_spins(cover: Cover, scratch: Scratch, block: int, changed: int) ->
 
 
 @lean_subroutine
-def _base(cover: Cover, scratch: Scratch) -> float:
+def _base(cover: Cover, scratch: CoverScratch) -> float:
     """Set alpha and beta, and return the high spins' log-weight plus sum_j log 2 cosh x_j."""
     pulls, alphas, betas, total = scratch.pulls[0], scratch.alphas, scratch.betas, 0.0
     for spin in range(len(alphas)):
@@ -114,7 +120,7 @@ def _base(cover: Cover, scratch: Scratch) -> float:
 
 
 @lean_subroutine
-def _weigh(cover: Cover, scratch: Scratch) -> tuple[float, float]:
+def _weigh(cover: Cover, scratch: CoverScratch) -> tuple[float, float]:
     """Leave each state's weight in `scores`. Return the log of their unit, and their sum."""
     scores, products, low_scores = scratch.scores, scratch.products, cover.low_scores
     for state in range(len(scores)):
@@ -143,7 +149,7 @@ def _weigh(cover: Cover, scratch: Scratch) -> tuple[float, float]:
 
 @lean_subroutine
 def _add_marginals(
-    cover: Cover, scratch: Scratch, block: int, mass: float, total: float, sums: Floats
+    cover: Cover, scratch: CoverScratch, block: int, mass: float, total: float, sums: Floats
 ) -> None:
     """An outer spin is +1 with probability alpha / (alpha + beta U). A group shares one division."""
     weights, unit, outer = scratch.scores, mass / total, len(cover.ratios)
@@ -170,7 +176,7 @@ def _add_marginals(
 
 
 @lean_subroutine
-def _terms(scratch: Scratch, spin: int) -> tuple[_Four, _Four]:
+def _terms(scratch: CoverScratch, spin: int) -> tuple[_Four, _Four]:
     """A group's alphas and betas as values, which stay in registers while the loop stores products."""
     alphas, betas = scratch.alphas, scratch.betas
     return (

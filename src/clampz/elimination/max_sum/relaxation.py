@@ -28,7 +28,7 @@ SCHEDULES = {
 }
 
 
-class Relaxation:
+class MaxSumBound:
     def __init__(self, passes: Passes, kind: Kind, maximised: Flags) -> None:
         self.passes, self._kind, self._maximised = passes, kind, maximised
         self._is_cooled = maximised[bucket_variables(passes.program)]

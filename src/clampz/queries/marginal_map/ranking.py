@@ -15,7 +15,7 @@ from ...core.finding import Finding
 from ...core.slices import finish
 from ...elimination.bounded.passes import ROUND_TRIP, Cost
 from ...elimination.bounded.scheme import Kind, Scheme
-from ...elimination.max_sum.relaxation import SCHEDULES, Relaxation
+from ...elimination.max_sum.relaxation import SCHEDULES, MaxSumBound
 from ...elimination.shared_orders import Orders
 from .problem import MarginalProblem
 
@@ -71,7 +71,7 @@ class _RankedScoring(Engine[MarginalProblem]):
                 self.limit = "memory"
                 return
         self._bits, self._cost, self._most = bits, passes.cost, bits if passes.is_exact else self._most
-        relaxation = Relaxation(passes, self.kind, problem.maximised)
+        relaxation = MaxSumBound(passes, self.kind, problem.maximised)
         is_ready = relaxation.tighten(budget)
         yield problem.finding(relaxation.upper)
         yield passes.spent
@@ -81,7 +81,7 @@ class _RankedScoring(Engine[MarginalProblem]):
             )
             yield seconds
 
-    def _search(self, relaxation: Relaxation, seconds: float, turn: Budget) -> Iterator[Finding]:
+    def _search(self, relaxation: MaxSumBound, seconds: float, turn: Budget) -> Iterator[Finding]:
         """Widen the list for about `seconds`, or for longer where that is about to end in a proof."""
         problem, width, share = self.problem, _FIRST_WIDTH, turn.within(seconds)
         states = 1 + int(problem.model.cardinalities[problem.maximised].sum())

@@ -32,7 +32,7 @@ _FEWEST_LANES = 6
 _EDGE_SECONDS = 2.7e-7
 
 
-class _Graph(NamedTuple):
+class _BondGraph(NamedTuple):
     """The last variable is the ghost. Link k from `starts[i]` on leads to `neighbours[k]`, by `edges[k]`."""
 
     ends: Indices
@@ -51,7 +51,7 @@ class ClusterCoupling(Coupling):
         order = np.argsort(ends, kind="stable").astype(np.uint32)
         starts = starts_of(np.bincount(ends, minlength=len(favoured) + 1)).astype(np.uint32)
         if_apart = bonded / (bonded + size * np.exp(-gains))
-        self._graph = _Graph(ends.reshape(-1, 2), starts, ends[order ^ 1], order // 2, bonded, if_apart)
+        self._graph = _BondGraph(ends.reshape(-1, 2), starts, ends[order ^ 1], order // 2, bonded, if_apart)
         self._size, self._favoured = size, favoured
         self.start, self.everything = (bonded > 0.5).astype(np.uint8), np.full(len(edges), 3, np.uint8)
         self.lanes = min(max(_EDGES_IN_ALL_LANES // len(edges), _FEWEST_LANES), self.lanes)
@@ -96,7 +96,9 @@ class ClusterCoupling(Coupling):
 
 
 @lean_subroutine
-def _is_joined(graph: _Graph, edge: int, chain: int, flags: Values, marks: Values, queues: Indices) -> bool:
+def _is_joined(
+    graph: _BondGraph, edge: int, chain: int, flags: Values, marks: Values, queues: Indices
+) -> bool:
     """Whether one chain's bonds join the ends of an edge that has no flags now. It leaves `marks` clear.
 
     Searches from both ends take turns, so the smaller cluster sets the cost. One that reaches the ghost waits
@@ -128,7 +130,7 @@ def _is_joined(graph: _Graph, edge: int, chain: int, flags: Values, marks: Value
 
 @inlined
 def _followed(
-    graph: _Graph, edge: int, is_bond: bool, point: float, flags: Values, marks: Values, queues: Indices
+    graph: _BondGraph, edge: int, is_bond: bool, point: float, flags: Values, marks: Values, queues: Indices
 ) -> int:
     """An edge's new flags, given the trail's outcome.
 
@@ -145,7 +147,7 @@ def _followed(
 
 @lean_kernel
 def _sweep(
-    graph: _Graph,
+    graph: _BondGraph,
     trail: Values,
     sets: Values,
     streams: Streams,

@@ -63,7 +63,7 @@ class Coupling(ABC):
         return states.T.astype(np.int64)
 
 
-class _Attempt(NamedTuple):
+class _Coupled(NamedTuple):
     reached: Values
     accepted: Flags
     open_sites: float  #: That have several values left, in the mean over the lanes.
@@ -103,7 +103,7 @@ class Sampler:
         accepted = np.hstack([each.reached[:, each.accepted] for each in attempts])
         return self.coupling.rows(accepted, generator)
 
-    def _attempt(self, generator: np.random.Generator) -> Work[_Attempt]:
+    def _attempt(self, generator: np.random.Generator) -> Work[_Coupled]:
         coupling, depth = self.coupling, self.depth
         trail = np.empty((depth + 1, *self._starts.shape), np.uint8)
         trail[-1] = self._starts
@@ -117,9 +117,9 @@ class Sampler:
                 yield (len(piece) - 1) * coupling.sweep_seconds / 2
         open_sites = (np.bitwise_count(sets) != 1).sum(axis=0)
         yield _ATTEMPT_SECONDS
-        return _Attempt(trail[0].copy(), open_sites == 0, float(open_sites.mean()))
+        return _Coupled(trail[0].copy(), open_sites == 0, float(open_sites.mean()))
 
-    def _adapt(self, attempts: Sequence[_Attempt]) -> None:
+    def _adapt(self, attempts: Sequence[_Coupled]) -> None:
         """A typical start is accepted more often, and the end of a rejected attempt is one."""
         self._starts = np.where(attempts[0].accepted, self._starts, attempts[0].reached)
         self._tried += len(attempts) * self.coupling.lanes

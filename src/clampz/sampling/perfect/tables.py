@@ -14,7 +14,7 @@ from ...core.jit import inlined, lean_kernel
 from ...models import Model
 from ..chains import Streams, uniform
 from ..potts_chains import potts_gains
-from ..table_chains import Factors, laid_out
+from ..table_chains import FactorArrays, laid_out
 from .coupling import Coupling, Values
 
 Sets = NDArray[np.uint64]
@@ -70,7 +70,7 @@ def _bound_potts(gain: float, size: int, sets: Sets, other: int, least: Floats, 
 
 @inlined
 def _bound_table(
-    factors: Factors,
+    factors: FactorArrays,
     place: int,
     size: int,
     sets: Sets,
@@ -100,7 +100,7 @@ def _bound_table(
 
 @lean_kernel
 def _sweep(
-    factors: Factors,
+    factors: FactorArrays,
     unaries: Floats,
     gains: Floats,
     trail: Values,

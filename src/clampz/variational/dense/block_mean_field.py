@@ -39,7 +39,7 @@ def block_mean_field(model: IsingModel, budget: Budget, starts: Integers) -> Ans
     count = len(model.fields)
     if not count:
         return Answer.exactly(model.offset, method="mean-field", marginals=np.zeros(0))
-    search = _Search(model, budget)
+    search = _ModeSearch(model, budget)
     search.find_modes(2.0 * np.reshape(starts, (-1, count)) - 1)
     product = search.choose_family()
     regions, copies = search.modes[:1], 1
@@ -62,7 +62,7 @@ def block_mean_field(model: IsingModel, budget: Budget, starts: Integers) -> Ans
     )
 
 
-class _Search:
+class _ModeSearch:
     def __init__(self, model: IsingModel, budget: Budget) -> None:
         count, (first, second) = len(model.fields), model.edges.T
         upper = csr_array((model.couplings, (first, second)), shape=(count, count))

@@ -23,14 +23,14 @@ from scipy.special import log_ndtr, ndtr, ndtri_exp
 
 from ..._arrays import Floats
 from ...core.budget import Budget
-from .orthant_bound import EPSILON, Point, evaluate, inverse_from, mills_ratios, step_seconds
+from .orthant_bound import EPSILON, DualPoint, evaluate, inverse_from, mills_ratios, step_seconds
 
 _NODE_SPACING = 0.05  # The integral's error goes as its square, and is then under 4e-4 of its value.
 _REACH = 6.5  # The nodes end so many standard deviations out.
 _ROUNDING = 1e-7  # Variances and slopes lose up to about 1e-10 to cancellation at the least depth.
 
 
-def with_correlated_noise(fields: Floats, couplings: Floats, point: Point, budget: Budget) -> float:
+def with_correlated_noise(fields: Floats, couplings: Floats, point: DualPoint, budget: Budget) -> float:
     """A bound that is no higher than the point's."""
     if budget.remaining <= step_seconds(len(fields)):
         return point.value

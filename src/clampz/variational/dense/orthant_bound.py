@@ -34,7 +34,7 @@ _SIDES = np.array([[1.0], [-1.0]])
 _SECONDS_PER_CUBE = 1.2e-10  # A Newton step takes this long for each n^3.
 
 
-class Point(NamedTuple):
+class DualPoint(NamedTuple):
     """A choice of z that is proved feasible, and its bound."""
 
     value: float
@@ -62,7 +62,7 @@ def step_seconds(count: int) -> float:
 
 def descend(
     fields: Floats, couplings: Floats, budget: Budget, tolerance: float, start: Floats | None = None
-) -> Point | None:
+) -> DualPoint | None:
     """The best point found for a symmetric J with a zero diagonal; None if time ends before the first."""
     point, seconds = _first_point(fields, couplings, budget, start), step_seconds(len(fields))
     if point is None:
@@ -85,7 +85,7 @@ def descend(
     return point
 
 
-def evaluate(fields: Floats, couplings: Floats, depths: Floats) -> Point | None:
+def evaluate(fields: Floats, couplings: Floats, depths: Floats) -> DualPoint | None:
     """The bound at these z, or None if L - J is not proved positive definite.
 
     A Cholesky factor and a solve with it are exact for a matrix within 3 (n + 1) eps sqrt(L_i L_j) of
@@ -104,7 +104,7 @@ def evaluate(fields: Floats, couplings: Floats, depths: Floats) -> Point | None:
     own = (precisions + np.log(precisions) - constants.sum(axis=0)) / 2
     value = float((whitened**2 / 2 - np.log(factor.diagonal()) + own).sum())
     rounding = 16 * EPSILON * float((1 + depths**2).sum())
-    return Point(value + rounding, depths, factor, whitened) if math.isfinite(value) else None
+    return DualPoint(value + rounding, depths, factor, whitened) if math.isfinite(value) else None
 
 
 def mills_ratios(depths: Floats) -> Floats:
@@ -112,7 +112,7 @@ def mills_ratios(depths: Floats) -> Floats:
     return ratios
 
 
-def _first_point(fields: Floats, couplings: Floats, budget: Budget, start: Floats | None) -> Point | None:
+def _first_point(fields: Floats, couplings: Floats, budget: Budget, start: Floats | None) -> DualPoint | None:
     """The start, or else the optimum for J = 0, moved out until it is feasible and then while that pays."""
     if start is None:
         start = _SIDES * np.sign(fields) * -ndtri_exp(-np.logaddexp(0, 2 * np.abs(fields)))
@@ -129,7 +129,7 @@ def _first_point(fields: Floats, couplings: Floats, budget: Budget, start: Float
     return best
 
 
-def _newton_step(point: Point) -> tuple[Floats, float]:
+def _newton_step(point: DualPoint) -> tuple[Floats, float]:
     """A step in z, and the rate at which the bound falls along it."""
     depths, count = point.depths, point.depths.shape[1]
     means, covariance = point.means(), inverse_from(point.factor)

@@ -14,7 +14,7 @@ from scipy.optimize import Bounds, minimize
 from ..._arrays import Floats, Integers, sums_by
 from ...core.budget import Budget
 from .correlated_noise import with_correlated_noise
-from .orthant_bound import EPSILON, Point, descend, inverse_from, step_seconds
+from .orthant_bound import EPSILON, DualPoint, descend, inverse_from, step_seconds
 
 _LEGS = 30  # A spin's triangles are sought among so many of its most correlated neighbours.
 _PER_SPIN = 20  # A round adds so many triangles for each spin.
@@ -22,11 +22,11 @@ _ROUNDS = 8
 _STEPS = 25  # The optimiser takes so many steps in a round.
 
 
-class _OutOfTimeError(Exception):
+class _StopOptimiserError(Exception):
     """Leaves SciPy's optimiser from inside the objective."""
 
 
-def tighten_by_triangles(fields: Floats, couplings: Floats, point: Point, budget: Budget) -> float:
+def tighten_by_triangles(fields: Floats, couplings: Floats, point: DualPoint, budget: Budget) -> float:
     """A bound that is no higher than the point's."""
     seconds = step_seconds(len(fields))
     if budget.remaining <= 20 * seconds:
@@ -47,7 +47,7 @@ def tighten_by_triangles(fields: Floats, couplings: Floats, point: Point, budget
 class _Multipliers:
     """The triangles in use, their best multipliers so far, and the bound there."""
 
-    def __init__(self, fields: Floats, couplings: Floats, point: Point, budget: Budget) -> None:
+    def __init__(self, fields: Floats, couplings: Floats, point: DualPoint, budget: Budget) -> None:
         self._fields, self._couplings, self._budget, self._size = fields, couplings, budget, len(fields) + 1
         self._sides: Integers = np.zeros((0, 3), np.int64)  # places in the flattened matrix of moments
         self._signs, self._best = np.zeros((0, 3)), np.zeros(0)
@@ -90,7 +90,7 @@ class _Multipliers:
         return len(kept) > len(used)
 
     def improve(self) -> None:
-        with contextlib.suppress(_OutOfTimeError):
+        with contextlib.suppress(_StopOptimiserError):
             start = self._best / self._unit
             minimize(
                 self._bound,
@@ -105,7 +105,7 @@ class _Multipliers:
         multipliers = np.maximum(scaled, 0) * self._unit
         point = descend(*self.model(multipliers), self._budget, 1e-4, self.point.depths)
         if point is None:
-            raise _OutOfTimeError
+            raise _StopOptimiserError
         constant = float(multipliers.sum()) * (1 + 16 * self._size * EPSILON)  # covers rounding in `model`
         if point.value + constant < self.value:
             self.point, self.constant, self._best = point, constant, multipliers
@@ -113,7 +113,7 @@ class _Multipliers:
         return point.value + constant, slacks * self._unit
 
 
-def _moments(point: Point) -> Floats:
+def _moments(point: DualPoint) -> Floats:
     """The Gaussian's E[y y'], with the fixed spin last. They are the bound's slopes in J and h."""
     means = np.append(point.means(), 1.0)
     moments: Floats = np.outer(means, means)

@@ -16,7 +16,7 @@ from ..engines import Propagation
 if TYPE_CHECKING:
     from .graph import Stars
     from .lower import Ascent
-    from .upper import Descent
+    from .upper import ShiftDescent
 
 _SECONDS_PER_LINK = 6e-7  # Choosing the centres takes this long.
 _BYTES_PER_LINK = 150
@@ -110,7 +110,7 @@ class StarsAbove(_OnStars):
     """An upper bound on a bipartite graph, such as an image's; `upper` says why it holds."""
 
     name = "stars above"
-    _descent: "Descent | None" = None
+    _descent: "ShiftDescent | None" = None
     _seconds = math.nan  # of a pass; infinite if the bound does not apply
 
     def offers(self, budget: Budget) -> Iterator[Offer]:
@@ -129,10 +129,10 @@ class StarsAbove(_OnStars):
             yield Offer((Goal.UPPER,), self._seconds, memory, budget.threads, prior=_prior(self.problem))
 
     def work(self, offer: Offer, budget: Budget) -> Step:
-        from .upper import Descent
+        from .upper import ShiftDescent
 
         assert self.stars is not None
-        self._descent = self._descent or Descent(self.stars)
+        self._descent = self._descent or ShiftDescent(self.stars)
         self.passes, self.bytes_held = self.passes + 1, offer.memory / 2
         yield Finding(upper=self._descent.step(budget))
 

@@ -24,7 +24,7 @@ _FIRST_PACE = 0.7  # All the tips move at once, so a whole step would overshoot.
 _ROUNDING = 8 * np.finfo(np.float64).eps
 
 
-class Descent:
+class ShiftDescent:
     """The shifts, for stars that have no loose edges."""
 
     def __init__(self, stars: Stars) -> None:

@@ -16,7 +16,7 @@ from ...core.jit import kernel, subroutine
 _SMALLEST_TRUSTED = 1e-250
 
 
-class Layout(NamedTuple):
+class MessageLayout(NamedTuple):
     """A simple factor graph as the kernels read it. A *slot* is one place in `tables.scopes`."""
 
     scope_starts: Integers
@@ -72,7 +72,7 @@ def _contract(
 
 @kernel
 def update_factors(
-    layout: Layout,
+    layout: MessageLayout,
     order: Integers,
     messages: Floats,
     beliefs: Floats,
@@ -135,7 +135,7 @@ def update_factors(
 
 
 @kernel
-def add_cavities(layout: Layout, cavities: Floats, joint: Floats) -> None:
+def add_cavities(layout: MessageLayout, cavities: Floats, joint: Floats) -> None:
     """Fill each factor's entries with the sum of its variables' cavities."""
     for factor in range(len(layout.weights)):
         first, filled = layout.starts[factor], 1

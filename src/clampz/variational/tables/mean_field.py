@@ -19,7 +19,7 @@ from ..schedule import Attempt, Schedule, iterate_one
 _ENTRIES_IN_A_SLICE = 1 << 22
 
 
-class _Layout(NamedTuple):
+class _FitLayout(NamedTuple):
     first_state: Integers
     scope_starts: Integers
     scopes: Integers
@@ -34,7 +34,7 @@ class ProductFit:
 
     def __init__(self, tables: Tables) -> None:
         self._tables, self.first_state = tables, starts_of(tables.cardinalities)
-        self._layout = _Layout(
+        self._layout = _FitLayout(
             self.first_state,
             tables.scope_starts,
             tables.scopes,
@@ -71,7 +71,7 @@ class ProductFit:
 
 
 @subroutine
-def _expect(layout: _Layout, factor: int, kept: int, marginals: Floats, room: Floats) -> Floats:
+def _expect(layout: _FitLayout, factor: int, kept: int, marginals: Floats, room: Floats) -> Floats:
     """The factor's table averaged over every variable but `kept`, one axis at a time from the last."""
     table, length, inner = (
         layout.values[layout.starts[factor] :],
@@ -98,13 +98,13 @@ def _expect(layout: _Layout, factor: int, kept: int, marginals: Floats, room: Fl
 
 
 @kernel
-def _expect_all(layout: _Layout, marginals: Floats, room: Floats, expected: Floats) -> None:
+def _expect_all(layout: _FitLayout, marginals: Floats, room: Floats, expected: Floats) -> None:
     for factor in range(len(expected)):
         expected[factor] = _expect(layout, factor, len(marginals), marginals, room)[0]
 
 
 @kernel
-def _update(layout: _Layout, variables: Integers, marginals: Floats, logs: Floats, room: Floats) -> float:
+def _update(layout: _FitLayout, variables: Integers, marginals: Floats, logs: Floats, room: Floats) -> float:
     change = 0.0
     for variable in variables:
         first, last = layout.first_state[variable], layout.first_state[variable + 1]

@@ -15,7 +15,7 @@ from ...graph.forests import strip_leaves
 from ...models import Tables
 from ..interface import Branch, find
 from ..schedule import Outcome, Schedule, iterate_one
-from .kernels import Layout, add_cavities, update_factors
+from .kernels import MessageLayout, add_cavities, update_factors
 
 _NEGLIGIBLE = 800.0  # No float can hold a ratio whose log is this large.
 _ENTRIES_IN_A_SLICE = 1 << 21
@@ -43,7 +43,7 @@ class TableGraph:
         logs -= np.repeat(self._tops, sizes)
         slot_starts = starts_of(tables.cardinalities[tables.scopes])
         states = positions_of(self.first_state, tables.scopes)
-        self.layout = Layout(
+        self.layout = MessageLayout(
             tables.scope_starts.copy(), slot_starts, states, tables.starts.copy(), logs, np.exp(logs), weights
         )
         self._owners = owners_of(tables.scope_starts)

@@ -69,7 +69,7 @@ def test_a_plain_exact_function_gives_exact_sums_and_marginals(make):
 
 @pytest.mark.parametrize("make", [random_ising, pairwise])
 @pytest.mark.parametrize("method", [cz.bethe, cz.trw, cz.mean_field])
-def test_bounds_hold_and_end_exact(method, make):
+def test_bounds_hold_and_end_exact(method, make, clock):
     for seed in range(12):
         model = make(seed, 5) if make is random_ising else make(seed)
         log_z = enumerate_model(model).log_z

@@ -8,7 +8,6 @@ import signal
 import subprocess
 import sys
 import threading
-import time
 from types import SimpleNamespace
 
 import numpy as np
@@ -246,14 +245,14 @@ def test_compete_keeps_its_deadline_and_a_whole_file_while_the_solver_stalls(run
         seen.update(options, first=solution(folder / "a.uai.PR"))
         callback(SimpleNamespace(log_z=math.log(1000), impossible=False))
         released.wait(60)
+        seen.update(has_ended=True)
 
     monkeypatch.setattr(cz, "solve", stalling_solve)
     monkeypatch.setenv("INF_TIME", "2")
     monkeypatch.setenv("INF_MEMORY", "1")
-    began = time.monotonic()
     run("compete a.uai a.evid unused PR")
+    assert "has_ended" not in seen
     released.set()
-    assert time.monotonic() - began < 10
     assert seen["first"] == ("PR", [pytest.approx(math.log10(210))])
     assert (seen["threads"], seen["time_limit"] < 2, seen["memory"] < 1e9) == (1, True, True)
     assert solution(folder / "a.uai.PR") == ("PR", [pytest.approx(3)])

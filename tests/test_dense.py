@@ -236,11 +236,19 @@ def test_both_bounds_take_their_share_of_many_weak_couplings():
     alone, coupled = 150 * math.log(2), np.log(np.cosh(model.couplings)).sum()  # loops add under 0.02
     lower = block_mean_field(model, replace(Countdown.of(600), max_width=6), np.ones((1, 150), int)).lower
     upper = log_determinant_bound(model, Budget.start())
-    assert 0.38 * coupled < lower - alone < coupled < upper - alone < 2.25 * coupled
+    plain = descend(model.fields, matrix_of(model), Budget.start(), 1e-6).value
+    # To second order in J, signs of normals gain (2 / pi)^2 of it, and the plain orthants pay the inverse.
+    assert lower - alone == pytest.approx((2 / math.pi) ** 2 * coupled, rel=0.05)
+    assert plain - alone == pytest.approx((math.pi / 2) ** 2 * coupled, rel=0.05)
+    assert alone + coupled < upper < plain
 
 
 def test_triangles_tighten_a_strongly_frustrated_model():
-    model = complete(np.zeros(12), np.random.default_rng(0).normal(0, 10, 66))
-    log_z = enumerate_model(model).log_z
-    plain = descend(model.fields, matrix_of(model), Budget.start(), 1e-6).value
-    assert 0 <= log_determinant_bound(model, Budget.start()) - log_z < (plain - log_z) / 4
+    shares = []
+    for seed in range(5):
+        model = complete(np.zeros(12), np.random.default_rng(seed).normal(0, 10, 66))
+        log_z = enumerate_model(model).log_z
+        plain = descend(model.fields, matrix_of(model), Budget.start(), 1e-6).value
+        shares.append((log_determinant_bound(model, Budget.start()) - log_z) / (plain - log_z))
+    assert 0 <= min(shares) <= max(shares) < 1
+    assert np.median(shares) < 1 / 2

@@ -13,9 +13,7 @@ import clampz as cz
 
 ROOT = Path(__file__).parent.parent
 PAGES = [
-    page
-    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
-    if "```python" in page.read_text()
+    page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))] if "```" in page.read_text()
 ]
 CALLS = [
     getattr(module, name)
@@ -32,13 +30,14 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
     """A tutorial's shell commands run too. Those of other pages name files that the reader has."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", sysconfig.get_path("scripts"), prepend=os.pathsep)
-    names = {}
-    for language, code in re.findall(r"```(python|sh)\n(.*?)```", page.read_text(), re.DOTALL):
+    names, blocks = {}, re.findall(r"^```(\w*)\n(.*?)^```$", page.read_text(), re.DOTALL | re.MULTILINE)
+    assert 2 * len(blocks) == page.read_text().count("```")  # so no example hides in an odd fence
+    for language, code in blocks:
+        assert language in ("python", "sh", "console", "text")
         if language == "python":
             exec(compile(code, page.name, "exec"), names)
         elif page.parent.name == "tutorials":
             subprocess.run(["bash", "-euo", "pipefail", "-c", code], check=True)
-    assert "cz" in names
 
 
 @pytest.mark.parametrize("call", CALLS, ids=lambda call: call.__name__)

@@ -77,7 +77,7 @@ def assert_follows(model, states):
 def test_perfect_samples_pass_a_chi_squared_test(monkeypatch, model, width):
     monkeypatch.setattr(
         "clampz.queries.sampling.SAMPLE",
-        SAMPLE.without("quick exact", "exact", "counting", "backbone", "summing out"),
+        SAMPLE.without("quick exact", "exact", "counting", "backbone", "summing out", "coupling"),
     )  # zeros have other routes too
     samples = cz.sample(model, 30_000, max_width=width, time_limit=60)
     assert (samples.exact, samples.method, samples.effective_size) == (True, "rejection", 30_000)

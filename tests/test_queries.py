@@ -75,7 +75,7 @@ def without_perfect_samples(monkeypatch):
         ferromagnet(144, cz.lattice((12, 12), periodic=True), 0.55),
     ],
 )
-def test_the_approximate_sampler_visits_both_modes_of_a_ferromagnet(model):
+def test_the_approximate_sampler_visits_both_modes_of_a_ferromagnet(model, machine):
     samples = cz.sample(model, 600, time_limit=1.5, max_width=5)
     magnetisations = 2 * samples.states.mean(axis=1) - 1
     assert (samples.exact, len(samples.states)) == (False, 600)
@@ -87,7 +87,7 @@ def test_the_approximate_sampler_visits_both_modes_of_a_ferromagnet(model):
 
 
 @pytest.mark.usefixtures("without_perfect_samples")
-def test_approximate_samples_respect_zeros():
+def test_approximate_samples_respect_zeros(machine):
     differ = np.where(np.eye(4), -np.inf, np.random.default_rng(0).normal(0, 0.5, (4, 4)))
     model = cz.FactorGraph([4] * 9, [(edge, differ) for edge in cz.lattice((3, 3))])
     samples = cz.sample(model, 5000, time_limit=2, max_width=3, memory="10MB")  # too little for counting
@@ -151,7 +151,7 @@ def test_a_flow_that_is_stopped_early_still_bounds_the_best_score():
     assert finished.upper < stopped.upper < np.abs(model.fields).sum() + model.couplings.sum()
 
 
-def test_a_spin_glass_too_wide_to_eliminate_gets_its_optimum_and_a_close_bound():
+def test_a_spin_glass_too_wide_to_eliminate_gets_its_optimum_and_a_close_bound(machine):
     generator, edges = np.random.default_rng(0), cz.lattice((12, 12))
     model = cz.IsingModel(generator.normal(0, 0.1, 144), edges, generator.normal(size=len(edges)))
     best, found = cz.most_probable(model).score, cz.most_probable(model, max_width=6, time_limit=1.5)

@@ -104,13 +104,15 @@ def test_likely_bounds_pass_through_evidence_components_and_branches(workers):
 
 
 @pytest.mark.parametrize("risk", [None, 1e-6])
-def test_the_likely_fields_lie_within_the_sure_ones(risk):
-    model = cz.IsingModel(np.zeros(36), cz.lattice((6, 6)), np.random.default_rng(4).normal(size=60))
-    result = cz.solve(model, risk=risk, max_width=2, time_limit=0.1, marginal_bounds=True)
+def test_only_a_risk_makes_the_likely_bounds_tighter_than_the_sure_ones(risk, machine):
+    model = cz.IsingModel(np.zeros(144), cz.lattice((12, 12)), np.random.default_rng(4).normal(size=264))
+    result = cz.solve(model, risk=risk, max_width=2, time_limit=0.5, marginal_bounds=True)
     fields = json.loads(json.dumps(result.to_dict(), allow_nan=False))
-    assert fields["lower"] <= fields["likely_lower"] <= fields["likely_upper"] <= fields["upper"]
+    assert fields["likely_lower"] <= cz.exact(model).log_z <= fields["likely_upper"]
     assert fields["risk"] == (risk or 0)
-    if risk is None:
+    if risk:
+        assert fields["likely_upper"] - fields["likely_lower"] < fields["upper"] - fields["lower"]
+    else:
         for name in ("lower", "upper", "marginal_bounds"):
             assert fields[f"likely_{name}"] == fields[name]
 

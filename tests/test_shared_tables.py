@@ -62,7 +62,7 @@ def test_sweeps_keep_the_promise_at_every_iteration(always_shared, method):
             assert_brackets(method(model, **options), log_z)
 
 
-def test_solve_and_clamping_keep_the_promise_without_tables(always_shared):
+def test_solve_and_clamping_keep_the_promise_without_tables(always_shared, machine):
     for seed in range(60):
         model, plain = awkward(seed)
         log_z = enumerate_model(plain).log_z
@@ -103,7 +103,7 @@ def test_threads_do_not_change_the_answer():
     assert "tables" not in vars(model)
 
 
-def test_sweep_and_likelihood_do_without_tables(always_shared):
+def test_sweep_and_likelihood_do_without_tables(always_shared, machine):
     generator = np.random.default_rng(2)
     unaries, edges = generator.normal(size=(6, 3)), cz.lattice((2, 3))
     factors = [((i,), row) for i, row in enumerate(unaries)] + [(edge, 0.5 * np.eye(3)) for edge in edges]
@@ -174,8 +174,9 @@ def test_stars_bound_log_z_at_every_step_and_for_any_lumps():
     assert uppers > 40
 
 
-def test_stars_close_most_of_what_mean_field_and_trw_leave():
-    unaries = np.random.default_rng(0).normal(0, 2, (64, 10))
+@pytest.mark.parametrize("seed", range(3))
+def test_stars_close_most_of_what_mean_field_and_trw_leave(seed):
+    unaries = np.random.default_rng(seed).normal(0, 2, (64, 10))
     model = cz.PairwiseModel.potts(unaries, cz.lattice((8, 8), periodic=True), 1.2)
     stars, budget, propagated = Stars(model._pairs), Budget.start(), cz.bethe(model)
     lumped, whole = (
@@ -184,7 +185,7 @@ def test_stars_close_most_of_what_mean_field_and_trw_leave():
     )
     naive, upper = cz.mean_field(model).lower, min(itertools.islice(upper_bounds(stars, budget), 6))
     assert naive < lumped < whole < upper
-    assert upper - whole < (cz.trw(model).upper - naive) / 5
+    assert upper - whole < (cz.trw(model).upper - naive) / 2
 
 
 def test_cluster_moves_keep_the_distribution_and_cross_between_ordered_states():

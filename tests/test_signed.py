@@ -11,7 +11,7 @@ from scipy.optimize import linprog
 import clampz as cz
 from clampz.core.budget import Budget
 from clampz.core.engine import Portfolio, Query
-from clampz.core.slices import finish
+from clampz.core.slices import finish, repeated
 from clampz.optimisation.cycles import CyclePacking, Held
 from clampz.optimisation.heuristics import Greedy, SimulatedAnnealing
 from clampz.optimisation.shrinking import contract
@@ -19,8 +19,11 @@ from clampz.planning.remainders import Contraction
 from clampz.planning.scheduler import Scheduler, solved
 from clampz.planning.subproblems import Subproblem
 from clampz.signed.anchor import anchored, spins_of, states_of
+from clampz.signed.chords import Chords
+from clampz.signed.engines import PackedChords
 from clampz.signed.packing import Packing
 from clampz.signed.search import Search
+from clampz.signed.squares import without_weak_spins
 from clampz.simplify.problem import Problem
 
 
@@ -63,7 +66,7 @@ def test_the_packing_meets_the_relaxation_by_triangles():
         couplings = np.random.default_rng(seed).normal(-1, 1, len(edges))
         value = -linprog(-couplings, np.array(rows), np.ones(len(rows)), bounds=(-1, 1)).fun
         packing = Packing(12, edges, couplings, np.ones(12, np.int8))
-        finish(packing.improve_for(0.1), Budget.start())
+        finish(repeated(packing.improve, 0.1), Budget.start())
         rest = packing.rest(is_filled=True)
         assert value - 1e-6 <= rest.constant + abs(rest.couplings).sum() <= 1.003 * value
 
@@ -114,3 +117,34 @@ def test_a_glass_on_a_grid_is_proved_with_no_tables(is_whole, machine):
     answer = solved(Problem(model), query, Budget.start(time_limit=5, threads=1))
     assert answer.exact
     assert answer.lower == pytest.approx(cz.most_probable(model).score)
+
+
+@pytest.mark.parametrize("scale", [1e-9, 0.05, 0.3, 2, 1e3])
+def test_tangents_and_chords_lie_above_log_z(scale):
+    for seed in range(12):
+        model, budget = network(seed).scaled(scale), Budget.start()
+        smaller = finish(without_weak_spins(model), budget)
+        log_z, higher = enumerate_model(model).log_z, enumerate_model(smaller).log_z
+        assert higher >= log_z
+        assert scale > 0.01 or higher == pytest.approx(log_z, abs=1e-9)
+        for each, value in (model, log_z), (smaller, higher):
+            chords = Chords(each, spins_of(np.zeros(len(each.fields), np.int64)))
+            for _ in range(8):
+                assert chords.bound() >= value
+                finish(chords.improve(), budget)
+
+
+def test_chords_are_exact_on_a_tree():
+    generator = np.random.default_rng(0)
+    model = cz.IsingModel(generator.normal(size=9), [(0, leaf) for leaf in range(1, 9)], np.full(8, -0.7))
+    assert Chords(model, np.ones(10, np.int8)).bound() == pytest.approx(enumerate_model(model).log_z)
+
+
+def test_the_packing_sees_the_frustration_of_two_noisy_factions(machine):
+    generator, edges = np.random.default_rng(0), np.c_[np.triu_indices(16, 1)]
+    sides = generator.choice([-1, 1], 16)
+    signs = sides[edges].prod(axis=1) * generator.choice([-1, 1], len(edges), p=[0.1, 0.9])
+    model = cz.IsingModel(np.zeros(16), edges, 0.5 * signs)
+    log_z, query = enumerate_model(model).log_z, Query(portfolio=Portfolio((), engines=(PackedChords,)))
+    upper = solved(Problem(model), query, Budget.start(time_limit=0.1, threads=1)).upper
+    assert log_z <= upper < log_z + 0.1 * (cz.trw(model).upper - log_z)

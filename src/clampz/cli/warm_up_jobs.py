@@ -31,6 +31,7 @@ from ..sampling.engines import Annealing
 from ..sampling.kinds import chains_for
 from ..sampling.perfect.coupling import Sampler
 from ..sampling.perfect.source import couplings_of
+from ..signed.chords import Chords
 from ..simplify.reduction import simplify
 from ..simplify.trivial_bounds import TrivialBounds
 from ..variational.dense.block_mean_field import block_mean_field
@@ -140,6 +141,7 @@ def _best_assignments() -> None:
 def _signed_graphs() -> None:
     query = Query(portfolio=Portfolio((Greedy,), engines=(SimulatedAnnealing, CyclePacking)), task="max")
     infer(_spins(12, 12), query, Budget.start(time_limit=0.05, threads=1))
+    Chords(_spins(2, 2), np.ones(5, np.int8))
 
 
 @JOBS.append

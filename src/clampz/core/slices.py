@@ -4,7 +4,7 @@ Each yields the nominal seconds of the slice that it has just done. These follow
 from the clock, so a run that is scheduled by them gives the same answer every time.
 """
 
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from typing import TypeVar
 
 from .budget import Budget
@@ -39,3 +39,11 @@ def side_by_side(works: Sequence[Work[_Outcome]], budget: Budget) -> Work[list[_
     while going := [index for index in range(len(works)) if index not in outcomes]:
         yield sum(budget.map(advance, going))
     return [outcomes[index] for index in range(len(works))]
+
+
+def repeated(start: Callable[[], Work[None]], seconds: float) -> Work[None]:
+    """The whole of some work again and again, for at least so many seconds."""
+    while seconds > 0:
+        for spent in start():
+            seconds -= spent
+            yield spent

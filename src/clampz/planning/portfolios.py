@@ -37,6 +37,7 @@ from ..peeling.estimates import BriefJoinGraph, JoinGraph, WeightedDraws
 from ..peeling.marginal_bounds import CutIntervals, ProbedIntervals
 from ..sampling.engines import Annealing
 from ..sampling.perfect.engines import CoupledDraws, ReverseAnnealing
+from ..signed.engines import PackedChords
 from ..simplify.satisfying import Satisfying
 from ..simplify.trivial_bounds import TrivialBounds
 from ..variational.dense.engines import BlockMeanField, LogDeterminant
@@ -64,7 +65,7 @@ SOLVE = Portfolio(
         *(Propagation, NaiveMeanField, TreeReweighting, SequentialReweighting),
         *(*_PEELING, *_MINI_BUCKETS, BestFirstClamping, Distribution),
         *(FerromagnetStrips, LocalClamping, FerromagnetWindows),
-        *(ChoosingStars, StarsAbove, StarsBelow, LogDeterminant, BlockMeanField),
+        *(ChoosingStars, StarsAbove, StarsBelow, LogDeterminant, BlockMeanField, PackedChords),
         *(JoinGraph, EnvelopeWeights, Annealing, ReverseAnnealing),
         *(LocalMarginals, CutIntervals, ProbedIntervals),
     ),

@@ -74,7 +74,7 @@ class _Paths(NamedTuple):
 
 
 class Packing:
-    """For a graph with a tie or more."""
+    """The cycles so far, and the prices of the ties."""
 
     def __init__(self, count: int, edges: Integers, couplings: Floats, spins: Rows) -> None:
         ends, is_negative = edges.flatten(), (couplings < 0).astype(np.int64)
@@ -88,7 +88,7 @@ class Packing:
         self._market = market = np.zeros((len(edges), 4))
         market[self._seeds, _SHARE] = 1.0
         market[:, _PRICE] = market[:, _SHARE] - 1
-        market[:, _RATE] = 1 / np.maximum(self._sizes, max(_LEAST_SIZE * self._sizes.max(), 1e-300))
+        market[:, _RATE] = 1 / np.maximum(self._sizes, max(_LEAST_SIZE * self._sizes.max(initial=0), 1e-300))
         self.floors = market[:, _FLOOR]  #: The least share of each tie, which the caller may set.
         self._generator, self._reach, self._lead = np.random.default_rng(0), _FIRST_REACH, 0.0
 
@@ -104,13 +104,6 @@ class Packing:
         _balance(self._cycles, self._market)
         self._lead -= seconds
         yield seconds + _SECONDS_PER_CALL
-
-    def improve_for(self, seconds: float) -> Work[None]:
-        """Whole rounds, for at least so long."""
-        while seconds > 0:
-            for spent in self.improve():
-                seconds -= spent
-                yield spent
 
     def _search(self) -> Work[None]:
         """Drop the cycles that have no amount, and look for a cheap one near each broken tie."""

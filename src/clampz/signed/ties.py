@@ -21,7 +21,7 @@ _PAIRS = [0, 0, 1], [1, 2, 2]
 
 
 def ties_of(model: IsingModel) -> csr_array:
-    return _symmetric(len(model.fields) + 1, *anchored(model))
+    return symmetric(len(model.fields) + 1, *anchored(model))
 
 
 def model_of(ties: csr_array) -> IsingModel:
@@ -34,18 +34,19 @@ def edges_of(ties: csr_array) -> tuple[Integers, Floats]:
     return np.c_[upper.row, upper.col].astype(np.int64), upper.data
 
 
-def _symmetric(count: int, edges: Integers, couplings: Floats) -> csr_array:
+def symmetric(count: int, edges: Integers, couplings: Floats) -> csr_array:
     upper = csr_array((couplings, tuple(edges.T)), shape=(count, count))
     ties: csr_array = upper + upper.T
     ties.eliminate_zeros()
     return ties
 
 
-def _independent(ties: csr_array, most_degree: float) -> Flags:
-    """Spins of low degree, no two of them tied. The anchor is not among them."""
+def independent(ties: csr_array, is_allowed: Flags) -> Flags:
+    """Allowed spins, those of low degree first, no two of them tied. The anchor is not among them."""
     degrees, rows = np.diff(ties.indptr), ties.tocoo().row
-    keys = np.append((degrees + np.arange(len(degrees)) * _GOLDEN % 1)[:-1], np.inf)
-    chosen: Flags = keys < most_degree + 1
+    keys = np.where(is_allowed, degrees + np.arange(len(degrees)) * _GOLDEN % 1, np.inf)
+    keys[-1] = np.inf
+    chosen: Flags = keys < np.inf
     chosen[rows[keys[ties.indices] <= keys[rows]]] = False
     return chosen
 
@@ -77,7 +78,7 @@ class Minor(NamedTuple):
         leaders, places = np.unique(lasts[blocks], return_inverse=True)  # so that the anchor stays last
         step = csr_array((spins * spins[leaders][places], places, np.arange(count + 1)))
         ties = csr_array(step.T @ self.ties @ step)
-        return Minor(_symmetric(len(leaders), *edges_of(ties)), self.kept[leaders], (step, *self.steps))
+        return Minor(symmetric(len(leaders), *edges_of(ties)), self.kept[leaders], (step, *self.steps))
 
     def without_low_degrees(self) -> "Minor":
         """The same with spins of up to three ties left to follow their neighbours, which keeps an optimum.
@@ -87,7 +88,9 @@ class Minor(NamedTuple):
         finds.
         """
         ties, kept, steps = self
-        while (gone := _independent(ties, _LOW_DEGREE)).sum() > _LEAST_ROUND * len(kept):
+        while (gone := independent(ties, np.diff(ties.indptr) <= _LOW_DEGREE)).sum() > _LEAST_ROUND * len(
+            kept
+        ):
             rest = np.flatnonzero(~gone)
             stars = ties[gone][:, rest]
             ends, couplings = np.zeros((stars.shape[0], 3), np.int64), np.zeros((stars.shape[0], 3))
@@ -98,6 +101,6 @@ class Minor(NamedTuple):
             pairs = np.c_[ends[:, _PAIRS[0]].ravel(), ends[:, _PAIRS[1]].ravel()]
             own = csr_array((np.ones(len(rest)), (rest, np.arange(len(rest)))), shape=(len(kept), len(rest)))
             steps = (csr_array(own + (ties * gone[:, None]).tocsr()[:, rest]), *steps)
-            ties = ties[rest][:, rest] + _symmetric(len(rest), pairs, added.ravel())
+            ties = ties[rest][:, rest] + symmetric(len(rest), pairs, added.ravel())
             kept = kept[rest]
         return Minor(ties, kept, steps)

@@ -11,13 +11,13 @@ from scipy.stats import chisquare
 import clampz as cz
 from clampz.core.budget import Budget
 from clampz.core.engine import Query
-from clampz.counting import search as searching
 from clampz.counting.engines import Counting, new_search
 from clampz.elimination.exact.engines import Elimination, ExactDraws
 from clampz.elimination.orders import OrderSearch
 from clampz.elimination.shared_orders import Orders
 from clampz.planning.reductions import Backbone, RoundedSummingOut, SummingOut
 from clampz.planning.solver import infer
+from clampz.simplify import propagation
 from clampz.simplify.feasibility import Constraints
 from clampz.simplify.reduction import simplify
 
@@ -102,7 +102,7 @@ def test_the_backbone_is_every_state_that_no_solution_has():
 
 @pytest.mark.parametrize("ratio", [1.5, 3, 4.3])
 def test_a_search_that_learns_forgets_and_pauses_agrees_with_elimination(ratio, monkeypatch):
-    monkeypatch.setattr(searching, "_LEARNT_CLAUSES", 4)
+    monkeypatch.setattr(propagation, "_LEARNT_CLAUSES", 4)
     for seed in range(12):
         model = simplify(three_sat(seed, 26, ratio)).model
         truth, search = cz.exact(model, marginals=False).log_z, search_for(model)

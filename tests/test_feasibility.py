@@ -6,7 +6,7 @@ from oracles import enumerate_model, random_factor_graph
 
 import clampz as cz
 from clampz.core.budget import Budget
-from clampz.simplify import satisfiability
+from clampz.simplify import propagation, satisfiability
 from clampz.simplify.feasibility import Constraints
 from clampz.simplify.reduction import simplify
 
@@ -32,23 +32,26 @@ def test_a_feasible_assignment_is_found_whenever_there_is_one():
             assert (states is None) == constraints.contradictory == (enumerate_model(simple).log_z == -np.inf)
 
 
-@pytest.mark.parametrize("room", [30, 1 << 16])
+@pytest.mark.parametrize("room", [2, 8000])
 def test_formulas_at_the_threshold_agree_with_their_truth_tables(room, monkeypatch):
-    monkeypatch.setattr(satisfiability, "_FIRST_ROOM", room)
+    monkeypatch.setattr(propagation, "_LEARNT_CLAUSES", room)
     monkeypatch.setattr(satisfiability, "_CONFLICTS_PER_RESTART", 2)
     generator, count, verdicts = np.random.default_rng(1), 14, []
     bits = (np.arange(1 << count) >> np.arange(count)[:, None]) & 1 == 1
-    holds = np.stack([bits, ~bits], axis=1).reshape(2 * count, -1)
+    holds = np.stack([~bits, bits], axis=1).reshape(2 * count, -1)
     for _ in range(150):
         variables = np.argsort(generator.random((145, count)))[:, :4]
         clauses = 2 * variables + generator.integers(0, 2, variables.shape)
         solutions = holds[clauses].any(axis=1).all(axis=0)
-        solver = satisfiability.Solver(count, np.full(len(clauses), 4), clauses.ravel())
+        solver = satisfiability.Satisfier(count, 4 * np.arange(len(clauses) + 1), clauses.ravel())
         for _ in range(2):
             decisions = 2 * generator.permutation(count) + generator.integers(0, 2, count)
-            values = solver.solve(decisions, Budget.start())
+            solver.prefer(decisions)
+            values = solver.solve(Budget.start(), int(decisions[0]))
             assert solver.contradictory == (values is None) == (not solutions.any())
             assert values is None or solutions[values @ (1 << np.arange(count))]
+            if (solutions & holds[decisions[0]]).any():
+                assert values[decisions[0] // 2] == decisions[0] % 2
         verdicts.append(solver.contradictory)
     assert 30 < sum(verdicts) < 120
 

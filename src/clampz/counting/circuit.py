@@ -15,8 +15,8 @@ from numpy.typing import NDArray
 from .._arrays import Floats, Integers
 from ..core.budget import Budget
 from ..core.jit import inlined, lean_kernel, lean_subroutine
+from ..simplify.propagation import NONE, Words
 from .components import HEADER, record_end
-from .propagation import NONE, Words
 
 #: The columns of `Circuit.nodes`. A node's items and key begin where those of the node before it end.
 SECOND_BRANCH, ITEMS_END, KEY_END, _HASH, _NEXT = range(5)

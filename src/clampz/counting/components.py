@@ -12,8 +12,8 @@ import numpy as np
 
 from .._arrays import Floats, owners_of, starts_of
 from ..core.jit import inlined, lean_subroutine
+from ..simplify.propagation import WORK, Solver, Words
 from .encoding import WeightedClauses
-from .propagation import WORK, Solver, Words
 
 HEADER = 2  #: Words before a record's bits.
 _UNSEEN, _GONE = -1, -2

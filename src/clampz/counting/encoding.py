@@ -13,9 +13,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._arrays import Flags, Floats, Integers, owners_of, positions_of, starts_of
+from .._arrays import Flags, Floats, Integers, positions_of, starts_of
 from ..core.jit import lean_kernel, lean_subroutine
 from ..models import Tables
+from ..simplify.feasibility import literals_of_states
 
 
 class WeightedClauses(NamedTuple):
@@ -49,9 +50,7 @@ def count_weighted_entries(tables: Tables) -> int:
 def encode(tables: Tables) -> WeightedClauses:
     sizes = tables.cardinalities
     first_state, first_bit = starts_of(sizes), starts_of(np.where(sizes == 2, 1, sizes))
-    owners = owners_of(first_state)
-    ranks = np.arange(len(owners)) - first_state[owners]
-    state_literals = 2 * first_bit[owners] + np.where(sizes[owners] == 2, ranks, 2 * ranks + 1)
+    state_literals = literals_of_states(sizes)
 
     bases = _base_values(tables)
     bases[: len(sizes)] = 0.0
@@ -63,7 +62,7 @@ def encode(tables: Tables) -> WeightedClauses:
     holds = 2 * (first_bit[-1] + np.arange(len(joint))) + 1
 
     log_weights = np.zeros(2 * (first_bit[-1] + len(joint)))
-    log_weights[state_literals] = tables.values[: len(owners)]
+    log_weights[state_literals] = tables.values[: len(state_literals)]
     np.add.at(log_weights, members[cube_starts[single]], cubes.values[single])
     log_weights[holds] = cubes.values[joint]
 

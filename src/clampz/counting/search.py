@@ -18,25 +18,24 @@ from numpy.typing import NDArray
 
 from .._arrays import Floats, Integers
 from ..core.jit import inlined, lean_kernel
-from .circuit import ITEMS_END, KEY_END, Circuit, look_up, new_circuit, rehashed, store, truncate
-from .components import HEADER, Splitter, choose, new_splitter, record_end, split, whole_record
-from .encoding import WeightedClauses
-from .propagation import (
+from ..simplify.propagation import (
     ASSIGNED,
-    CLAUSES,
-    CONFLICTS,
     LEVEL,
     NONE,
     WORK,
     Solver,
     Words,
     assign,
-    forget,
+    can_learn,
     learn,
+    make_room,
     new_solver,
     propagate,
     undo,
 )
+from .circuit import ITEMS_END, KEY_END, Circuit, look_up, new_circuit, rehashed, store, truncate
+from .components import HEADER, Splitter, choose, new_splitter, record_end, split, whole_record
+from .encoding import WeightedClauses
 
 # A frame is a component under way: its record, its branch and the literal decided, the lengths of the trail
 # and the circuit when the branch began, the records of its next child and of the end, and its items.
@@ -46,7 +45,6 @@ _DEPTH, _ITEM_COUNT = range(2)
 _UNSPLIT = -1
 _PAUSED, _SOLVED, _REFUTED = range(3)
 _KEY_BYTES = 5  # at most, for one member of a component
-_LEARNT_CLAUSES = 8000  # kept at first; more would slow propagation by more than they prune
 
 
 class _Stack(NamedTuple):
@@ -64,7 +62,7 @@ class Search:
         self.log_z: float | None = None  #: Once the search has ended.
         record = whole_record(clauses)
         self._step = 2 * len(record) + 2  # words: the most that one step of the search adds to any array
-        self._solver = new_solver(clauses, 100 * _LEARNT_CLAUSES + self._step)
+        self._solver = new_solver(clauses.bit_count, clauses.starts, clauses.literals)
         self._splitter = new_splitter(clauses, priorities)
         frames = np.zeros((clauses.bit_count + 2, 9), np.int64)
         frames[0, [_BRANCH, _CHILD, _TOP]] = _IMPLIED, _UNSPLIT, len(record)
@@ -91,11 +89,8 @@ class Search:
 
     def advance(self, work: int, memory: int) -> bool:
         """Do up to so much more work. False if that would take more than `memory` bytes."""
-        solver, given = self._solver, len(self.clauses.starts) - 1
-        most = given + _LEARNT_CLAUSES + 10 * math.isqrt(solver.counters[CONFLICTS])
-        if solver.counters[CLAUSES] >= most or not _can_learn(solver):
-            forget(solver, given)
-        if not _can_learn(solver) or not self._make_room(memory):
+        solver = self._solver
+        if not make_room(solver) or not self._make_room(memory):
             return False
         outcome = _search(solver, self._splitter, self.circuit, self._stack, self._step, self.work + work)
         if outcome != _PAUSED:
@@ -151,11 +146,6 @@ def _with_room(array: NDArray[Any], need: int) -> NDArray[Any]:
 
 
 @inlined
-def _can_learn(solver: Solver) -> bool:
-    return bool(solver.starts[solver.counters[CLAUSES]] + len(solver.trail) + 1 < len(solver.literals))
-
-
-@inlined
 def _has_room(circuit: Circuit, stack: _Stack, step: int) -> bool:
     size = circuit.size[0]
     return bool(
@@ -172,7 +162,7 @@ def _search(
     solver: Solver, splitter: Splitter, circuit: Circuit, stack: _Stack, step: int, until: int
 ) -> int:
     frames, records, counters = stack.frames, stack.records, stack.counters
-    while solver.counters[WORK] < until and _can_learn(solver) and _has_room(circuit, stack, step):
+    while solver.counters[WORK] < until and can_learn(solver) and _has_room(circuit, stack, step):
         frame = frames[counters[_DEPTH]]
         solver.counters[WORK] += 20
         if frame[_CHILD] == _UNSPLIT:

@@ -5,17 +5,28 @@ import numpy as np
 from .._arrays import Flags, Floats, Integers, frozen, owners_of, starts_of
 from ..core.budget import Budget
 from ..models import FactorGraph, Tables
-from .satisfiability import Solver
+from .propagation import NONE
+from .satisfiability import Satisfier
 
 _MAX_LITERALS = 20_000_000
 
 
+def literals_of_states(sizes: Integers) -> Integers:
+    """The literal that says so, for each state of each variable. Two states share a bit."""
+    first_state, first_bit = starts_of(sizes), starts_of(np.where(sizes == 2, 1, sizes))
+    owners = owners_of(first_state)
+    ranks = np.arange(len(owners)) - first_state[owners]
+    literals: Integers = 2 * first_bit[owners] + np.where(sizes[owners] == 2, ranks, 2 * ranks + 1)
+    return literals
+
+
 class Constraints:
-    """A simple model's zeros as clauses, over one proposition for each state of each variable."""
+    """A simple model's zeros as clauses, over a bit for each variable of two states and each other state."""
 
     def __init__(self, tables: Tables) -> None:
         self._tables, self._first_state = tables, starts_of(tables.cardinalities)
-        self._solver: Solver | None = None
+        self._solver: Satisfier | None = None
+        self._literals = literals_of_states(tables.cardinalities)
         self._forbidden = np.flatnonzero(tables.values == -np.inf)
 
     @property
@@ -36,8 +47,8 @@ class Constraints:
         if len(self._forbidden) * int(tables.arities.max()) > _MAX_LITERALS:
             return None
         self._solver = self._solver or self._encode()
-        decisions = np.append(2 * ranked[firsts], 2 * np.delete(ranked, firsts)[::-1] + 1)
-        chosen = self._solver.solve(decisions, budget)
+        others = self._literals[np.delete(ranked, firsts)[::-1]] ^ 1
+        chosen = self._solve(self._solver, np.append(self._literals[ranked[firsts]], others), budget)
         return None if chosen is None else np.lexsort((-preferences, ~chosen, owners))[firsts] - firsts
 
     def impossible_states(self, budget: Budget) -> Flags:
@@ -51,17 +62,30 @@ class Constraints:
             return is_impossible
         solver = self._solver = self._solver or self._encode()
         while is_open.any() and not budget.expired:
-            chosen = solver.solve(2 * np.argsort(~is_open, kind="stable"), budget)
+            chosen = self._solve(
+                solver, self._literals[np.argsort(~is_open, kind="stable")], budget, insists=True
+            )
             if solver.contradictory:
                 return np.ones(count, np.bool_)
-            is_impossible[solver.forced[solver.forced % 2 == 1] // 2] = True
+            is_impossible = np.isin(self._literals ^ 1, solver.forced)
             is_open &= ~is_impossible if chosen is None else ~is_impossible & ~chosen
         return is_impossible
 
-    def _encode(self) -> Solver:
+    def _solve(
+        self, solver: Satisfier, literals: Integers, budget: Budget, insists: bool = False
+    ) -> Flags | None:
+        """Which states hold in a solution that leans to the first literal of each bit."""
+        solver.prefer(literals[np.sort(np.unique(literals >> 1, return_index=True)[1])])
+        values = solver.solve(budget, int(literals[0]) if insists else NONE)
+        return None if values is None else values[self._literals >> 1] == self._literals & 1
+
+    def _encode(self) -> Satisfier:
         """Each variable has a true state. Any choice among them is allowed, so it may have several."""
-        tables, count = self._tables, int(self._first_state[-1])
-        sizes, literals = [tables.cardinalities], [2 * np.arange(count)]
+        tables, is_wide = self._tables, self._tables.cardinalities > 2
+        sizes, literals = (
+            [tables.cardinalities[is_wide]],
+            [self._literals[np.repeat(is_wide, tables.cardinalities)]],
+        )
         factors = np.searchsorted(tables.starts, self._forbidden, "right") - 1
         arities = tables.arities[factors]
         for arity in np.unique(arities):
@@ -71,10 +95,12 @@ class Constraints:
             for axis in reversed(range(arity)):
                 variables = tables.scopes[tables.scope_starts[members] + axis]
                 rest, states = np.divmod(rest, tables.cardinalities[variables])
-                clauses[:, axis] = 2 * (self._first_state[variables] + states) + 1
+                clauses[:, axis] = self._literals[self._first_state[variables] + states] ^ 1
             sizes.append(np.full(len(members), arity))
             literals.append(clauses.ravel())
-        return Solver(count, np.concatenate(sizes), np.concatenate(literals))
+        return Satisfier(
+            int(self._literals[-1]) // 2 + 1, starts_of(np.concatenate(sizes)), np.concatenate(literals)
+        )
 
 
 def with_backbone(tables: Tables, budget: Budget) -> FactorGraph:

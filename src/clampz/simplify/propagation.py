@@ -1,9 +1,11 @@
 """Unit propagation with two watched literals, and learning a clause from each conflict.
 
 A learnt clause is a resolvent of earlier ones, taken up to the first unique implication point (Zhang,
-Madigan, Moskewicz and Malik, 2001), so every solution satisfies it.
+Madigan, Moskewicz and Malik, 2001), so every solution satisfies it. The literal `2 * bit + value` says that
+the bit has that value, so `literal ^ 1` is its negation.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -11,12 +13,14 @@ from numpy.typing import NDArray
 
 from .._arrays import Flags, Floats, Integers, owners_of, positions_of, starts_of
 from ..core.jit import inlined, lean_kernel, lean_subroutine
-from .encoding import WeightedClauses
 
 Words = NDArray[np.int32]
 NONE = -1
-CLAUSES, ASSIGNED, PROPAGATED, LEVEL, CONFLICTS, WORK = range(6)  #: The places in `Solver.counters`.
+#: The places in `Solver.counters`.
+CLAUSES, ASSIGNED, PROPAGATED, LEVEL, CONFLICTS, WORK, INVOLVED, GIVEN = range(8)
 _DECAY_PERIOD = 256  # conflicts between halvings of the activities, so that recent ones lead
+_LEARNT_CLAUSES = 8000  # kept at first; more would slow propagation by more than they prune
+_LEARNT_LENGTH = 100  # literals that there is room for in each of them
 
 
 class Solver(NamedTuple):
@@ -24,7 +28,8 @@ class Solver(NamedTuple):
 
     starts: Words
     literals: Words  #: The first two of a clause are watched, unless it is a given clause of two.
-    next_watches: Words  #: Lists of `2 * clause + position`.
+    #: For each `2 * clause + position`: the next in its list, and a literal that would satisfy the clause.
+    watches: Words
     first_watches: Words  #: For each literal.
     last_used: Words  #: For each clause, the number of the last conflict that it had a part in.
     partner_starts: Words  #: For each literal, where its given clauses of two lie in `partners`.
@@ -35,26 +40,27 @@ class Solver(NamedTuple):
     reasons: Words  #: For each bit, the clause that implied it.
     trail: Words  #: The true literals, in the order of assignment.
     seen: Flags
+    involved: Words  #: The bits that had a part in the last conflict.
     activities: Floats  #: For each bit, how many recent conflicts it had a part in.
     counters: Integers
 
 
-def new_solver(clauses: WeightedClauses, room: int) -> Solver:
-    """With `room` for learnt clauses and their literals. No given clause may have fewer than two."""
-    bits, count, sizes = clauses.bit_count + 1, len(clauses.starts) - 1, np.diff(clauses.starts)
-    pairs = np.flatnonzero(sizes == 2)
-    ends = clauses.literals[positions_of(clauses.starts, pairs)]
+def new_solver(bit_count: int, starts: Integers, literals: Integers) -> Solver:
+    """No given clause may have fewer than two literals."""
+    bits, count, pairs = bit_count + 1, len(starts) - 1, np.flatnonzero(np.diff(starts) == 2)
+    room = min(bits, _LEARNT_LENGTH) * _LEARNT_CLAUSES + 8 * bits
+    ends = literals[positions_of(starts, pairs)]
     by_literal = np.argsort(ends, kind="stable")
 
     def words(values: Integers, spare: int = 0) -> Words:
-        return np.concatenate([values, np.zeros(spare, np.int64)]).astype(np.int32)
+        return np.concatenate([values.astype(np.int32), np.zeros(spare, np.int32)])
 
     solver = Solver(
-        words(clauses.starts, room),
-        words(clauses.literals, room),
-        np.empty(2 * (count + room), np.int32),
+        words(starts, room // 8),
+        words(literals, room),
+        np.empty((2 * (count + room // 8), 2), np.int32),
         np.empty(2 * bits, np.int32),
-        np.zeros(count + room, np.int32),
+        np.zeros(count + room // 8, np.int32),
         words(starts_of(np.bincount(ends, minlength=2 * bits))),
         words(ends[by_literal ^ 1]),
         words(pairs[by_literal // 2]),
@@ -63,19 +69,36 @@ def new_solver(clauses: WeightedClauses, room: int) -> Solver:
         np.full(bits, NONE, np.int32),
         np.empty(bits, np.int32),
         np.zeros(bits, np.bool_),
+        np.empty(bits, np.int32),
         np.zeros(bits),
-        np.array([count, 0, 0, 0, 0, 0]),
+        np.array([count, 0, 0, 0, 0, 0, 0, count]),
     )
     solver.truth[-2:] = -1, 1
-    _watch_all(solver, count)
+    _watch_all(solver)
     return solver
 
 
-def forget(solver: Solver, given: int) -> None:
-    """Drop the half of the learnt clauses that have lain unused longest, except short ones and reasons."""
+@inlined
+def can_learn(solver: Solver) -> bool:
+    """Whether there is room for the clause of another conflict."""
     count = solver.counters[CLAUSES]
+    has_words = solver.starts[count] + len(solver.trail) + 1 < len(solver.literals)
+    return bool(has_words and count < len(solver.last_used))
+
+
+def make_room(solver: Solver) -> bool:
+    """Forget learnt clauses if they have become too many. False if there is still no room to learn."""
+    most = solver.counters[GIVEN] + _LEARNT_CLAUSES + 10 * math.isqrt(solver.counters[CONFLICTS])
+    if solver.counters[CLAUSES] >= most or not can_learn(solver):
+        _forget(solver, 2 * can_learn(solver))
+    return can_learn(solver)
+
+
+def _forget(solver: Solver, short: int) -> None:
+    """Drop the half of the learnt clauses that have lain unused longest, except `short` ones and reasons."""
+    count, given = solver.counters[CLAUSES], solver.counters[GIVEN]
     starts, last_used = solver.starts[: count + 1].astype(np.int64), solver.last_used[:count]
-    kept = (last_used > np.median(last_used[given:])) | (np.diff(starts) <= 2)
+    kept = (last_used > np.median(last_used[given:])) | (np.diff(starts) <= short)
     kept[:given] = True
     bits = solver.trail[: solver.counters[ASSIGNED]] // 2
     implied = bits[solver.reasons[bits] != NONE]
@@ -85,15 +108,15 @@ def forget(solver: Solver, given: int) -> None:
     solver.counters[CLAUSES] = left = kept.sum()
     solver.literals[: len(literals)], solver.last_used[:left] = literals, last_used[kept]
     solver.starts[: left + 1] = starts_of(np.diff(starts)[kept])
-    _watch_all(solver, given)
+    _watch_all(solver)
 
 
 @lean_kernel
-def _watch_all(solver: Solver, given: int) -> None:
+def _watch_all(solver: Solver) -> None:
     for literal in range(len(solver.first_watches)):
         solver.first_watches[literal] = NONE
     for clause in range(solver.counters[CLAUSES]):
-        if clause >= given or solver.starts[clause + 1] - solver.starts[clause] > 2:
+        if clause >= solver.counters[GIVEN] or solver.starts[clause + 1] - solver.starts[clause] > 2:
             for position in range(2):
                 _watch(solver, clause, position)
 
@@ -101,7 +124,8 @@ def _watch_all(solver: Solver, given: int) -> None:
 @inlined
 def _watch(solver: Solver, clause: int, position: int) -> None:
     literal = solver.literals[solver.starts[clause] + position]
-    solver.next_watches[2 * clause + position] = solver.first_watches[literal]
+    solver.watches[2 * clause + position, 0] = solver.first_watches[literal]
+    solver.watches[2 * clause + position, 1] = solver.literals[solver.starts[clause] + 1 - position]
     solver.first_watches[literal] = 2 * clause + position
 
 
@@ -111,6 +135,12 @@ def assign(solver: Solver, literal: int, reason: int) -> None:
     solver.levels[literal >> 1], solver.reasons[literal >> 1] = solver.counters[LEVEL], reason
     solver.trail[solver.counters[ASSIGNED]] = literal
     solver.counters[ASSIGNED] += 1
+
+
+@inlined
+def decide(solver: Solver, literal: int) -> None:
+    solver.counters[LEVEL] += 1
+    assign(solver, literal, NONE)
 
 
 @inlined
@@ -124,10 +154,11 @@ def undo(solver: Solver, length: int) -> None:
 @lean_subroutine
 def propagate(solver: Solver) -> int:
     """Assign every literal that is the last hope of a clause. Returns a clause that fails, or NONE."""
-    truth, literals, counters = solver.truth, solver.literals, solver.counters
+    truth, literals, watches, counters = solver.truth, solver.literals, solver.watches, solver.counters
     while counters[PROPAGATED] < counters[ASSIGNED]:
         false = solver.trail[counters[PROPAGATED]] ^ 1
         counters[PROPAGATED] += 1
+        counters[WORK] += 1 + (solver.partner_starts[false + 1] - solver.partner_starts[false]) // 4
         for slot in range(solver.partner_starts[false], solver.partner_starts[false + 1]):
             if truth[solver.partners[slot]] < 0:
                 return int(solver.partner_clauses[slot])
@@ -135,23 +166,27 @@ def propagate(solver: Solver) -> int:
                 assign(solver, solver.partners[slot], solver.partner_clauses[slot])
         previous, watch = NONE, solver.first_watches[false]
         while watch != NONE:
-            counters[WORK] += 2
-            clause, position, following = watch >> 1, watch & 1, solver.next_watches[watch]
+            counters[WORK] += 1
+            clause, position, following = watch >> 1, watch & 1, watches[np.uint32(watch), 0]
+            if truth[np.uint32(watches[np.uint32(watch), 1])] > 0:
+                previous, watch = watch, following
+                continue
             first, end = solver.starts[clause], solver.starts[clause + 1]
             other, slot = literals[first + 1 - position], first + 2
             while truth[other] <= 0 and slot < end and truth[literals[slot]] < 0:
                 slot += 1
+            counters[WORK] += 2 + (slot - first) // 8
             if truth[other] <= 0 and slot < end:
                 literals[first + position], literals[slot] = literals[slot], false
                 if previous == NONE:
                     solver.first_watches[false] = following
                 else:
-                    solver.next_watches[previous] = following
+                    watches[previous, 0] = following
                 _watch(solver, clause, position)
             elif truth[other] < 0:
                 return int(clause)
             else:
-                previous = watch
+                previous, watches[watch, 1] = watch, other
                 if truth[other] == 0:
                     assign(solver, other, clause)
             watch = following
@@ -163,6 +198,7 @@ def learn(solver: Solver, conflict: int) -> int:
     """Add a clause that fails now, and in which only the first literal belongs to the last decision."""
     counters, literals, seen = solver.counters, solver.literals, solver.seen
     counters[CONFLICTS] += 1
+    counters[INVOLVED] = 0
     learnt, place = counters[CLAUSES], counters[ASSIGNED]
     first = solver.starts[learnt]
     end, unresolved, pivot = first + 1, 0, NONE
@@ -171,7 +207,8 @@ def learn(solver: Solver, conflict: int) -> int:
         for literal in literals[solver.starts[conflict] : solver.starts[conflict + 1]]:
             bit = literal >> 1
             if bit != pivot and not seen[bit] and solver.levels[bit] > 0:
-                seen[bit] = True
+                seen[bit], solver.involved[counters[INVOLVED]] = True, bit
+                counters[INVOLVED] += 1
                 solver.activities[bit] += 1
                 if solver.levels[bit] == counters[LEVEL]:
                     unresolved += 1
@@ -188,6 +225,7 @@ def learn(solver: Solver, conflict: int) -> int:
     solver.starts[learnt + 1] = _shorten(solver, first + 1, end)
     solver.last_used[learnt] = counters[CONFLICTS]
     counters[CLAUSES] += 1
+    counters[WORK] += 4 * counters[INVOLVED]
     for position in range(2):
         _watch(solver, learnt, position)
     if counters[CONFLICTS] % _DECAY_PERIOD == 0:

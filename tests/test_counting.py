@@ -181,7 +181,8 @@ def test_solve_prints_every_digit_of_a_count(tmp_path, count, spare):
 
 
 def test_a_count_that_is_not_known_is_not_given_in_full(tmp_path):
-    result = cz.solve(pigeons(tmp_path, 12), time_limit=0)
+    with pytest.warns(cz.IncompleteWarning):
+        result = cz.solve(pigeons(tmp_path, 12), time_limit=0)
     assert result.count is None
     assert result.lower <= math.lgamma(13) <= result.upper
     assert ", between 0 and " in str(result)

@@ -12,6 +12,7 @@ from portfolios import only
 import clampz as cz
 from clampz.core.budget import Budget
 from clampz.core.engine import Query
+from clampz.counting.upper import DeterminingSet
 from clampz.elimination.exact.engines import Elimination
 from clampz.elimination.shared_orders import FirstOrders
 from clampz.models import PairwiseModel
@@ -90,6 +91,7 @@ ASKED = {
     **{name: {"marginal_bounds": True} for name in ("local marginals", "cuts", "probes")},
 }
 NEEDS = {
+    "determined buckets": (DeterminingSet,),
     "cutset": (Elimination,),
     "shrinking": (MinimumCut,),
     **dict.fromkeys(("search", "neighbourhoods"), (Relaxation,)),

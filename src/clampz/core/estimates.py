@@ -11,6 +11,7 @@ from .finding import Estimate
 
 _ERRORS = 3.0  # The bounds refute a sampler that lies so many standard errors outside them.
 MISSED = 0.03  #: Nats. An estimate this far below a lower bound has missed a mode.
+VAGUE = 1.0  #: A point that merely lies in an interval of more nats than this is no estimate.
 STEADY_RUNS = 8  #: With fewer, an estimate lies beyond four of its standard errors too often.
 _WIDEST_SCATTER = 1.0  # If runs differ by more nats, the rare ones that carry the mean have not been seen.
 _ROUNDING = 1e-12  # Runs that agree this closely all made the same draws, which says nothing of the error.
@@ -36,7 +37,8 @@ def best_estimate(estimates: Sequence[Estimate], lower: float, upper: float) -> 
     unsampled = sorted((each for each in estimates if each.basis != "sampling"), key=preference, reverse=True)
     propagated = next((each for each in unsampled if each.basis == "propagation" and is_credible(each)), None)
     refuted = [each.log_z for each in estimates if each.basis != "bounds"]
-    guess = _blend(propagated, best_sample(samples)) or _between(lower, upper, refuted)
+    guess = _blend(propagated, best_sample(samples)) or _named(unsampled, lower, upper)
+    guess = guess or _between(lower, upper, refuted)
     if not lower <= guess.log_z <= upper:
         guess = _moved_inside(guess, lower, upper)
     if guess.standard_error is not None:  # the bounds limit the error too
@@ -83,6 +85,14 @@ def _towards(sampled: Floats | None, propagated: Floats | None, noise: float) ->
 
 def _share(noise: float, squared_distance: float) -> float:
     return 1.0 if noise >= squared_distance else noise / squared_distance
+
+
+def _named(estimates: Sequence[Estimate], lower: float, upper: float) -> Estimate | None:
+    """In a wide interval, the point that an engine knows to be better than the middle."""
+    points = [each.log_z for each in estimates if each.basis == "bounds" and each.rank == math.inf]
+    if not points or upper - lower <= VAGUE or (point := min(max(*points, lower), upper)) == -math.inf:
+        return None
+    return Estimate(log_z=point, basis="bounds")
 
 
 def _between(lower: float, upper: float, refuted: Sequence[float] = ()) -> Estimate:

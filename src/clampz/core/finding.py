@@ -21,6 +21,7 @@ class Estimate:
     is_steady: bool = False  #: Whether the draws are many and even enough for that error to be stated.
     noise: float = 0.0  #: The mean variance of a sampled marginal.
     #: How far to trust it among those of its basis that were not sampled: about log2 of its tables' size.
+    #: If it is infinite, even a `log_z` that rests on the bounds is better than the middle of wide ones.
     rank: float = 0.0
     method: str = ""  #: The ledger fills this in.
 

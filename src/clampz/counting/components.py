@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._arrays import Floats, owners_of, starts_of
-from ..core.jit import inlined, lean_subroutine
+from ..core.jit import inlined, lean_subroutine, view
 from ..simplify.propagation import WORK, Solver, Words
 from .encoding import WeightedClauses
 
@@ -50,6 +50,11 @@ def whole_record(clauses: WeightedClauses) -> Words:
     long = np.flatnonzero(np.diff(clauses.starts) > 2)
     header = np.array([clauses.bit_count, len(long)])
     return np.concatenate([header, np.arange(clauses.bit_count), 2 * long]).astype(np.int32)
+
+
+@view
+def bits_of(records: Words, record: int) -> Words:
+    return records[record + HEADER : record + HEADER + records[record]]
 
 
 @inlined
@@ -140,7 +145,7 @@ def _gather(solver: Solver, splitter: Splitter, start: int, label: int) -> tuple
 def choose(solver: Solver, splitter: Splitter, records: Words, record: int) -> int:
     """The literal to decide. Its bit is high in the decomposition, in many clauses and recent conflicts."""
     best, best_score = 0, -1.0
-    for bit in records[record + HEADER : record + HEADER + records[record]]:
+    for bit in bits_of(records, record):
         score = splitter.priorities[bit] + splitter.degrees[bit] + solver.activities[bit]
         if score > best_score:
             best, best_score = bit, score

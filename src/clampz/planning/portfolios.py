@@ -5,6 +5,8 @@ from ..clamping.local.engines import FerromagnetWindows, LocalClamping, LocalMar
 from ..clamping.strips import FerromagnetStrips
 from ..core.engine import Portfolio
 from ..counting.engines import Counting
+from ..counting.estimates import Walking
+from ..counting.upper import DeterminedBuckets, DeterminingSet
 from ..elimination.exact.engines import Elimination, Enumeration, ExactDraws, QuickDraws, QuickElimination
 from ..elimination.shared_orders import FirstOrders, Ordering
 from ..optimisation.branch_and_bound import BranchAndBound, Relaxation
@@ -62,6 +64,7 @@ SOLVE = Portfolio(
     presolve=(Backbone, SummingOut, Components),
     engines=(
         *(Ordering, Elimination, CutsetPlanning, Counting, RoundedSummingOut, Satisfying),
+        *(Walking, DeterminingSet, DeterminedBuckets),
         *(Propagation, NaiveMeanField, TreeReweighting, SequentialReweighting),
         *(*_PEELING, *_MINI_BUCKETS, BestFirstClamping, Distribution),
         *(FerromagnetStrips, LocalClamping, FerromagnetWindows),
@@ -77,7 +80,7 @@ SAMPLE = Portfolio(
     engines=(
         *(Ordering, ExactDraws, Counting),
         *(OnePassAbove, PeelingAbove, MixedAbove, PerfectDraws),
-        *(CoupledDraws, WeightedDraws, Annealing),
+        *(CoupledDraws, WeightedDraws, Walking, Annealing),
     ),
 )
 

@@ -5,15 +5,23 @@ import math
 import warnings
 
 from ..core.answer import Answer
+from ..core.estimates import VAGUE
 from ..errors import IncompleteWarning
 from ..result import STOPS, Result
-
-_VAGUE = 1.0  # A point that merely lies in an interval of more nats than this is no estimate.
 
 
 def is_vague(answer: Answer | Result) -> bool:
     """Whether nothing has estimated log Z, and its bounds are too far apart to stand in."""
-    return answer.estimated_by == "bounds" and answer.gap > _VAGUE
+    return answer.estimated_by == "bounds" and answer.gap > VAGUE
+
+
+def warn_if_vague(result: Result) -> None:
+    """A number looks like an estimate, so the user is told when it is none. Ctrl-C has its own warning."""
+    if is_vague(result) and result.stop_reason != "interrupted":
+        warn_incomplete(
+            f"log Z was not estimated within the limits: log_z is only a point from {result.lower:.6g} to "
+            f"{result.upper:.6g}"
+        )
 
 
 def warn_incomplete(message: str) -> None:

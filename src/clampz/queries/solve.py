@@ -26,6 +26,7 @@ from ..planning.progress import Progress, Row
 from ..planning.solver import infer
 from ..result import Result
 from ..simplify.running import check_model, to_result
+from .reporting import warn_if_vague
 
 _LARGE_LOG_Z = 1e5  # Beyond this, the rounding of log Z shows in ratios of Z.
 _ROUNDING = 4e-15  # They are then off by this share of log Z.
@@ -113,6 +114,7 @@ def solve(
         answer = infer(model, query, budget, progress, state)
         result = name(with_count(answer, model, budget), progress.history)
         progress.call_back(result)
+    warn_if_vague(result)
     return result
 
 

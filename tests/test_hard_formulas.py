@@ -1,0 +1,189 @@
+"""Formulas that are too hard to count: walks and determining sets, against enumeration."""
+
+import math
+
+import numpy as np
+import pytest
+from portfolios import only
+from test_counting import constrained, enumerated, marginals_of, search_for, three_sat
+
+import clampz as cz
+from clampz.core.budget import Budget
+from clampz.core.engine import Query
+from clampz.counting import estimates, walks
+from clampz.counting.ceiling import Ceiling
+from clampz.counting.determining import DETERMINED, OPEN, shrink
+from clampz.counting.encoding import encode
+from clampz.counting.engines import Counting
+from clampz.counting.estimates import Walking
+from clampz.counting.upper import DeterminedBuckets, DeterminingSet
+from clampz.planning.simulation import simulated
+from clampz.planning.solver import infer
+from clampz.simplify.reduction import simplify
+from clampz.simplify.trivial_bounds import TrivialBounds
+
+
+def circuit(seed, inputs=5, gates=7, scale=1.0):
+    """Gates with random truth tables, a few clauses over all the wires, and a weight on each wire."""
+    generator, count = np.random.default_rng(seed), inputs + gates
+    factors = [([v], generator.normal(0, scale, 2)) for v in range(count)]
+    for gate in range(inputs, count):
+        outputs = generator.permutation([0, 1, *generator.integers(2, size=2)]).reshape(2, 2)
+        factors.append(([*generator.permutation(gate)[:2], gate], np.where(np.eye(2)[outputs], 0, -np.inf)))
+    for size in generator.integers(2, 4, generator.integers(1, 9)):
+        table = np.where(np.eye(2**size)[generator.integers(2**size)], -np.inf, 0).reshape([2] * size)
+        factors.append((generator.permutation(count)[:size], table))
+    return cz.FactorGraph([2] * count, factors)
+
+
+def simple_models(seeds):
+    for seed in seeds:
+        for model in (constrained(seed), circuit(seed, scale=[0, 1, 30][seed % 3]), three_sat(seed, 11, 3.6)):
+            if len((simple := simplify(model).model).cardinalities):
+                yield simple
+
+
+def log_z(model):
+    with np.errstate(divide="ignore"):
+        return np.log(enumerated(model)[1].sum()) + model.offset
+
+
+def run(model, *engines, seconds=0.3, seed=0, max_width=None, **asked):
+    with simulated():
+        budget = Budget.start(time_limit=seconds, threads=1, seed=seed, max_width=max_width)
+        return infer(model, Query(portfolio=only(*engines), **asked), budget)
+
+
+@pytest.fixture
+def drawing(monkeypatch):
+    """Walks count only the smallest components, as they would on a large formula."""
+    start_again = walks.Walks.start_again
+
+    def kept_small(self):
+        start_again(self)
+        self._walker.counters[walks._LARGEST] = 3
+
+    monkeypatch.setattr(walks, "_FIRST_LARGEST", 3)
+    monkeypatch.setattr(walks.Walks, "start_again", kept_small)
+
+
+@pytest.mark.parametrize("trouble", ["none", "dead ends", "counts given up"])
+def test_the_mean_of_the_walks_is_z(trouble, monkeypatch):
+    monkeypatch.setattr(walks, "_LEAST_CHANCE", 0.25)  # so that the scatter of few walks shows their variance
+    monkeypatch.setattr(walks, "_DOUBT", 1.0)
+    scores, dead = [], 0
+    for model in [three_sat(seed, 24, 3.7) for seed in range(10)] + [constrained(seed) for seed in range(8)]:
+        if not len((model := simplify(model).model).cardinalities):
+            continue
+        truth, clauses, ratios = cz.exact(model, marginals=False).log_z, encode(model.tables), []
+        walker = walks.Walks(clauses, np.zeros(clauses.bit_count), np.random.default_rng(0))
+        counters = walker._walker.counters
+        for _ in range(300):
+            counters[walks._LARGEST] = 3
+            if trouble == "dead ends":
+                counters[walks._EFFORT] = 0
+            if trouble == "counts given up":
+                counters[[walks._LARGEST, walks._PATIENCE, walks._DEADLINE]] = 20, -walker._step + 300, 0
+            while walker.log_z is None:
+                assert walker.advance(700, 10**9)
+            assert walker.log_z <= truth + 1e-9
+            assert not walker.is_exact or walker.log_z == pytest.approx(truth)
+            ratios.append(math.exp(walker.estimate - truth) if truth > -math.inf else 1.0)
+            walker.start_again()
+        dead += ratios.count(0.0)
+        scores.append((np.mean(ratios) - 1) / max(np.std(ratios) / math.sqrt(len(ratios)), 1e-3))
+    assert np.abs(scores).max() < 4.5
+    assert abs(np.sum(scores)) < 3 * math.sqrt(len(scores))
+    assert np.std(scores) > 0.3
+    assert (dead > 0) == (trouble == "dead ends")
+
+
+def test_walks_give_the_estimate_its_error_the_marginals_and_samples(drawing):
+    model = three_sat(3, 12, 2)
+    rows, weights = enumerated(model)
+    found, exact = run(model, Walking, marginals=True), marginals_of(model, rows, weights)
+    assert found.estimated_by == "sampling"
+    assert abs(found.log_z - log_z(model)) < 4 * found.standard_error < 0.1
+    assert found.marginals == pytest.approx(exact, abs=0.06)
+    draws = run(model, Walking, task="draw", count=1000).draws
+    assert not draws.exact
+    assert 200 < draws.effective_size < 1000
+    assert model.log_weight(draws.rows).min() > -np.inf
+    assert draws.rows.mean(axis=0) == pytest.approx(exact[1::2], abs=0.1)
+
+
+def test_the_likely_lower_bound_fails_no_more_often_than_its_risk(drawing, monkeypatch):
+    monkeypatch.setattr(estimates, "_SHORTEST", 0.002)
+    model = circuit(4, 8, 6)
+    truth = log_z(model)
+    found = [run(model, Walking, seconds=0.02, seed=seed, risk=0.3) for seed in range(30)]
+    assert sum(each.likely_lower > truth for each in found) <= 9
+    assert sum(each.lower + 0.1 < each.likely_lower > truth - 0.5 for each in found) >= 20
+
+
+@pytest.mark.parametrize("effort", [0, 10**6])
+def test_no_two_solutions_agree_on_the_determining_set(effort):
+    removed = 0
+    for seed, model in enumerate(simple_models(range(15))):
+        (rows, weights), clauses = enumerated(model), encode(model.tables)
+        status, order = (
+            np.full(clauses.bit_count, OPEN),
+            np.random.default_rng(seed).permutation(clauses.bit_count),
+        )
+        list(shrink(clauses, status, order, effort))
+        removed += np.sum(status == DETERMINED)
+        upper = clauses.offset + Ceiling(clauses, status != DETERMINED).over(order)
+        assert upper >= log_z(model) - 1e-9
+        if clauses.bit_count == len(model.cardinalities):
+            kept = rows[weights > 0][:, status != DETERMINED]
+            assert len({*map(tuple, kept)}) == len(kept)
+            for bit in range(kept.shape[1] if effort else 0):  # and none can be spared
+                assert len({*map(tuple, np.delete(kept, bit, axis=1))}) < len(kept)
+    assert removed > 50
+
+
+def test_the_counter_lowers_the_upper_bound_and_never_below_log_z():
+    fell = 0
+    for model in [
+        *simple_models(range(12)),
+        *(simplify(three_sat(seed, 24, 3.9)).model for seed in range(10)),
+    ]:
+        truth, search = cz.exact(model, marginals=False).log_z, search_for(model)
+        bits = np.arange(search.clauses.bit_count)
+        list(shrink(search.clauses, status := np.full(len(bits), OPEN), bits, 50))
+        ceiling, uppers = Ceiling(search.clauses, status != DETERMINED), []
+        while search.log_z is None:
+            uppers.append(search.upper_bound(ceiling.over))
+            search.advance(100 if len(bits) < 20 else 500, 10**8)
+        assert min(uppers) >= truth - 1e-9
+        fell += uppers[-1] < uppers[0] - 0.1
+    assert fell > 20
+
+
+@pytest.mark.parametrize("seconds", [0, 0.004, 0.3])
+def test_mini_buckets_that_maximise_over_determined_variables_bound_log_z(seconds):
+    gained = 0
+    for model in simple_models(range(9)):
+        found = run(model, DeterminingSet, DeterminedBuckets, seconds=seconds, max_width=2)
+        assert found.upper >= log_z(model) - 1e-9
+        gained += found.method == "mini-bucket"
+    assert gained > 5 or seconds < 0.3
+
+
+def test_gates_add_nothing_to_the_upper_bound():
+    generator = np.random.default_rng(0)
+    conjunction = np.where(np.eye(2)[[[0, 0], [0, 1]]], 0, -np.inf)
+    gates = [([*generator.permutation(12)[:2], gate], conjunction) for gate in range(12, 200)]
+    assert run(cz.FactorGraph([2] * 200, gates), DeterminingSet).upper == pytest.approx(12 * math.log(2))
+
+
+def test_a_wide_interval_gives_the_solutions_seen_and_not_its_middle():
+    found = run(three_sat(0, 150, 2.5), TrivialBounds, Counting, seconds=0.1)
+    assert found.gap > 10
+    assert (found.log_z, found.estimated_by) == (found.lower, "bounds")
+
+
+def test_solve_warns_when_log_z_is_no_estimate():
+    with pytest.warns(cz.IncompleteWarning, match="log Z was not estimated") as heard:
+        cz.solve(three_sat(0, 150, 2.5), time_limit=0)
+    assert heard[0].filename == __file__

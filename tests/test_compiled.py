@@ -280,3 +280,22 @@ def test_a_posterior_from_rounded_tables_says_how_right_it_is():
     assert not result.exact
     assert abs(result.log_z - truth.log_z) <= float(stated[1]) < 1e-4
     assert np.abs(result.marginals[0] - truth.marginals[1]).max() <= float(stated[2]) < 1e-4
+
+
+@pytest.mark.parametrize("memory", ["1GB", "10kB"])
+def test_a_model_too_large_to_copy_goes_to_the_engines_whole(memory, monkeypatch):
+    """With the second limit it is not even ordered first."""
+    monkeypatch.setattr("clampz.queries.compiled.parts.can_copy_tables", lambda *_: False)
+    generator, edges = np.random.default_rng(0), cz.lattice((3, 3))
+    model = cz.IsingModel(generator.normal(size=9), edges, generator.normal(size=12), offset=2)
+    network = cz.compile(model, memory=memory)
+    assert (network._parts.plan is None) == (memory == "10kB")
+    for weights in ([0.2, 0.9], [0.0, 0.5]):
+        with np.errstate(divide="ignore"):
+            weighted = cz.FactorGraph([2] * 9, [*model.factors, ([4], np.log(weights))])
+        truth = enumerate_model(weighted.clamp({0: 1}))
+        given = {"evidence": {0: 1}, "likelihoods": {4: weights}, "memory": "1GB"}
+        result, joint = network.solve(targets=[7, 2], **given), network.joint([7, 2], **given)
+        assert result.log_z == pytest.approx(truth.log_z)
+        np.testing.assert_allclose(result.marginals, truth.marginals[[7, 2]])
+        np.testing.assert_allclose(joint.table.sum(axis=1), truth.marginals[7])

@@ -62,5 +62,5 @@ def test_dense_tables_are_refused_before_they_are_built():
     image = cz.PairwiseModel.truncated(np.zeros((10_000, 32)), cz.lattice((100, 100)), 1.0)
     assert image._outline().entries == image._factors.entries == 320_000 + 19_800 * 1024
     with pytest.raises(cz.LimitError, match="165 MB"):
-        image._dense(Budget.start(memory="100MB"))
+        image._check_room(Budget.start(memory="100MB"), 8)
     assert "tables" not in vars(image)

@@ -10,8 +10,9 @@ INSTANT = 0.002  #: Work of fewer seconds is done even with no time left, as any
 GRACE = 0.3  #: Reading the model may overrun a time limit by so many seconds.
 SPARE_MEMORY = 32_000_000  #: Reading the model may take so many bytes under any memory limit.
 
-SIMPLIFY_ENTRY = (8e-8, 56)  #: Simplifying takes these seconds and bytes for each entry of a table.
-#: Spins and shared tables take these for each number, and thrice for each factor.
+#: Simplifying takes these seconds and bytes for each entry of a table, and thrice for each factor.
+SIMPLIFY_ENTRY = (8e-8, 56)
+#: Spins and shared tables take these instead, for each number and thrice for each factor.
 SIMPLIFY_STORED = (1e-8, 14)
 _SHARING = 0.85  # So many threads are as fast as their number to this power, since they share the memory.
 

@@ -92,18 +92,20 @@ class BaseModel(ABC):
         """Whether Z is a whole number of solutions."""
         return False
 
-    def _has_room(self, budget: Budget, bytes_per_entry: float) -> bool:
-        """Whether work fits that takes so many bytes for each entry of `tables`."""
-        return bytes_per_entry * self._factors.entries <= max(budget.memory, SPARE_MEMORY)
+    def _has_room(self, budget: Budget, per_entry: float, per_factor: float = 0) -> bool:
+        """Whether work fits that takes so many bytes for each entry of `tables`, and for each factor."""
+        return self._bytes_at(per_entry, per_factor) <= max(budget.memory, SPARE_MEMORY)
 
-    def _check_room(self, budget: Budget, bytes_per_entry: float) -> None:
-        if not self._has_room(budget, bytes_per_entry):
-            entries = self._factors.entries
+    def _check_room(self, budget: Budget, per_entry: float, per_factor: float = 0) -> None:
+        if not self._has_room(budget, per_entry, per_factor):
             raise LimitError(
-                f"this needs a table for each factor, which is {entries:.3g} entries and "
-                f"{format_bytes(bytes_per_entry * entries)} in all, and the memory limit is "
+                f"this needs a table for each factor, which is {self._factors.entries:.3g} entries and "
+                f"{format_bytes(self._bytes_at(per_entry, per_factor))} in all, and the memory limit is "
                 f"{format_bytes(budget.memory)}"
             )
+
+    def _bytes_at(self, per_entry: float, per_factor: float) -> float:
+        return per_entry * self._factors.entries + per_factor * self._factors.factor_count
 
     def _outline(self) -> Tables:
         """Enough of `tables` to plan an elimination. The entries are left out unless they cost little."""

@@ -81,7 +81,7 @@ def setup_quote(model: Model, with_factors: bool) -> Quote:
     """The cost of simplifying a model."""
     factors = model._factors
     if with_factors or not (isinstance(model, IsingModel) or stays_shared(model)):
-        return Quote(*(cost * factors.entries for cost in SIMPLIFY_ENTRY))
+        return Quote(*(cost * (factors.entries + 3 * factors.factor_count) for cost in SIMPLIFY_ENTRY))
     return Quote(*(cost * (factors.stored + 3 * factors.factor_count) for cost in SIMPLIFY_STORED))
 
 

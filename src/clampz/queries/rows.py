@@ -104,13 +104,15 @@ def model_rows(table: DataTable, model: Model) -> Integers:
     if table.row_count * len(model.labels) > 2 * MAX_CELLS:
         raise InputError(f"rows times variables is beyond the limit of {2 * MAX_CELLS:,}; pass fewer rows")
     pairs = list(zip(table.columns, variables, strict=True))
-    by_name = [_states_of(column.values, names[variable]) for column, variable in pairs]
-    by_index = [_states_of(column.values, range(len(names[variable]))) for column, variable in pairs]
-    chosen = next((each for each in (by_name, by_index) if all(None not in states for states in each)), None)
-    if chosen is None:
-        nearest = min(by_name, by_index, key=lambda each: sum(states.count(None) for states in each))
-        at = next(at for at, states in enumerate(nearest) if None in states)
-        value, known = nearest[at].index(None), ", ".join(map(str, names[variables[at]][:10]))
+    # Wide data mostly has one list of names for all its columns, which is then spelt out once.
+    spelt = {key: _spellings(each) for key, each in {id(each): each for each in names}.items()}
+    chosen = [_states_of(column.values, spelt[id(names[variable])]) for column, variable in pairs]
+    if any(None in states for states in chosen):
+        spelt = {size: _spellings(range(size)) for size in set(map(len, names))}
+        by_index = [_states_of(column.values, spelt[len(names[variable])]) for column, variable in pairs]
+        chosen = min(chosen, by_index, key=lambda each: sum(states.count(None) for states in each))
+    if (at := next((at for at, states in enumerate(chosen) if None in states), None)) is not None:
+        value, known = chosen[at].index(None), ", ".join(map(str, names[variables[at]][:10]))
         raise InputError(
             f"{table.place_of(at, value)}: variable {quoted(str(model.labels[variables[at]]))} has no state "
             f"{quoted(str(table.columns[at].values[value]))}; "
@@ -123,10 +125,14 @@ def model_rows(table: DataTable, model: Model) -> Integers:
     return rows
 
 
-def _states_of(values: Iterable[Any], names: Sequence[Hashable]) -> list[int | None]:
+def _spellings(names: Sequence[Hashable]) -> dict[Hashable, int]:
     states: dict[Hashable, int] = dict.fromkeys(BLANKS, MISSING)
     for spelling in (meaning, str):
         states |= {spelling(name): state for state, name in enumerate(names)}
+    return states
+
+
+def _states_of(values: Iterable[Any], states: Mapping[Hashable, int]) -> list[int | None]:
     return [
         MISSING if value is None or _is_nan(value) else states.get(str(value), states.get(meaning(value)))
         for value in values

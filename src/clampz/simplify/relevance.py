@@ -23,6 +23,7 @@ NEARLY_CONSTANT = 1e-6  #: In nats. Tables of probabilities that were printed to
 ROUNDING = 5e-10  #: Half of the tolerance on log Z. A table that misses its constant by less is constant.
 _LARGEST_SUM = 1e3  # The rounding of a sum of more nats could matter once others cancel it.
 _BYTES_PER_ENTRY = 24  # A part takes this much for each entry of the model, with its dense tables.
+_BYTES_PER_FACTOR = 430  # Planning and simplifying it add this much, which matters where tables are tiny.
 _NO_VALUES = frozen(np.zeros(0))
 
 
@@ -63,7 +64,7 @@ class Relevance:
 
 def can_copy_tables(model: Model, budget: Budget) -> bool:
     """Whether parts can be cut from the model. Shared tables would lose the methods that suit them."""
-    return model._has_room(budget, _BYTES_PER_ENTRY) and not stays_shared(model)
+    return model._has_room(budget, _BYTES_PER_ENTRY, _BYTES_PER_FACTOR) and not stays_shared(model)
 
 
 def part_model(part: Part, values: Floats, offset: float) -> FactorGraph:

@@ -25,6 +25,7 @@ from .masks import Masking, Rows, batch_size, checked_mask
 _SPINS = np.array([-1.0, 1.0])
 _PRODUCTS = np.array([1.0, -1.0, -1.0, 1.0])
 _LEAST_BYTES_PER_ENTRY = 16  # One member needs its tables and their marginals.
+_BYTES_PER_FACTOR = 300  # The search for an order takes this much.
 _BYTES_PER_ENTRY = 64  # With its working copies it takes this much, so a large batch runs in pieces.
 
 
@@ -58,7 +59,7 @@ class Batches:
     """The factors are a unary one for each variable, which also holds any evidence, and then the others."""
 
     def __init__(self, model: Model, budget: Budget) -> None:
-        model._check_room(budget, _LEAST_BYTES_PER_ENTRY)
+        model._check_room(budget, _LEAST_BYTES_PER_ENTRY, _BYTES_PER_FACTOR)
         self._model = model
         self._names: tuple[str, ...]
         if isinstance(model, IsingModel | PairwiseModel):

@@ -18,11 +18,12 @@ from ...core.engine import Query
 from ...elimination.exact.lanes import sum_product
 from ...elimination.exact.plan import ExactPlan, plan_exact
 from ...elimination.orders import OrderSearch
+from ...elimination.shared_orders import ordering_quote
 from ...errors import LimitError
-from ...models import Model, PairwiseModel
+from ...models import IsingModel, Model, PairwiseModel, Tables
 from ...models.base import FREE
 from ...planning.solver import infer
-from ...simplify.problem import Analyses, Hints
+from ...simplify.problem import Analyses, Hints, Problem
 from ...simplify.relevance import ROUNDING, Part, Relevance, can_copy_tables, part_model, part_values
 from ...simplify.rounding import LARGE
 from ..solve import as_requested
@@ -34,6 +35,7 @@ _QUICK = 300_000  # entries; beyond it, the vector loops of `solve` pay for its 
 _QUICK_BYTES = 32  # for each entry, at most
 _MOST_PARTS, _MOST_SCOPES = 4096, 2_000_000  # kept at a time; the second is over all their scopes
 _SEARCH_SECONDS, _SEARCH_SHARE = 1.0, 3.0  # at most, and in runs of the plan, since many runs will follow
+_NONE = frozen(np.zeros(0, np.int64))
 
 
 class Request(NamedTuple):
@@ -60,15 +62,20 @@ class Parts:
         model = names.gated
         self._model, self._firsts = model, names.firsts
         self.is_whole = not can_copy_tables(model, budget)
-        self._tables = model._outline() if self.is_whole else model.tables
+        seconds, quote = min(_SEARCH_SECONDS, budget.remaining / 4), ordering_quote(Problem(model))
+        is_planned = not self.is_whole or (quote.seconds <= seconds and 2 * quote.memory <= budget.memory)
+        if is_planned:
+            self._tables = model._outline() if self.is_whole else model.tables
+        else:  # Its parts then only name the targets.
+            self._tables = Tables.build(model.cardinalities, _NONE, _NONE, np.zeros(0))
         self._everything, self._own = np.arange(len(model.cardinalities)), np.arange(len(names.state_names))
         self._relevance = Relevance(self._tables, self.is_whole)
         self._analysis = Analyses(min(_MOST_PARTS, _MOST_SCOPES // (1 + len(self._tables.scopes))))
-        observed = model.evidence != FREE
-        whole = self._relevance.part(self._everything, self._everything, observed, 0.0, False)
         self.plan: ExactPlan | None = None  #: For the whole model, with its own evidence.
-        if len(self._everything):
-            seconds = min(_SEARCH_SECONDS, budget.remaining / 4)
+        if len(self._everything) and is_planned:
+            whole = self._relevance.part(
+                self._everything, self._everything, model.evidence != FREE, 0.0, False
+            )
             self.plan = OrderSearch(whole.shape, budget).improve(budget, _SEARCH_SHARE, seconds)
         if self.plan is not None:
             self._relevance.order = self.plan.order.copy()
@@ -87,7 +94,8 @@ class Parts:
             request.joint,
         )
         shape = part.shape
-        plan = plan_exact(shape, part.order) if len(part.order) else None
+        has_order = len(part.order) and not (self.is_whole and self.plan is None)
+        plan = plan_exact(shape, part.order) if has_order else None
         is_much_smaller = 0 < 2 * (len(part.order) - len(request.observed)) < len(self._everything)
         if is_much_smaller and (plan is None or plan.operations > _WORTH_ORDERING):  # its own order is better
             plan = OrderSearch(shape, budget, part.order).improve(budget, seconds=0)
@@ -146,7 +154,8 @@ class Parts:
             model, order = model._with(evidence=frozen(evidence.states)), part.variables[order]
             entries = positions_of(self._firsts, part.variables)[entries]
             query = replace(query, factor_marginals=False)
-        answer = as_requested(infer(model, query, budget, None, Hints(order=order)), query, model)
+        hints = Hints() if self.is_whole and self.plan is None else Hints(order=order)
+        answer = as_requested(infer(model, query, budget, None, hints), query, model)
         marginals = answer.factor_marginals if query.factor_marginals else answer.marginals
         bounds, likely = answer.marginal_bounds, answer.likely_marginal_bounds
         if query.factor_marginals:
@@ -170,7 +179,11 @@ def _weighted(model: Model, weights: Floats) -> Model:
         or np.abs(pairs.unaries.max(axis=1).repeat(pairs.size)[weights != 0]).max(initial=0) > LARGE
     ):
         raise LimitError("likelihoods on this model need a copy of its tables, which does not fit the memory")
-    return PairwiseModel._trusted(pairs._replace(unaries=pairs.unaries + weights.reshape(-1, pairs.size)))
+    weights = weights.reshape(-1, pairs.size)
+    if isinstance(model, IsingModel) and weights.min() > -np.inf and abs(model.offset) <= LARGE:
+        fields, offset = model.fields + np.diff(weights)[:, 0] / 2, model.offset + weights.sum() / 2
+        return IsingModel._trusted(fields, model.edges, model.couplings, offset)
+    return PairwiseModel._trusted(pairs._replace(unaries=pairs.unaries + weights))
 
 
 def _widened(answer: Answer, spread: float) -> Answer:

@@ -27,6 +27,7 @@ from ..compiled.parts import Parts, Request
 _TIED = 1e-10  # Scores are tied within this share of their size, which is a tenth of the tolerance on bounds.
 _BYTES_PER_SCORE = 200  # Remembering a score takes so much, apart from its states.
 _BYTES_PER_ENTRY = 16  # Elimination keeps the model's tables and one copy of them.
+_BYTES_PER_FACTOR = 300  # The search for an order takes this much.
 _SECONDS_TO_EXPAND = 4e-8  # Building those two takes this long for each entry.
 _SCORING = Query(portfolio=SOLVE)
 
@@ -61,7 +62,7 @@ class MarginalProblem(Problem):
         self._places = ranks[np.searchsorted(self._sources, over, sorter=ranks)]  # of `over` in `relevant`
         self.maximised = np.isin(self.reduction.variables, self._places)
         #: Whether elimination can have a table for each factor. If not, states are only scored.
-        self.has_tables = self.model._has_room(budget, _BYTES_PER_ENTRY)
+        self.has_tables = self.model._has_room(budget, _BYTES_PER_ENTRY, _BYTES_PER_FACTOR)
         self.best = Scored(None, -math.inf, -math.inf)
         self.finder = "simplify"
         self.whole: BestAssignment | None = None  #: The best assignment to all the variables, so far.

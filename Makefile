@@ -3,7 +3,7 @@ BIN := .venv/bin
 
 BENCHMARKS := atlas best bounds cases cluster counting errors first_run guarantees images ladder learning limits networks queries replay sampling sequences speed
 
-.PHONY: run test test-torch lint docs check-wheel check-benchmarks atlas
+.PHONY: run test test-torch lint docs wheel check-wheel check-benchmarks atlas
 
 run: .venv/run-ready
 	$(BIN)/python examples/spin_glass.py
@@ -25,7 +25,15 @@ lint: .venv/test-ready
 docs: .venv/test-ready
 	$(BIN)/mkdocs build --strict --quiet
 
-check-wheel: .venv/test-ready
+# The kernels stay in the package, where the tests then find them until the source changes.
+wheel: .venv/test-ready
+	rm -rf build dist src/clampz/kernels
+	NUMBA_CPU_NAME=$$($(BIN)/python -c 'from clampz.core.kernel_cache import BASELINE; print(BASELINE)') \
+		NUMBA_CPU_FEATURES= NUMBA_CACHE_DIR=build $(BIN)/clampz warm-up
+	mv build/clampz src/clampz/kernels
+	$(BIN)/python -m build --wheel
+
+check-wheel: wheel
 	.ci/check-wheel
 
 check-benchmarks: .venv/test-ready

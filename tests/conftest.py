@@ -2,7 +2,10 @@ import signal
 
 import pytest
 
+from clampz.core import jit
 from clampz.planning.simulation import simulated
+
+jit.may_interpret = False  # or else a test would run the kernels only if an earlier one had loaded them
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -75,11 +75,12 @@ def test_the_program_reads_standard_input_and_sets_its_status():
 
 def test_compiling_is_announced_once():
     code = """
-import numba
 from clampz.cli.terminal import announce_compiling
+from clampz.core import jit, kernel_cache
+kernel_cache.folders = list
 announce_compiling()
 announce_compiling()
-assert [numba.njit(lambda: 1)(), numba.njit(lambda: 2)()] == [1, 2]
+assert [jit.kernel(lambda: 1)(), jit.kernel(lambda: 2)()] == [1, 2]
 """
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
     assert done.stderr == COMPILING

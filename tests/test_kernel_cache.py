@@ -4,7 +4,6 @@ import importlib
 import pkgutil
 import shutil
 
-import numba
 import pytest
 
 import clampz as cz
@@ -26,7 +25,7 @@ def is_loaded():
     """Run the kernel as a new process would, and say whether it came from the disk."""
     compiled = jit.kernel(fivefold)
     assert compiled(21) == 105
-    return bool(compiled.stats.cache_hits)
+    return bool(compiled.compiled.stats.cache_hits)
 
 
 @pytest.fixture
@@ -78,8 +77,25 @@ def test_a_warm_cache_is_loaded_where_nothing_can_be_written(folders, monkeypatc
     assert is_loaded()
 
 
+@pytest.mark.parametrize("change", [None, "processor", "numba", "source"])
+def test_a_wheels_kernel_is_loaded_unless_something_differs(change, folders, tmp_path, monkeypatch):
+    def baseline(cache, signature, context):
+        return cache._name_for(signature, (context.codegen().magic_tuple()[0], kernel_cache.BASELINE, ""))
+
+    with monkeypatch.context() as building:
+        building.setattr(kernel_cache.KernelCache, "file_name", baseline)
+        is_loaded()
+    monkeypatch.setattr(kernel_cache, "_SHIPPED", folders[0].rename(tmp_path / "wheel"))
+    monkeypatch.setattr(kernel_cache, "_NEEDED", {"+a-feature-to-come"} if change == "processor" else set())
+    if change == "numba":
+        monkeypatch.setattr("numba.__version__", "0.1")
+    if change == "source":
+        monkeypatch.setattr(kernel_cache, "source_digest", lambda: b"another")
+    assert is_loaded() == (change is None)
+
+
 def test_numbas_own_variable_names_the_folder(tmp_path, monkeypatch):
-    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
     assert kernel_cache.writable_folder() == tmp_path / "clampz"
 
 

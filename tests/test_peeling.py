@@ -1,13 +1,12 @@
 import math
 from functools import partial
 
-import numba
 import numpy as np
 import pytest
 from oracles import assert_brackets, enumerate_model, random_factor_graph, random_ising
 
 import clampz as cz
-from clampz.core import arithmetic
+from clampz.core import arithmetic, jit
 from clampz.core.budget import Budget
 from clampz.core.slices import finish
 from clampz.elimination.bounded.scheme import Kind, Scheme
@@ -105,7 +104,7 @@ def test_the_lower_bound_is_finite_whenever_an_assignment_is_allowed():
 
 
 def test_vector_exp_and_log_are_accurate():
-    both = numba.njit(lambda value: (arithmetic.exp(value), arithmetic.log(math.exp(value))))
+    both = jit.Kernel(lambda value: (arithmetic.exp(value), arithmetic.log(math.exp(value))))
     for value in np.concatenate([np.linspace(-699, 699, 4001), np.linspace(-1, 1, 4001)]):
         exponential, logarithm = both(value)
         assert exponential == pytest.approx(math.exp(value), rel=1e-15, abs=0)

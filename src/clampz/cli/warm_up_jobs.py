@@ -12,9 +12,9 @@ import numpy as np
 
 import clampz as cz
 
+from ..core import jit
 from ..core.budget import Budget
 from ..core.engine import Portfolio, Query
-from ..core.jit import KERNELS
 from ..elimination.exact.choose import cover_route
 from ..elimination.orders import OrderSearch
 from ..formats.tokens import _COMPILE_FROM
@@ -43,9 +43,10 @@ JOBS: list[Callable[[], None]] = []
 
 def run(index: int) -> dict[str, int]:
     """Do one job in a process of its own, and count the signatures of each kernel that it then has."""
+    jit.may_interpret = False
     with simulated():
         JOBS[index]()
-    return {name: len(compiled.signatures) for name, compiled in KERNELS.items() if compiled.signatures}
+    return {name: count for name, each in jit.KERNELS.items() if (count := len(each.compiled.signatures))}
 
 
 def _spins(*shape: int, strength: float = 1.0) -> IsingModel:

@@ -5,12 +5,13 @@ that are accurate to a few units in the last place, emitted inline. They run ins
 """
 
 import math
+import operator
 from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import float64
-from numba.extending import intrinsic
+
+from .jit import intrinsic
 
 _DOUBLE = ir.DoubleType()
 _BITS = ir.IntType(64)
@@ -20,20 +21,19 @@ _ROUNDER = 1.5 * 2.0**52  # Adding this leaves the nearest integer in the low bi
 EXP_RANGE = 700.0
 
 
-def _unary(emit: Callable[..., Any]) -> Callable[[float], float]:
-    def typer(_: Any, value: Any) -> Any:
-        return float64(float64), lambda context, builder, signature, values: emit(builder, *values)
+def _emitted(in_python: Callable[..., float]) -> Callable[[Callable[..., Any]], Callable[..., float]]:
+    """A function of floats, from what emits its code and what it means to an interpreted kernel."""
 
-    compiled: Callable[[float], float] = intrinsic(typer)
-    return compiled
+    def define(emit: Callable[..., Any]) -> Callable[..., float]:
+        def typer(_: Any, *kinds: Any) -> Any:
+            from numba import float64
 
+            signature = float64(*[float64] * len(kinds))
+            return signature, lambda context, builder, signature, values: emit(builder, *values)
 
-def _binary(emit: Callable[..., Any]) -> Callable[[float, float], float]:
-    def typer(_: Any, first: Any, second: Any) -> Any:
-        return float64(float64, float64), lambda context, builder, signature, values: emit(builder, *values)
+        return intrinsic(typer, in_python)
 
-    compiled: Callable[[float, float], float] = intrinsic(typer)
-    return compiled
+    return define
 
 
 def _call(builder: Any, name: str, *values: Any, flags: tuple[str, ...] = ()) -> Any:
@@ -54,7 +54,7 @@ def _polynomial(builder: Any, value: Any, coefficients: list[float]) -> Any:
     return _call(builder, "llvm.fmuladd", chains[0], value, chains[1])
 
 
-@_unary
+@_emitted(lambda value: math.exp(value) if value > -EXP_RANGE else 0.0)
 def exp(builder: Any, value: Any) -> Any:
     """For arguments up to 700. It is 0 below -700, and for NaN, which is what -inf - -inf gives."""
     shifted = _call(builder, "llvm.fmuladd", value, _DOUBLE(1 / math.log(2)), _DOUBLE(_ROUNDER))
@@ -67,7 +67,7 @@ def exp(builder: Any, value: Any) -> Any:
     return builder.select(builder.fcmp_ordered(">", value, _DOUBLE(-EXP_RANGE)), scaled, _DOUBLE(0))
 
 
-@_unary
+@_emitted(lambda value: math.log(max(value, 2.0**-1023)))
 def log(builder: Any, value: Any) -> Any:
     """For positive arguments. It is finite, about -709, at 0."""
     one, root_half = 0x3FF0000000000000, 0x3FE6A09E667F3BCD
@@ -80,19 +80,19 @@ def log(builder: Any, value: Any) -> Any:
     return _call(builder, "llvm.fmuladd", twos, _DOUBLE(math.log(2)), builder.fmul(ratio, series))
 
 
-@_binary
+@_emitted(operator.add)
 def plus(builder: Any, total: Any, value: Any) -> Any:
     """A sum whose terms may be added in any order."""
     return builder.fadd(total, value, flags=("reassoc",))
 
 
-@_binary
+@_emitted(max)
 def larger(builder: Any, first: Any, second: Any) -> Any:
     """The maximum of two numbers, neither of them NaN."""
     return _call(builder, "llvm.maxnum", first, second, flags=("nnan", "nsz"))
 
 
-@_binary
+@_emitted(min)
 def smaller(builder: Any, first: Any, second: Any) -> Any:
     """The minimum of two numbers, neither of them NaN."""
     return _call(builder, "llvm.minnum", first, second, flags=("nnan", "nsz"))

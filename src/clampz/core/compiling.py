@@ -7,14 +7,17 @@ until it is linked into a kernel, and it is translated once for each list of arg
 
 import inspect
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from functools import cache
 from typing import Any
 
-from numba import types
-from numba.core import codegen, compiler, targetconfig
+from numba import njit, types
+from numba.core import codegen, compiler, event, targetconfig
 from numba.core.registry import cpu_target
 from numba.core.typing import templates
 from numba.extending import lower_builtin
+
+from .kernel_cache import KernelCache
 
 
 class _Inherited(compiler.Flags):  # type: ignore[misc]
@@ -46,6 +49,27 @@ class KernelCompiler(compiler.Compiler):  # type: ignore[misc]
         self.state.flags._values.update(given._values)
 
 
+def dispatcher(function: Callable[..., Any], options: dict[str, Any]) -> Any:
+    compiled = njit(pipeline_class=KernelCompiler, **options)(function)
+    compiled._cache = KernelCache(function)
+    return compiled
+
+
+def watch(kind: str, stopwatch: AbstractContextManager[None], listeners: list[Callable[[], None]]) -> None:
+    """Run the stopwatch during each of Numba's events of this kind, and tell the listeners of its start."""
+
+    class Listener(event.Listener):  # type: ignore[misc]
+        def on_start(self, _: object) -> None:
+            stopwatch.__enter__()
+            for listener in list(listeners):
+                listener()
+
+        def on_end(self, _: object) -> None:
+            stopwatch.__exit__(None, None, None)
+
+    event.register(kind, Listener())
+
+
 class _IntermediateCode(codegen.JITCodeLibrary):  # type: ignore[misc]
     def _optimize_final_module(self) -> None:
         """The kernel that links this code optimises it."""
@@ -54,7 +78,7 @@ class _IntermediateCode(codegen.JITCodeLibrary):  # type: ignore[misc]
         self._finalized = True
 
 
-def register_subroutine(function: Callable[..., Any], *, allocates: bool, is_inlined: bool = False) -> None:
+def register_subroutine(function: Callable[..., Any], allocates: bool, is_inlined: bool = False) -> None:
     """Let kernels call this function. It allocates only if its caller may."""
 
     @cache
@@ -71,19 +95,32 @@ def register_subroutine(function: Callable[..., Any], *, allocates: bool, is_inl
         caller = targetconfig.ConfigStack().top()
         return translated(tuple(map(types.unliteral, arguments)), allocates and caller.nrt)
 
-    class Typing(templates.AbstractTemplate):  # type: ignore[misc]
-        key = function
-
-        def generic(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
-            parameters = inspect.signature(function)
-            given = parameters.bind(*arguments, **keywords).arguments
-            kinds = (given.get(name, types.Omitted(p.default)) for name, p in parameters.parameters.items())
-            return for_caller(tuple(kinds)).signature.replace(pysig=parameters)
+    def typed(arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+        parameters = inspect.signature(function)
+        given = parameters.bind(*arguments, **keywords).arguments
+        kinds = (given.get(name, types.Omitted(p.default)) for name, p in parameters.parameters.items())
+        return for_caller(tuple(kinds)).signature.replace(pysig=parameters)
 
     def call(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         callee = for_caller(signature.args)
         context.add_linking_libs([callee.library])
         return context.call_internal(builder, callee.fndesc, signature, values)
+
+    _register(function, typed, call)
+
+
+def register_intrinsic(function: Callable[..., Any], typer: Callable[..., Any]) -> None:
+    """Let kernels call this function. `typer` gives its signature, and what emits its code."""
+
+    def call(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return typer(None, *signature.args)[1](context, builder, signature, values)
+
+    _register(function, lambda arguments, _: typer(None, *map(types.unliteral, arguments))[0], call)
+
+
+def _register(function: Callable[..., Any], typed: Callable[..., Any], call: Callable[..., Any]) -> None:
+    class Typing(templates.AbstractTemplate):  # type: ignore[misc]
+        key, generic = function, staticmethod(typed)
 
     templates.infer_global(function, types.Function(Typing))
     lower_builtin(function, types.VarArg(types.Any))(call)

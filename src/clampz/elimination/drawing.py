@@ -18,7 +18,7 @@ from .._arrays import Floats, Integers
 from ..core.arithmetic import exp, larger, plus
 from ..core.budget import Budget
 from ..core.costs import GRACE
-from ..core.jit import lean_kernel, lean_subroutine
+from ..core.jit import interpretable, lean_kernel, lean_subroutine
 from ..core.slices import Work
 from .blocks import Memory, scope_of
 from .bounded.passes import Passes
@@ -32,6 +32,7 @@ _DRAWS_PER_SLICE = 500_000
 _MAX_STATES_DRAWN = 4_000_000
 _MAX_WEIGHTS = 500_000
 _SECONDS_PER_STATE = 5e-9
+_SECONDS_IN_PYTHON = 1e-5  # An interpreted draw takes this long for each state.
 _LARGEST_BATCH = 8192
 _THINNED = 0.85  # With this share of a batch left alive, copying it costs less than carrying the dead.
 _COLD = 1e-300  # A power sum of this weight is a maximum.
@@ -190,6 +191,9 @@ def _draw_slice(
     return _draw(program, memory, swarm, 1 / weight, int(generator.integers(1 << 62)), first, end)
 
 
+@interpretable(
+    lambda program, memory, swarm, *rest: _SECONDS_IN_PYTHON * swarm.sums.size * program.step_count
+)
 @lean_kernel
 def _draw(
     program: Program, memory: Memory, swarm: _Swarm, inverse: float, seed: int, first: int, end: int

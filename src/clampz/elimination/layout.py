@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._arrays import Integers, starts_of
-from ..core.jit import lean_kernel
+from ..core.jit import interpretable, lean_kernel
 from .blocks import inputs_of, whole_quads
 from .program import NONE, Program
 from .spans import as_spans, loops_are_short
@@ -78,6 +78,7 @@ def _checkpoints(program: Program, sizes: Integers, count: int) -> tuple[Integer
     return np.where(lasting, starts[:-1], starts[-1] + places), room, segment_starts
 
 
+@interpretable()
 @lean_kernel
 def _first_fit(program: Program, factors: int, places: Integers, holes: Integers) -> int:
     """The factors and the constants lie first. `holes` lists the free ranges after them, ascending."""

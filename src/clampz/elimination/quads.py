@@ -11,12 +11,9 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import types
-from numba.core import cgutils
-from numba.extending import lower_builtin, models, register_model
 
 from ..core.arithmetic import EXP_RANGE
-from .spans import declare
+from ..core.jit import with_numba
 
 Quad = Any
 LANES = 4
@@ -29,40 +26,21 @@ _ROOT_HALF = 0x3FE6A09E667F3BCD
 _TWO_TO_52 = 0x433 << 52
 
 
-class _Vector(types.Type):  # type: ignore[misc]
-    """A quad, or the outcome of comparing two."""
+_QUAD, _MASK = "quad", "mask"
 
 
-@register_model(_Vector)
-class _Register(models.PrimitiveModel):  # type: ignore[misc]
-    def __init__(self, manager: Any, kind: _Vector) -> None:
-        super().__init__(manager, kind, _DOUBLES if kind == _QUAD else ir.VectorType(ir.IntType(1), LANES))
+def _define(function: Any, emit: Callable[..., Any], result: str, *arguments: str | None) -> None:
+    """Let kernels call `function`. Types go by Numba's names for them, and None is a span."""
+
+    def register(_: Any) -> None:
+        from .quad_types import define
+
+        define(function, emit, result, *arguments)
+
+    with_numba(register)
 
 
-_QUAD = _Vector("quad")
-_MASK = _Vector("mask")
-
-
-def _define(function: Any, emit: Callable[..., Any], result: Any, *arguments: Any) -> None:
-    """Let kernels call `function`. In `arguments`, None is a span."""
-    is_operator = function is not emit
-
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        def converted(value: Any, given: Any, wanted: Any) -> Any:
-            if wanted is None:
-                return value
-            if wanted == _QUAD and given != _QUAD:
-                return _joined(builder, [context.cast(builder, value, given, types.float64)] * LANES)
-            return context.cast(builder, value, given, wanted)
-
-        outcome = emit(builder, *map(converted, values, signature.args, arguments))
-        return context.get_dummy_value() if result == types.void else outcome
-
-    declare(function, lambda first, *_: result if first == _QUAD or not is_operator else None)
-    lower_builtin(function, _Vector if is_operator else types.Any, *[types.Any] * (len(arguments) - 1))(lower)
-
-
-def instruction(result: Any, *arguments: Any) -> Callable[[Any], Callable[..., Any]]:
+def instruction(result: str, *arguments: str | None) -> Callable[[Any], Callable[..., Any]]:
     """Make a function for kernels out of one that takes LLVM's builder and emits its code."""
 
     def decorate(emit: Callable[..., Any]) -> Callable[..., Any]:
@@ -85,7 +63,7 @@ def _shuffled(builder: Any, first: Any, second: Any, lanes: list[int]) -> Any:
 
 def _call(builder: Any, name: str, *values: Any) -> Any:
     kind = ir.FunctionType(_DOUBLES, [_DOUBLES] * len(values))
-    return builder.call(cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v4f64"), values)
+    return builder.call(builder.module.declare_intrinsic(f"llvm.{name}.v4f64", (), kind), values)
 
 
 for _name, _emit in (("add", "fadd"), ("sub", "fsub"), ("mul", "fmul"), ("truediv", "fdiv")):
@@ -98,7 +76,7 @@ for _name, _sign in (("gt", ">"), ("ge", ">="), ("lt", "<"), ("eq", "==")):
         *(_MASK, _QUAD, _QUAD),
     )
 _define(abs, lambda builder, value: _call(builder, "fabs", value), _QUAD, _QUAD)
-_define(operator.getitem, ir.IRBuilder.extract_element, types.float64, _QUAD, types.int64)
+_define(operator.getitem, ir.IRBuilder.extract_element, "float64", _QUAD, "int64")
 
 
 @instruction(_QUAD, _QUAD)
@@ -107,7 +85,7 @@ def quad(builder: Any, value: Any) -> Any:
     return value
 
 
-@instruction(_QUAD, *[types.float64] * LANES)
+@instruction(_QUAD, *["float64"] * LANES)
 def quad_of(builder: Any, *numbers: Any) -> Any:
     return _joined(builder, list(numbers))
 
@@ -122,20 +100,20 @@ def _quad_at(builder: Any, span: Any, start: Any) -> tuple[Any, Any]:
     return builder.bitcast(address_in(builder, span, start), kind.as_pointer()), kind
 
 
-@instruction(_QUAD, None, types.int64)
+@instruction(_QUAD, None, "int64")
 def load(builder: Any, span: Any, start: Any) -> Any:
     address, kind = _quad_at(builder, span, start)
     return builder.fpext(builder.load(address, align=4, typ=kind), _DOUBLES)
 
 
-@instruction(types.void, None, types.int64, _QUAD)
+@instruction("void", None, "int64", _QUAD)
 def store(builder: Any, span: Any, start: Any, value: Any) -> None:
     address, kind = _quad_at(builder, span, start)
     builder.store(builder.fptrunc(value, kind), address, align=4)
 
 
 def _indexed(count: int) -> Callable[..., Any]:
-    @instruction(_QUAD, None, None, types.int64)
+    @instruction(_QUAD, None, None, "int64")
     def load_indexed(builder: Any, span: Any, indices: Any, quad: Any) -> Any:
         first, numbers = address_in(builder, indices, builder.mul(quad, quad.type(count))), []
         for each in range(count):
@@ -150,7 +128,7 @@ def _indexed(count: int) -> Callable[..., Any]:
 pick_one, pick_two, pick_four = map(_indexed, (1, 2, LANES))
 
 
-@instruction(types.void, None, types.int64, types.int64, types.int32)
+@instruction("void", None, "int64", "int64", "int32")
 def copy_indices(builder: Any, indices: Any, source: Any, target: Any, amount: Any) -> None:
     """Copy eight indices within their span, and add `amount` to each."""
     kind = ir.VectorType(_LANE, 2 * LANES)
@@ -162,7 +140,7 @@ def copy_indices(builder: Any, indices: Any, source: Any, target: Any, amount: A
     builder.store(builder.add(builder.load(read, align=4, typ=kind), amounts), written, align=4)
 
 
-@instruction(types.UniTuple(_QUAD, LANES), _QUAD, _QUAD, _QUAD, _QUAD)
+@instruction("quads", _QUAD, _QUAD, _QUAD, _QUAD)
 def transposed(builder: Any, *rows: Any) -> Any:
     halves = [
         [_shuffled(builder, rows[row], rows[row + 2], lanes) for row in (0, 1)]
@@ -173,7 +151,10 @@ def transposed(builder: Any, *rows: Any) -> Any:
         for one, other in halves
         for lanes in ([0, 4, 2, 6], [1, 5, 3, 7])
     ]
-    return cgutils.pack_array(builder, columns)
+    packed = ir.ArrayType(_DOUBLES, LANES)(ir.Undefined)
+    for place, column in enumerate(columns):
+        packed = builder.insert_value(packed, column, place)
+    return packed
 
 
 @instruction(_QUAD, _MASK, _QUAD, _QUAD)

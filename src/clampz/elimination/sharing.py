@@ -10,8 +10,6 @@ So each part has its own digits on a few *fixed* axes, and its own copy of each 
 
 from typing import Any, NamedTuple
 
-from numba import types
-
 from .._arrays import Floats, Integers
 from ..core.jit import inlined, lean_subroutine
 from .blocks import Memory, Scratch, Shape, inputs_of, scope_of, set_digit
@@ -45,17 +43,17 @@ class Crew(NamedTuple):
     copies: int  #: Where they start among the beliefs. They are zero between steps.
 
 
-@instruction(types.int64, None, types.int64)
+@instruction("int64", None, "int64")
 def _read(builder: Any, array: Any, index: Any) -> Any:
     return builder.load_atomic(address_in(builder, array, index), "acquire", 8)
 
 
-@instruction(types.int64, None, types.int64, types.int64)
+@instruction("int64", None, "int64", "int64")
 def _add(builder: Any, array: Any, index: Any, amount: Any) -> Any:
     return builder.atomic_rmw("add", address_in(builder, array, index), amount, "acq_rel")
 
 
-@instruction(types.boolean, None, types.int64, types.int64, types.int64)
+@instruction("boolean", None, "int64", "int64", "int64")
 def _replace(builder: Any, array: Any, index: Any, old: Any, new: Any) -> Any:
     return builder.extract_value(builder.cmpxchg(address_in(builder, array, index), old, new, "monotonic"), 1)
 

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from .._arrays import Floats, Integers
 from .._text import quoted
+from ..core.jit import kernel
 from ..errors import InputError
 from .source import Progress, no_progress
 
@@ -146,8 +147,6 @@ def _log_of(word: str) -> float:
 
 @cache
 def _compiled(loop: Callable[..., Any]) -> Callable[..., Any]:
-    from ..core.jit import kernel  # small files are read without loading Numba
-
     return kernel(loop)
 
 

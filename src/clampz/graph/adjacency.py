@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._arrays import Integers
-from ..core.jit import kernel
+from ..core.jit import interpretable, kernel
 
 
 class Adjacency(NamedTuple):
@@ -23,6 +23,7 @@ class Adjacency(NamedTuple):
         return len(self.starts) - 1
 
 
+@interpretable()
 @kernel
 def _join_scopes(count: int, scope_starts: Integers, scopes: Integers) -> tuple[Integers, Integers]:
     ends = np.zeros(count + 1, np.int64)

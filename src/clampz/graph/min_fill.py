@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._arrays import Floats, Integers
-from ..core.jit import lean_kernel, lean_subroutine
+from ..core.jit import interpretable, lean_kernel, lean_subroutine
 from .adjacency import Adjacency
 
 _SUM, _SQUARES, _PRESENT = range(3)  # over a node's neighbours: weights, their squares, edges
@@ -69,6 +69,7 @@ def min_fill_order(
         capacity, seconds = 4 * capacity, seconds - pace * counters[_WORK]
 
 
+@interpretable()
 @lean_kernel
 def _eliminate(
     graph: Adjacency, state: _FilledGraph, greed: Greed, tree: Floats, around: Integers, order: Integers

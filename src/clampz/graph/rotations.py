@@ -12,11 +12,10 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from .._arrays import Floats, Integers, owners_of, starts_of
-from ..core.jit import inlined, lean_kernel
+from ..core.jit import inlined, intrinsic, lean_kernel
 
 _WORD = 64
 _STEPS_PER_BIT = 4  # State counts this close share words, so that a word's variables weigh the same.
@@ -103,7 +102,7 @@ def _products(
             node += 1
 
 
-@intrinsic  # type: ignore[untyped-decorator]
+@intrinsic
 def _ones(_: Any, word: Any) -> Any:
     return word(word), lambda context, builder, signature, arguments: builder.ctpop(arguments[0])
 

@@ -7,7 +7,7 @@ level from a node to one that shares a neighbour with it. The numbering of the n
 import numpy as np
 
 from .._arrays import Integers
-from ..core.jit import lean_kernel, lean_subroutine
+from ..core.jit import interpretable, lean_kernel, lean_subroutine
 from .adjacency import Adjacency
 
 
@@ -27,6 +27,7 @@ def component_labels(graph: Adjacency) -> Integers:
     return labels
 
 
+@interpretable()
 @lean_kernel
 def _sweep(
     graph: Adjacency,

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from .._arrays import Floats, Integers, starts_of
 from ..core.budget import Budget
-from ..core.jit import inlined, lean_kernel
+from ..core.jit import inlined, interpretable, lean_kernel
 
 _ROOT = -1
 _ORPHAN = -2
@@ -99,6 +99,7 @@ def _activate(following: NDArray[np.int32], counters: Integers, node: int) -> No
         following[node] = counters[1] = node
 
 
+@interpretable()
 @lean_kernel
 def _augment(arcs: _Arcs, trees: _Trees, steps: int) -> bool:
     starts, heads, reverses, room, excess = arcs

@@ -11,9 +11,9 @@ from ..core.budget import Budget
 from ..core.costs import INSTANT
 from ..elimination.shared_orders import new_search, ordering_quote
 from ..models import Model
+from ..simplify.buckets import Scope, joint_factors, summed
 from ..simplify.normalisation import TIE
 from ..simplify.problem import Problem
-from .buckets import Scope, joint_factors, summed
 
 _SECONDS_PER_ENTRY = 3e-8
 _BYTES_PER_ENTRY = 80
@@ -50,7 +50,7 @@ def log_count_of_optima(model: Model, budget: Budget) -> float | None:
         scores[variable] = counts[variable] = []
         if rest:
             following = min(rest, key=ranks.__getitem__)
-            scores[following].append((rest, best))
+            scores[following].append((rest, best.squeeze(axis)))
             counts[following].append((rest, np.logaddexp.reduce(count, axis=axis)))
         else:
             total += float(np.logaddexp.reduce(count))

@@ -19,9 +19,9 @@ from ..models import FactorGraph, IsingModel, Model, PairwiseModel, Tables
 from ..models.base import FREE
 from ..models.pairs import Pairs, weighted
 from ..signed.anchor import spins_of, states_of
+from ..simplify.buckets import Scope, entries, joint_factors, summed
 from ..simplify.normalisation import Normalised, normalise
 from ..simplify.problem import Problem
-from .buckets import Scope, entries, joint_factors, summed
 from .cycles import Held
 from .dual import Costs
 

@@ -13,15 +13,12 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 from llvmlite import ir
-from numba import void
-from numba.core import cgutils
-from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from .._arrays import Floats, Integers, starts_of, sums_by
 from ..core.arithmetic import EXP_RANGE, exp, plus, smaller
 from ..core.costs import Quote
-from ..core.jit import lean_kernel
+from ..core.jit import intrinsic, lean_kernel
 from ..models import IsingModel, Model
 from .chains import DRIFT, Chains, Replicas, uniform
 
@@ -117,9 +114,11 @@ class SpinChains(Spins):
         _sweep(self._graph, self._fields, self._base, settings, block, *spaces)
 
 
-@intrinsic  # type: ignore[untyped-decorator]
+@intrinsic
 def _gather(_: Any, pulls: Any, spins: Any, neighbours: Any, couplings: Any, begin: Any, end: Any) -> Any:
     """pulls = the sum of couplings[k] spins[neighbours[k]] over k. A plain loop would not use registers."""
+    from numba import void
+    from numba.core import cgutils
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
         out, rows, indices, weights = (

@@ -10,15 +10,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from llvmlite import ir
-from numba import void
-from numba.core import cgutils
-from numba.extending import intrinsic
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from .._arrays import Integers
 from ..core.budget import Budget
-from ..core.jit import lean_kernel
+from ..core.jit import intrinsic, lean_kernel
 from ..core.slices import Work
 from .anchor import Rows
 from .costs import LANES, SLICE_SECONDS, sweep_seconds
@@ -76,7 +73,7 @@ class Annealer:
         _cool(self._graph, halves, *block)
 
 
-@intrinsic  # type: ignore[untyped-decorator]
+@intrinsic
 def _move(
     _: Any,
     spins: Any,
@@ -90,6 +87,8 @@ def _move(
     half: Any,
 ) -> Any:
     """In each lane, reverse the spin unless spin * pull >= half * noise. Numba would not use registers."""
+    from numba import void
+    from numba.core import cgutils
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
         rows, indices, weights, table = (

@@ -21,6 +21,7 @@ from ..core.budget import Budget
 from ..errors import Error
 from ..models import FactorGraph, Model, Tables
 from ..models.base import FREE
+from .buckets import summed
 from .rounding import LARGE
 from .shared import stays_shared
 
@@ -153,9 +154,9 @@ class _Buckets:
         return factors
 
     def _eliminated(self, variable: int, union: _Scope) -> Floats:
-        total = np.zeros([self._sizes[v] for v in union], object)
-        for scope in list(self._scopes[variable]):
-            total += self._tables.pop(scope).reshape([self._sizes[v] if v in scope else 1 for v in union])
+        inside = list(self._scopes[variable])
+        total = summed(((scope, self._tables.pop(scope)) for scope in inside), union, self._sizes, object)
+        for scope in inside:
             for other in scope:
                 self._scopes[other].remove(scope)
         tops = total.max(axis=union.index(variable), keepdims=True)

@@ -15,7 +15,7 @@ import numpy as np
 
 from .._arrays import Flags, Floats, Integers, frozen
 from ..core.budget import Budget
-from ..core.jit import kernel, lean_kernel
+from ..core.jit import interpretable, kernel, lean_kernel
 from ..models import FactorGraph, Model, Tables
 from .shared import stays_shared
 
@@ -74,6 +74,7 @@ def part_model(part: Part, values: Floats, offset: float) -> FactorGraph:
     return FactorGraph._trusted(Tables.build(shape.cardinalities, arities, shape.scopes, entries, offset))
 
 
+@interpretable()
 @lean_kernel
 def _range_of_sums(tables: Tables, sums: Floats) -> None:
     """For each variable of each scope, the least and the greatest log-sum over it, or else [-inf, inf]."""
@@ -95,6 +96,7 @@ def _range_of_sums(tables: Tables, sums: Floats) -> None:
             stride *= states
 
 
+@interpretable()
 @kernel
 def _select(
     tables: Tables,
@@ -202,6 +204,7 @@ def _select(
     )
 
 
+@interpretable()
 @kernel
 def part_values(tables: Tables, part: Part, states: Integers, firsts: Integers, weights: Floats) -> Floats:
     """The log-weights of a part, where `states` gives each observed variable's state and is -1 elsewhere.

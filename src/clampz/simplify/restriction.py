@@ -6,7 +6,7 @@ import numpy as np
 
 from .._arrays import Flags, Floats, Integers, owners_of, positions_of, starts_of, sums_by
 from ..core.exact_sums import layered_sums
-from ..core.jit import kernel
+from ..core.jit import interpretable, kernel
 from ..models import Tables
 from .rounding import LARGE, STRONG
 
@@ -89,6 +89,7 @@ def _merge_scopes(count: int, arities: Integers, variables: Integers) -> tuple[I
     return hosts, np.concatenate(new_arities), np.concatenate(new_scopes)
 
 
+@interpretable()
 @kernel
 def _targets(
     old: Tables, new: Tables, hosts: Integers, renamed: Integers, first_state: Integers, new_state: Integers

@@ -9,7 +9,6 @@ Neither step holds for the best assignment, and the first fails at other tempera
 """
 
 import math
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -19,6 +18,7 @@ from .._arrays import Floats, Integers, positions_of, starts_of
 from ..core.answer import Answer
 from ..core.budget import Budget
 from ..models import Tables
+from .buckets import aligned, summed
 
 LOSSLESS = 1e-13  #: Sums whose logs are this close differ only by rounding.
 _EXACT = 1e-10  # All the sums together may miss by this, a tenth of what every result allows for rounding.
@@ -193,10 +193,6 @@ class _TablesByScope:
             self._waiting[variable] = None
         return _Factor(scope, self._tables.pop(scope))
 
-    def _spread(self, factor: _Factor, scope: Iterable[int]) -> Floats:
-        """The table with an axis for each variable of an ascending scope that contains its own."""
-        return factor.table.reshape([self._sizes[v] if v in factor.scope else 1 for v in scope])
-
     def _remove(self, conditional: Conditional) -> None:
         self._removed[conditional.variable] = conditional
         self._waiting.pop(conditional.variable, None)
@@ -209,9 +205,7 @@ class _TablesByScope:
             if len(union) > len(scope) and math.prod(self._sizes[v] for v in union) > self._max_product:
                 return False
         members = sorted(union)
-        product = np.zeros([self._sizes[v] for v in members])
-        for scope in scopes:
-            product += self._spread(_Factor(scope, self._tables[scope]), members)
+        product = summed(((scope, self._tables[scope]) for scope in scopes), members, self._sizes)
         product = np.moveaxis(product, members.index(variable), -1)
         tops = product.max(axis=-1, keepdims=True)
         if tops.min() == -np.inf:
@@ -249,7 +243,7 @@ class _TablesByScope:
                 members = sorted({*factor.scope, *parents})
                 chosen = states.reshape([self._sizes[v] if v in parents else 1 for v in members])
                 axis = members.index(variable)
-                table = np.take_along_axis(self._spread(factor, members), chosen, axis).squeeze(axis)
+                table = np.take_along_axis(aligned(*factor, members), chosen, axis).squeeze(axis)
                 self._add(_Factor(tuple(v for v in members if v != variable), table))
             self._remove(
                 Conditional(variable, parents, 1.0 * (states[..., None] == range(allowed.shape[-1])))

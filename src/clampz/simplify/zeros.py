@@ -6,7 +6,7 @@ A removed state has weight zero in every assignment, so Z does not change.
 import numpy as np
 
 from .._arrays import Flags, Integers, starts_of
-from ..core.jit import kernel
+from ..core.jit import interpretable, kernel
 from ..models import Tables
 
 
@@ -19,6 +19,7 @@ def propagate_zeros(tables: Tables, allowed: Flags) -> bool:
     return _propagate(tables, starts_of(tables.cardinalities), *tables.incidence(), has_zero, allowed)
 
 
+@interpretable()
 @kernel
 def _propagate(
     tables: Tables,

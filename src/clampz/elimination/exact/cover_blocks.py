@@ -14,12 +14,10 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import float64
-from numba.extending import intrinsic
 
 from ..._arrays import Floats, Integers
 from ...core.arithmetic import exp, larger, log, plus
-from ...core.jit import lean_kernel, lean_subroutine
+from ...core.jit import intrinsic, lean_kernel, lean_subroutine
 
 GROUP = 4  #: Factors taken in one pass over a block. The outer spins are padded to a multiple of it.
 _Four = tuple[float, float, float, float]
@@ -197,6 +195,8 @@ def _factors(terms: tuple[_Four, _Four], ratios: Floats, spin: int, state: int) 
 
 
 def _type_multiply_add(_: Any, first: Any, second: Any, third: Any) -> Any:
+    from numba import float64
+
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         product = builder.fmul(values[0], values[1], flags=("contract",))
         return builder.fadd(product, values[2], flags=("contract",))

@@ -14,11 +14,12 @@ from numpy.typing import NDArray
 
 from ..._arrays import Flags, Floats, Integers
 from ...core.arithmetic import exp, larger, log, smaller
-from ...core.jit import inlined, kernel, lean_subroutine, subroutine
+from ...core.jit import inlined, interpretable, kernel, lean_subroutine, subroutine
 from ..program import Program
 
 _LEAST_PRODUCT = 1e-280  # This leaves room to divide by a sum of 2^62 entries.
 _LARGEST_SHIFT = 1e15  # Beyond this, even a compensated sum of shifts can lose the small ones.
+_SECONDS_IN_PYTHON = 3e-5  # An interpreted pass takes this long for each entry of a step.
 _TOP, _LEAST, _SUM, _LOST = range(4)  # rows of `_Space.rows`
 
 
@@ -33,6 +34,11 @@ class _Space(NamedTuple):
     rows: Floats
 
 
+def _seconds_in_lanes(program: Program, hosts: Integers, logs: Floats, *_: object) -> float:
+    return _SECONDS_IN_PYTHON * float(program.work.sum()) * len(logs)
+
+
+@interpretable(lambda program, *rest: _SECONDS_IN_PYTHON * program.work.sum())
 @kernel
 def sum_product(program: Program, logs: Floats, wanted: Flags) -> tuple[float, Floats]:
     """log Z, and the marginals of the `wanted` factors, laid out as the factors' log-weights `logs` are."""
@@ -46,6 +52,7 @@ def sum_product(program: Program, logs: Floats, wanted: Flags) -> tuple[float, F
     return space.rows[_SUM, 0], beliefs[: len(logs)]
 
 
+@interpretable(_seconds_in_lanes)
 @kernel
 def sum_product_in_lanes(
     program: Program, hosts: Integers, logs: Floats, wanted: Flags, log_z: Floats, marginals: Floats
@@ -71,6 +78,7 @@ def sum_product_in_lanes(
                 marginals[lane, entry] = beliefs[_at(entry, lanes, lane)]
 
 
+@interpretable(_seconds_in_lanes)
 @kernel
 def max_sum_in_lanes(
     program: Program, hosts: Integers, logs: Floats, scores: Floats, states: Integers

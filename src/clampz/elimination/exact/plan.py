@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..._arrays import Integers, positions_of, starts_of
-from ...core.jit import lean_kernel
+from ...core.jit import interpretable, lean_kernel
 from ...models import Tables
 from ..layout import Layout, lay_out
 from ..program import NONE, Program
@@ -112,6 +112,7 @@ def plan_exact(tables: Tables, order: Integers, max_bits: float = MAX_BITS) -> E
         capacity *= 3
 
 
+@interpretable()
 @lean_kernel
 def _eliminate(
     program: Program,
@@ -160,6 +161,7 @@ def _eliminate(
     return len(order)
 
 
+@interpretable()
 @lean_kernel
 def _add_up_subtrees(parents: Integers, loads: NDArray[np.float64], counts: Integers) -> None:
     for step in range(len(parents)):
@@ -168,6 +170,7 @@ def _add_up_subtrees(parents: Integers, loads: NDArray[np.float64], counts: Inte
             counts[parents[step]] += counts[step]
 
 
+@interpretable()
 @lean_kernel
 def _postorder(
     parents: Integers, counts: Integers, by_load: Integers, cursors: Integers, steps: Integers

@@ -1,18 +1,21 @@
 """Running an exact plan: forwards for log Z, then backwards for every marginal."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from ..._arrays import Floats
 from ...core.answer import Answer
 from ...core.budget import Budget
+from ...core.jit import substitute
 from ...core.slices import Work
 from ...models import Tables
+from .. import in_numpy
 from ..buckets import run_backward, run_forward
 from ..layout import Layout
 from ..running import Runner
+from ..sharing import Portion
 from .plan import SECONDS_PER_ENTRY, ExactPlan
 
 _SECONDS_PER_STEP = 4e-7
@@ -45,7 +48,8 @@ class ExactRun:
 
     def forward(self, first: int = 0, end: int | None = None) -> Work[None]:
         for portion in self._runner.portions(first, end or self.program.step_count, self.budget.threads):
-            self._runner.run(run_forward, portion, self.budget, self.weights)
+            if not self._in_numpy(run_forward, in_numpy.forward, portion):
+                self._runner.run(run_forward, portion, self.budget, self.weights)
             yield self._runner.seconds(portion)
 
     def _segments(self) -> list[tuple[int, int]]:
@@ -65,8 +69,14 @@ class ExactRun:
             if end < self.program.step_count:
                 yield from self.forward(first, end)
             for portion in self._runner.portions(first, end, self.budget.threads, is_backward=True):
-                self._runner.run(run_backward, portion, self.budget)
+                if not self._in_numpy(run_backward, in_numpy.backward, portion):
+                    self._runner.run(run_backward, portion, self.budget)
                 yield _BACKWARD * self._runner.seconds(portion)
+
+    def _in_numpy(self, kernel: object, steps: Callable[..., None], portion: Portion) -> bool:
+        """Whether these steps have been done without the kernel, which would take longer to get ready."""
+        arguments = self.program, self.memory, self.weights, portion.first, portion.end
+        return substitute(kernel, steps, in_numpy.seconds, *arguments)
 
 
 def eliminate(plan: ExactPlan, budget: Budget, marginals: bool) -> Iterator[float | Answer]:

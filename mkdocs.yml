@@ -38,6 +38,7 @@ nav:
       - Machine learning and surveys: tutorials/learning.md
       - Counting solutions: tutorials/counting.md
       - Optimisation: tutorials/optimisation.md
+      - Signed networks: tutorials/signed.md
   - Choosing a method: methods.md
   - What is guaranteed, and why: guarantees.md
   - Command line: command-line.md

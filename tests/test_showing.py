@@ -88,3 +88,17 @@ def test_neighbours_are_drawn_close_together():
     figure = plot_marginals(cz.IsingModel(np.zeros(40), edges, np.ones(40)), result, figure=Figure())
     points = figure.axes[0].collections[1].get_offsets()[ring]
     assert np.hypot(*np.diff(points, axis=0).T).max() < np.hypot(*(points[:20] - points[20:]).T).min() / 5
+
+
+def test_a_large_network_is_drawn_with_its_factions_apart_and_its_hostile_ties():
+    generator = np.random.default_rng(0)
+    sides, edges = (
+        generator.choice([-1, 1], 1500),
+        np.c_[np.triu_indices(1500, 1)][generator.random(1124250) < 0.01],
+    )
+    model = cz.IsingModel(np.zeros(1500), edges, sides[edges].prod(axis=1))
+    figure = plot_marginals(model, cz.Result(0, marginals=np.full((1500, 2), 0.5)), figure=Figure())
+    friendly, hostile, members = figure.axes[0].collections
+    assert abs(np.sign(members.get_offsets()[:, 0]) @ sides) == 1500
+    assert (np.array(hostile.get_segments())[:, :, 0].prod(axis=1) < 0).all()
+    assert len(friendly.get_segments()) == (model.couplings > 0).sum()

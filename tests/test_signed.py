@@ -1,6 +1,7 @@
 """Frustrated cycles, contraction and annealing, against enumeration and a linear program."""
 
 import itertools
+import json
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from portfolios import only
 from scipy.optimize import linprog
 
 import clampz as cz
+from clampz.cli.main import main
 from clampz.core.budget import Budget
 from clampz.core.engine import Portfolio, Query
 from clampz.core.slices import finish, repeated
@@ -148,3 +150,17 @@ def test_the_packing_sees_the_frustration_of_two_noisy_factions(machine):
     log_z, query = enumerate_model(model).log_z, Query(portfolio=Portfolio((), engines=(PackedChords,)))
     upper = solved(Problem(model), query, Budget.start(time_limit=0.1, threads=1)).upper
     assert log_z <= upper < log_z + 0.1 * (cz.trw(model).upper - log_z)
+
+
+def test_the_frustration_index_is_an_interval_that_closes(tmp_path, capsys):
+    model = network(0)
+    broken = model.couplings * (2 * enumerate_model(model).states - 1)[:, model.edges].prod(axis=2) < 0
+    index = (broken @ abs(model.couplings)).min()
+    low, high = (hurried := cz.most_probable(model, time_limit=0, max_width=0)).frustration
+    assert low < index < high
+    assert f"{low:.10g} to {high:.10g}" in str(hurried)
+    np.savetxt(path := tmp_path / "ties.csv", np.c_[model.edges, model.couplings], "a%d,a%d,%d")
+    assert main(["map", str(path), "--weights", "score", "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["frustration"] == [index, index]
+    assert cz.most_probable(network(2)).frustration is None
+    assert cz.ranked(model, 2)[1].frustration is None

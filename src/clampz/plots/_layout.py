@@ -4,10 +4,12 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import shortest_path
 
-from .._arrays import Floats, Integers, owners_of
-from ..models import Model
+from .._arrays import Flags, Floats, Integers, owners_of
+from ..models import IsingModel, Model
 
 _STRESS_STEPS = 60
+_POWER_STEPS = 100  # Factions stand well clear of the other eigenvectors, and the rest need only look right.
+_APART = 0.1  # from the middle to each faction, where one disc of everybody would have radius 1
 
 
 def edges_of(model: Model) -> Integers:
@@ -16,6 +18,14 @@ def edges_of(model: Model) -> Integers:
     owners = owners_of(starts)
     linked = np.flatnonzero(owners[:-1] == owners[1:])
     return np.stack([scopes[linked], scopes[linked + 1]], axis=1)
+
+
+def hostile_of(model: Model, edges: Integers) -> Flags:
+    """Which of those pairs prefer to differ. Only spins have any."""
+    is_hostile = np.zeros(len(edges), np.bool_)
+    if isinstance(model, IsingModel):
+        is_hostile[:] = model.couplings < 0
+    return is_hostile
 
 
 def grid_width(count: int, edges: Integers) -> int | None:
@@ -50,4 +60,32 @@ def spread_out(count: int, edges: Integers) -> Floats:
         pushes = 1 / (distances * np.maximum(lengths, 1e-9))
         moved = (pulls - pushes) @ points + pushes.sum(axis=1, keepdims=True) * points
         points = moved / pulls.sum(axis=1, keepdims=True)
+    return points
+
+
+def by_factions(count: int, edges: Integers, is_hostile: Flags) -> Floats:
+    """Points for a large graph: a disc for each faction, by the leading eigenvectors of its signed matrix.
+
+    The first gives the side and puts the core at the centre, and the next two give the angle. The mean degree
+    is added to each degree, or else they would pick out dangling chains (Qin and Rohe, 2013).
+    """
+    degrees = np.bincount(edges.ravel(), minlength=count)
+    scales = (degrees + degrees.mean() + 1) ** -0.5
+    ties = coo_array(
+        (np.where(is_hostile, -1, 1) * scales[edges].prod(axis=1), tuple(edges.T)), shape=(count, count)
+    )
+    matrix, generator = (ties + ties.T).tocsr(), np.random.default_rng(0)
+    vectors = generator.normal(size=(count, 3))
+    for _ in range(_POWER_STEPS):
+        vectors = np.linalg.qr(matrix @ vectors + vectors / 2)[0]  # shifted, so that the largest lead
+    is_left = (vectors[:, 0] * vectors[:, 0].sum() < 0) & is_hostile.any()
+    points = np.empty((count, 2))
+    for side, members in (-1, np.flatnonzero(is_left)), (1, np.flatnonzero(~is_left)):
+        first, second, third = vectors[members].T
+        # Only ranks are shown, so that the members fill their disc evenly.
+        depths, turns = np.argsort(np.argsort([-np.abs(first), np.arctan2(third, second)]))
+        places = (
+            np.sqrt(depths) * np.exp(2j * np.pi * turns / max(len(members), 1)) + side * len(members) ** 0.5
+        )
+        points[members] = np.c_[places.real, places.imag] / count**0.5 + [side * _APART, 0]
     return points

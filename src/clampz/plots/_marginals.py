@@ -2,25 +2,26 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._arrays import Floats, Integers
+from .._arrays import Flags, Floats, Integers
 from .._extras import require
 from ..errors import InputError, expect
 from ..models import Model
 from ..models.checks import as_floats
 from ..result import PerState, Result
 from ._canvas import label_text, say_instead, shown_figure
-from ._layout import edges_of, grid_width, spread_out
+from ._layout import by_factions, edges_of, grid_width, hostile_of, spread_out
 
 _MOST_LABELLED = 30
-_MOST_ON_GRAPH = 1200
+_MOST_SPREAD = 1200  # Beyond this, all the distances between variables take too long.
+_MOST_DOTS = 100_000
 _MOST_LINES = 20_000
 _MOST_RANKS = 2000
+_HOSTILE_COLOUR = "darkorange"
 _BAND_COLOURS = ("tab:blue", "tab:orange")
 _CLAMPED_STYLE = {"facecolors": "none", "edgecolors": "limegreen", "linewidths": 2, "zorder": 4}
 
@@ -28,8 +29,8 @@ _CLAMPED_STYLE = {"facecolors": "none", "edgecolors": "limegreen", "linewidths":
 class _Places(NamedTuple):
     points: Floats
     edges: Integers
-    row_length: int | None  #: Set where variables are drawn as the cells of an image.
-    name: str
+    is_hostile: Flags
+    row_length: int | None = None  #: Set where variables are drawn as the cells of an image.
 
 
 def plot_marginals(
@@ -38,7 +39,8 @@ def plot_marginals(
     """Draw the marginals and their intervals, on a new figure or the one given; return it.
 
     Each variable shows P(state 1), or in a model that is not binary that of its likeliest state.
-    Clamped variables are ringed. `positions` is an (x, y) for each; by default a grid is recognised.
+    Clamped variables are ringed, and negative couplings are orange. `positions` is an (x, y) for each. By
+    default a grid is recognised, and a large network is drawn with its factions apart.
 
     Examples:
         >>> pair = cz.IsingModel([0, 0], [(0, 1)], [0.5])
@@ -63,7 +65,7 @@ def plot_marginals(
     has_widths = intervals is not None and len(values) > _MOST_LABELLED and not result.exact
     panels = figure.subplots(1, 2 + has_widths)
     _draw_on_model(panels[0], places, values, "coolwarm" if is_binary else "Blues", 1.0, result)
-    panels[0].set_title(f"{title}{places.name}", parse_math=False)
+    panels[0].set_title(title, parse_math=False)
     if intervals is not None and has_widths:
         widths = intervals[:, 1] - intervals[:, 0]
         _draw_on_model(panels[1], places, widths, "Purples", max(widths.max(), 1e-9), result)
@@ -100,45 +102,64 @@ def _title(model: Model, is_binary: bool) -> str:
 
 def _places(model: Model, positions: ArrayLike | None) -> _Places:
     count, edges = len(model.cardinalities), edges_of(model)
+    is_hostile = hostile_of(model, edges)
     if positions is not None:
         points = as_floats("positions", positions)
         if points.shape != (count, 2) or not np.isfinite(points).all():
             raise InputError(f"positions must be finite and of shape ({count}, 2), not {points.shape}")
-        return _Places(points, edges, None, "")
-    width = grid_width(count, edges)
-    if width is None and count <= _MOST_ON_GRAPH:
-        return _Places(spread_out(count, edges), edges, None, "")
-    row_length = width or math.isqrt(count - 1) + 1
-    rows, columns = np.divmod(np.arange(count), row_length)
+        return _Places(points, edges, is_hostile)
+    if (width := grid_width(count, edges)) is None:
+        points = spread_out(count, edges) if count <= _MOST_SPREAD else by_factions(count, edges, is_hostile)
+        return _Places(points, edges, is_hostile)
+    rows, columns = np.divmod(np.arange(count), width)
     points = np.stack([columns, -rows], axis=1).astype(np.float64)
-    return _Places(
-        points, edges, row_length if count > _MOST_LABELLED else None, "" if width else ", in index order"
+    return _Places(points, edges, is_hostile, width if count > _MOST_LABELLED else None)
+
+
+def _draw_ties(axes: Any, places: _Places) -> None:
+    """An even sample of them, if they are many."""
+    lines, step = (
+        require("matplotlib.collections", "plot").LineCollection,
+        1 + len(places.edges) // _MOST_LINES,
     )
+    segments, is_hostile = places.points[places.edges[::step]], places.is_hostile[::step]
+    style = {
+        "linewidths": 0.8 if len(segments) < 200 else 0.25,
+        "alpha": np.clip(2000 / (len(segments) + 1), 0.12, 1),
+    }
+    axes.add_collection(lines(segments[~is_hostile], colors="0.7", **style))
+    if is_hostile.any():
+        axes.add_collection(lines(segments[is_hostile], colors=_HOSTILE_COLOUR, **style))
+        axes.plot([], [], color=_HOSTILE_COLOUR, label="hostile tie")
 
 
 def _draw_on_model(
     axes: Any, places: _Places, values: Floats, colours: str, top: float, result: Result
 ) -> None:
-    scale, size = {"cmap": colours, "vmin": 0, "vmax": top}, np.clip(6000 / len(values), 10, 200)
+    scale, size = {"cmap": colours, "vmin": 0, "vmax": top}, np.clip(12_000 / len(values), 1.5, 200)
     if places.row_length is None:
-        segments = places.points[places.edges[:: 1 + len(places.edges) // _MOST_LINES]]
-        lines = require("matplotlib.collections", "plot").LineCollection
-        axes.add_collection(lines(segments, colors="0.7", linewidths=0.8 if len(segments) < 200 else 0.25))
+        _draw_ties(axes, places)
+        step, rim = 1 + len(values) // _MOST_DOTS, 0.4 * (len(values) <= _MOST_SPREAD)
         drawn = axes.scatter(
-            *places.points.T, size, values, edgecolors="0.3", linewidths=0.4, zorder=3, **scale
+            *places.points[::step].T,
+            size,
+            values[::step],
+            edgecolors="0.3",
+            linewidths=rim,
+            zorder=3,
+            **scale,
         )
         axes.set_aspect("equal", "datalim")
         axes.margins(0.1)
     else:
-        cells = np.append(values, [np.nan] * (-len(values) % places.row_length)).reshape(
-            -1, places.row_length
-        )
+        cells = values.reshape(-1, places.row_length)
         extent = (-0.5, cells.shape[1] - 0.5, 0.5 - len(cells), 0.5)
         drawn = axes.imshow(cells, extent=extent, interpolation="nearest", aspect="auto", **scale)
     if result.clamped:
         rings = places.points[list(result.clamped)]
         axes.scatter(*rings.T, max(40, 1.6 * size), label="clamped", **_CLAMPED_STYLE)
-        axes.legend(loc="upper center", bbox_to_anchor=(0.5, 0), frameon=False)
+    if axes.get_legend_handles_labels()[0]:
+        axes.legend(loc="upper center", bbox_to_anchor=(0.5, 0), ncols=2, frameon=False)
     axes.set_axis_off()
     axes.figure.colorbar(drawn, ax=axes, shrink=0.8)
 

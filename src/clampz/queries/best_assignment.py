@@ -15,7 +15,7 @@ from ..core.answer import Answer
 from ..core.budget import Budget, interrupt
 from ..core.engine import Query
 from ..errors import InputError
-from ..models import Model
+from ..models import IsingModel, Model
 from ..models.checks import as_integers
 from ..optimisation.optima import log_count_of_optima
 from ..planning.solver import infer
@@ -50,6 +50,18 @@ class BestAssignment:
     #: Its place in the list of `ranked`. Then `upper` and `exact` speak of the score in that place.
     rank: int = field(default=1, kw_only=True)
     _answer: Answer | None = field(default=None, kw_only=True)  # what `start=` resumes from
+    _all_ties: float | None = field(default=None, kw_only=True)  # the sum of their sizes, in a signed network
+
+    @property
+    def frustration(self) -> tuple[float, float] | None:
+        """Bounds on the frustration index: the least total size of the ties that an assignment breaks.
+
+        It is None unless the model is a signed network, which is an Ising model with a negative coupling and
+        with no fields or offset. Breaking a tie costs twice its size, so the bounds are those on the score.
+        """
+        if self._all_ties is None or self.rank > 1 or self.assignment is None:
+            return None
+        return max((self._all_ties - self.upper) / 2, 0.0), (self._all_ties - self.score) / 2
 
     @property
     def optima(self) -> float | None:
@@ -78,6 +90,7 @@ class BestAssignment:
                 if self.optima is None
                 else {"optima": finite(self.optima), "log_optima": finite(self.log_optima or 0.0)}
             ),
+            **({} if self.frustration is None else {"frustration": list(self.frustration)}),
             "labels": [plain_name(label) for label in self.labels],
             "state_names": [[plain_name(name) for name in names] for names in self.state_names],
         }
@@ -103,6 +116,9 @@ class BestAssignment:
         ]
         if self.log_optima is not None:
             summary.insert(2, ("optima", f"{self.optima:,.12g} (log {self.log_optima:.10g})"))
+        if self.frustration is not None:
+            low, high = (f"{end:.10g}" for end in self.frustration)
+            summary.insert(2, ("frustration", high if self.exact else f"{low} to {high}"))
         if self.assignment is None or not len(self.assignment):
             return text_table(summary)
         named = zip(self.labels, self.state_names, self.assignment[:_SHOWN_VARIABLES], strict=False)
@@ -177,4 +193,16 @@ def _named(model: Model, answer: Answer, budget: Budget) -> BestAssignment:
         labels=model.labels,
         state_names=model.state_names,
         _answer=answer,
+        _all_ties=_all_ties(model),
     )
+
+
+def _all_ties(model: Model) -> float | None:
+    if (
+        not isinstance(model, IsingModel)
+        or model.offset
+        or model.fields.any()
+        or (model.couplings >= 0).all()
+    ):
+        return None
+    return math.fsum(abs(model.couplings).tolist())

@@ -24,7 +24,7 @@ from clampz.optimisation.expansion import Expansion
 from clampz.optimisation.heuristics import Greedy
 from clampz.optimisation.messages import SharedMessages
 from clampz.optimisation.neighbourhoods import NeighbourhoodSearch
-from clampz.optimisation.semidefinite import SemidefiniteBound, checked_bound
+from clampz.optimisation.semidefinite import SemidefiniteBound
 from clampz.optimisation.shrinking import dead_ends, shrink
 from clampz.planning.remainders import SharedSearch
 from clampz.planning.scheduler import Scheduler, solved
@@ -180,11 +180,9 @@ def test_no_expansion_improves_on_what_the_moves_end_at():
             assert model.log_weight(np.where(masks, state, states)).max() <= model.log_weight(states) + 1e-12
 
 
-def test_the_semidefinite_bound_refuses_a_diagonal_that_is_too_small_and_meets_the_known_value():
+def test_the_semidefinite_bound_meets_the_known_value():
     ring = [(i, (i + 1) % 5) for i in range(5)]
-    matrix = -(np.roll(np.eye(5), 1, 0) + np.roll(np.eye(5), -1, 0)) / 2
     value = 5 * math.cos(math.pi / 5)
-    assert checked_bound(matrix, np.full(5, 0.9999 * value / 5)) == math.inf
     model = normalise(cz.IsingModel(np.zeros(5), ring, np.full(5, -1.1))).model
     assert best_by(model, Greedy, SemidefiniteBound).upper == pytest.approx(1.1 * value, 2e-3)
 

@@ -21,11 +21,13 @@ from clampz.planning.remainders import Contraction
 from clampz.planning.scheduler import Scheduler, solved
 from clampz.planning.subproblems import Subproblem
 from clampz.signed.anchor import anchored, spins_of, states_of
+from clampz.signed.cholesky import checked_bound
 from clampz.signed.chords import Chords
 from clampz.signed.engines import PackedChords
 from clampz.signed.packing import Packing
 from clampz.signed.search import Search
 from clampz.signed.squares import without_weak_spins
+from clampz.signed.ties import ties_of
 from clampz.simplify.problem import Problem
 
 
@@ -164,3 +166,14 @@ def test_the_frustration_index_is_an_interval_that_closes(tmp_path, capsys):
     assert json.loads(capsys.readouterr().out)["frustration"] == [index, index]
     assert cz.most_probable(network(2)).frustration is None
     assert cz.ranked(model, 2)[1].frustration is None
+
+
+@pytest.mark.parametrize("small", [3, 100])
+def test_a_diagonal_passes_the_check_only_above_the_largest_eigenvalue(small, monkeypatch):
+    monkeypatch.setattr("clampz.signed.cholesky._SMALL", small)
+    monkeypatch.setattr("clampz.signed.cholesky._TILE", 2)
+    for seed in range(8):
+        ties, weights = ties_of(network(seed)), np.random.default_rng(seed).uniform(1, 9, 11)
+        edge = weights * np.linalg.eigvalsh(ties.toarray() / np.sqrt(np.outer(weights, weights)))[-1]
+        assert finish(checked_bound(ties, edge * (1 - 1e-9)), Budget.start()) == np.inf
+        assert finish(checked_bound(ties, edge * (1 + 1e-9)), Budget.start()) == pytest.approx(edge.sum() / 2)

@@ -1,11 +1,9 @@
 """The semidefinite bound on an Ising model's best score, by a low-rank factor that is then checked.
 
-One more spin carries the fields, so that the score is s'As with A symmetric. If diag(y) - A is positive
+One more spin carries the fields, so that the score is s'As / 2 with A symmetric. If diag(y) - A is positive
 semidefinite, then s'As <= sum(y) for all spins. The mixing method (Wang, Chang and Kolter, 2017) gives each
 spin a short unit vector and turns it along its field, whose length is then a good y. Nothing is assumed of
-that y: it is raised by a factor until a Cholesky factorisation succeeds. The computed factor is exact for a
-matrix within (n + 1) 2^-52 sqrt(y_i y_j) of the true one in each entry (Demmel, 1989), and the bound allows
-for it.
+that y: it is raised by a margin, and `signed.cholesky` checks it.
 """
 
 import math
@@ -13,18 +11,19 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from .._arrays import Floats, Integers, starts_of
+from .._arrays import Floats, Integers
 from ..core.arithmetic import plus
 from ..core.blas import one_blas_thread
 from ..core.budget import Budget
 from ..core.engine import Goal, Offer, Step
 from ..core.jit import lean_kernel
-from ..models import IsingModel
+from ..signed.costs import cholesky_seconds
 from ..simplify.problem import OnSpins
 from .maximiser import Maximiser
 
 _MOST_RANK = 32  # Optima of a higher rank are rare, and a lower one only loosens the bound.
-_SECONDS_PER_FLOP = 3e-11
+_SPARSE = 4  # Of spins with so many neighbours each, about half go before the factor turns dense.
+_BYTES_PER_SQUARE, _BYTES_PER_LINK = 5, 300
 _SECONDS_PER_PRODUCT = 4e-10
 _SLICE_SECONDS = 0.01
 _MOST_SWEEPS = 1 << 17
@@ -33,6 +32,7 @@ _MOMENTUM = 0.8  # Over-relaxing by this much speeds the slow modes several time
 _FIRST_SWEEPS = 16
 _FIRST_MARGIN = 2.0**-6
 _MARGIN_STEP = 4
+_SETTLED = 256  # After so many sweeps, a margin of a thousandth is nearly always enough.
 _CLOSE_ENOUGH = 1e-3  # The work ends when the bound is within this share of the gap from the vectors' value.
 
 
@@ -42,66 +42,47 @@ class SemidefiniteBound(OnSpins, Maximiser):
     _sweeps, _margin, _has_ended = _FIRST_SWEEPS, _FIRST_MARGIN, False
 
     @property
-    def _costs(self) -> tuple[float, float]:
-        """The seconds of a sweep and of a factorisation."""
-        size = self.problem.traits.count + 1
-        links = self.problem.traits.links + 4 * size
-        return _SECONDS_PER_PRODUCT * links * _MOST_RANK, 1e-4 + size**2 * (
-            _SECONDS_PER_FLOP * size / 3 + 1e-8
-        )
+    def _costs(self) -> tuple[float, float, float]:
+        """The seconds of a sweep and of a factorisation, and the bytes."""
+        size, links = self.problem.traits.count + 1, self.problem.traits.links
+        sweep = _SECONDS_PER_PRODUCT * (links + 4 * size) * _MOST_RANK
+        factorisation = 1e-3 + cholesky_seconds(size * links / (links + _SPARSE * size))
+        return sweep, factorisation, _BYTES_PER_SQUARE * size**2 + _BYTES_PER_LINK * (links + 2 * size)
 
     def offers(self, budget: Budget) -> Iterator[Offer]:
+        """A check that fails is wasted, so the sweeps before it take a good part of its time."""
         if not self._has_ended:
-            seconds, memory = (
-                self._sweeps * self._costs[0] + 2 * self._costs[1],
-                16 * (self.problem.traits.count + 1) ** 2,
-            )
-            yield Offer((Goal.UPPER,), seconds, memory, promise=_PROMISE)
+            sweep, factorisation, memory = self._costs
+            sweeps = max(self._sweeps, min(int(factorisation / sweep), _SETTLED))
+            yield Offer((Goal.UPPER,), sweeps * sweep + factorisation, memory, promise=_PROMISE, detail=sweeps)
 
     def work(self, offer: Offer, budget: Budget) -> Step:
         """Twice as many sweeps as before, and then checks at ever smaller margins until one fails."""
-        matrix, (sweep, factorisation) = _matrix(self.model), self._costs
-        size, (rows, columns) = len(matrix), np.nonzero(matrix)
-        starts, entries = starts_of(np.bincount(rows, minlength=size)), matrix[rows, columns]
+        from ..signed.cholesky import checked_bound  # SciPy is slow to import
+        from ..signed.ties import ties_of
+
+        with one_blas_thread():  # The scheduler's limit now reaches SciPy's library too, until the run ends.
+            ties, sweep, size = ties_of(self.model), self._costs[0], self.problem.traits.count + 1
+        graph = ties.indptr.astype(np.int64), ties.indices.astype(np.int64), ties.data
         if (vectors := self._vectors) is None:
             rank = min(_MOST_RANK, 4 * math.ceil(math.sqrt(2 * size) / 4))
             self._vectors = vectors = np.random.default_rng(budget.seed).normal(size=(size + 1, rank))
             vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
-        lengths, sweeps, self._sweeps = np.empty(size), self._sweeps, 2 * self._sweeps
-        at_once, columns = max(1, int(_SLICE_SECONDS / sweep)), columns.copy()
+            self._margin *= _FIRST_SWEEPS / offer.detail
+        lengths, sweeps, self._sweeps = np.empty(size), offer.detail, 2 * offer.detail
+        at_once = max(1, int(_SLICE_SECONDS / sweep))
         for first in range(0, sweeps, at_once):
-            _mix(starts, columns, entries, min(at_once, sweeps - first), vectors, lengths)
+            _mix(*graph, min(at_once, sweeps - first), vectors, lengths)
             yield min(at_once, sweeps - first) * sweep
-        # The sum of the lengths is about the best that this bound could become.
-        self._has_ended = bool(lengths.sum() >= self.ledger.upper) or sweeps > _MOST_SWEEPS
-        while (
-            not self._has_ended and (upper := checked_bound(matrix, lengths * (1 + self._margin))) < math.inf
-        ):
+        # Half the sum of the lengths is about the best that this bound could become.
+        self._has_ended = bool(lengths.sum() / 2 >= self.ledger.upper) or sweeps > _MOST_SWEEPS
+        while not self._has_ended:
+            upper = yield from checked_bound(ties, lengths * (1 + self._margin))
+            if upper == math.inf:
+                return
             yield self.found(((vectors[: size - 1] @ vectors[size - 1]) > 0).astype(np.int64), upper)
             self._has_ended = self._margin * upper < _CLOSE_ENOUGH * self.ledger.gap or self._margin < 1e-12
             self._margin /= _MARGIN_STEP
-            yield factorisation
-
-
-def _matrix(model: IsingModel) -> Floats:
-    matrix = np.zeros((len(model.fields) + 1,) * 2)
-    first, second = model.edges.T
-    matrix[first, second] = matrix[second, first] = model.couplings / 2
-    matrix[-1, :-1] = matrix[:-1, -1] = model.fields / 2
-    return matrix
-
-
-def checked_bound(matrix: Floats, diagonal: Floats) -> float:
-    """A bound on s'As, where A has a zero diagonal. It is inf unless diag(y) - A is positive definite."""
-    from scipy.linalg.lapack import dpotrf  # SciPy is slow to import
-
-    size, slack = len(matrix), -matrix
-    diagonal = diagonal + 1e-12 * diagonal.mean()  # a spin on its own has no field
-    np.fill_diagonal(slack, diagonal)
-    with one_blas_thread():
-        if dpotrf(slack.T, overwrite_a=1, clean=0)[1]:
-            return math.inf
-    return float(diagonal.sum()) * (1 + (size + 2) ** 2 * 2.0**-52)
 
 
 @lean_kernel

@@ -15,3 +15,7 @@ def sweep_seconds(count: int, links: int) -> float:
 def minor_seconds(links: int) -> float:
     """Of contracting ties and removing the spins of low degree."""
     return 2e-3 + 1e-7 * links
+
+
+def cholesky_seconds(size: float) -> float:
+    return size * (1e-6 + size * (1e-8 + size * 7e-12))

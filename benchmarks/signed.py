@@ -1,7 +1,6 @@
 """Measure cuts beside dwave-samplers, and the bounds on signed networks, and print Markdown tables.
 
-    python benchmarks/signed.py [--corpus FOLDER] [--seconds S] [--long S] [--only NAME] [--tiny] [SECTION
-    ...]
+    python benchmarks/signed.py [--corpus FOLDER] [--seconds S] [--long S] [--only NAME] [SECTION ...]
 
 The corpus holds outside/cuts, outside/signed and outside/references.tsv. Generated graphs of the same kinds
 are always run. The peer is the simulated annealing of dwave-samplers, in one run that fills the time, and is
@@ -56,7 +55,10 @@ def chosen(options, cases):
 def graphs(options):
     generator, count = np.random.default_rng(0), 100 if options.tiny else 7000
     edges = random_edges(generator, count, 5 * count)
-    return [("random", cut_of(count, edges, np.ones(len(edges))), math.nan), *files(options, "cuts/G*", "cut")]
+    return [
+        ("random", cut_of(count, edges, np.ones(len(edges))), math.nan),
+        *files(options, "cuts/G*", "cut"),
+    ]
 
 
 def peer_cut(model, seconds):
@@ -86,8 +88,8 @@ def cuts(options):
         if find_spec("dwave"):
             score, seconds = peer_cut(model, options.seconds)
             peer = score, f"{seconds:.1f}"
-        row(name, best.score, share(best.score, known), best.upper, share(best.upper, known),
-        f"{best.seconds:.1f}", *peer)
+        ours = best.score, share(best.score, known), best.upper, share(best.upper, known)
+        row(name, *ours, f"{best.seconds:.1f}", *peer)
 
 
 def long(options):
@@ -114,16 +116,18 @@ def proofs(options):
 
 
 def networks(options):
-    header("Network", "Frustration index", "Seconds", f"log Z at beta {BETA}", "Estimated by", "Gap", "Of log
-    Z") generator, count = np.random.default_rng(0), 100 if options.tiny else 20_000 edges, sides =
-    random_edges(generator, count, 6 * count, 0.75), generator.choice([-1, 1], count, p=[0.2, 0.8]) signs =
-    sides[edges].prod(axis=1) * generator.choice([-1.0, 1.0], len(edges), p=[0.08, 0.92]) cases =
-    [("factions", cz.IsingModel(np.zeros(count), edges, signs), math.nan), *files(options, "signed/*",
-    "score")] for name, model, _ in chosen(options, cases): best = cz.most_probable(model,
-    time_limit=options.seconds, threads=2) result = cz.solve(model.scaled(BETA), time_limit=options.seconds,
-    threads=2) index, gap = "{:.0f} to {:.0f}".format(*best.frustration), result.upper - result.lower
-    row(name, index, f"{best.seconds:.1f}", result.log_z, result.estimated_by, f"{gap:.1f}", f"{gap /
-    result.lower:.2%}")
+    header("Network", "Frustration index", "Seconds", f"log Z at beta {BETA}", "Estimated by", "Gap", "Share")
+    generator, count = np.random.default_rng(0), 100 if options.tiny else 20_000
+    edges = random_edges(generator, count, 6 * count, 0.75)
+    sides = generator.choice([-1, 1], count, p=[0.2, 0.8])
+    signs = sides[edges].prod(axis=1) * generator.choice([-1.0, 1.0], len(edges), p=[0.08, 0.92])
+    generated = "factions", cz.IsingModel(np.zeros(count), edges, signs), math.nan
+    for name, model, _ in chosen(options, [generated, *files(options, "signed/*", "score")]):
+        best = cz.most_probable(model, time_limit=options.seconds, threads=2)
+        result = cz.solve(model.scaled(BETA), time_limit=options.seconds, threads=2)
+        index, gap = "{:.0f} to {:.0f}".format(*best.frustration), result.upper - result.lower
+        gaps = f"{gap:.1f}", f"{gap / result.lower:.2%}"
+        row(name, index, f"{best.seconds:.1f}", result.log_z, result.estimated_by, *gaps)
 
 
 SECTIONS = {"cuts": cuts, "networks": networks, "proofs": proofs, "long": long}
@@ -131,10 +135,15 @@ SECTIONS = {"cuts": cuts, "networks": networks, "proofs": proofs, "long": long}
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--corpus", type=Path)
-    parser.add_argument("--seconds", type=float, default=10, help="for each run; proofs get three times as
-    long") parser.add_argument("--long", type=float, default=60, help="seconds for each run of the section
-    long") parser.add_argument("--only", action="append", metavar="NAME", help="a model, such as G55; repeat
-    as needed") parser.add_argument("--tiny", action="store_true", help="small generated models, in seconds")
-    parser.add_argument("sections", nargs="*", help=", ".join(SECTIONS)) options = parser.parse_args() if
-    options.tiny: options.seconds = options.long = 0.3 for name in options.sections or SECTIONS:
-    SECTIONS[name](options)
+    parser.add_argument(
+        "--seconds", type=float, default=10, help="for each run; a proof gets three times that"
+    )
+    parser.add_argument("--long", type=float, default=60, help="seconds for each run of the section long")
+    parser.add_argument("--only", action="append", metavar="NAME", help="a model, such as G55; may repeat")
+    parser.add_argument("--tiny", action="store_true", help="small generated models, in seconds")
+    parser.add_argument("sections", nargs="*", help=", ".join(SECTIONS))
+    options = parser.parse_args()
+    if options.tiny:
+        options.seconds = options.long = 0.3
+    for name in options.sections or SECTIONS:
+        SECTIONS[name](options)

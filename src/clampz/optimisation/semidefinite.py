@@ -54,7 +54,9 @@ class SemidefiniteBound(OnSpins, Maximiser):
         if not self._has_ended:
             sweep, factorisation, memory = self._costs
             sweeps = max(self._sweeps, min(int(factorisation / sweep), _SETTLED))
-            yield Offer((Goal.UPPER,), sweeps * sweep + factorisation, memory, promise=_PROMISE, detail=sweeps)
+            yield Offer(
+                (Goal.UPPER,), sweeps * sweep + factorisation, memory, promise=_PROMISE, detail=sweeps
+            )
 
     def work(self, offer: Offer, budget: Budget) -> Step:
         """Twice as many sweeps as before, and then checks at ever smaller margins until one fails."""

@@ -15,15 +15,18 @@ import clampz as cz
 from clampz.core.budget import Budget
 from clampz.elimination.exact.cover import plan_cover, run_cover
 from clampz.graph.thin_blocks import thin_blocks
+from clampz.signed.search import find_modes
 from clampz.simplify.reduction import simplify
-from clampz.variational.dense.annealed_means import Annealer
 from clampz.variational.dense.block_mean_field import block_mean_field
 from clampz.variational.dense.correlated_noise import linear_parts, with_correlated_noise
 from clampz.variational.dense.gaussian_signs import GaussianSigns
 from clampz.variational.dense.log_determinant import log_determinant_bound
+from clampz.variational.dense.naive_means import NaiveMeans
 from clampz.variational.dense.orthant_bound import descend, evaluate
 
-NO_STARTS = np.zeros((0, 0), np.int64)
+
+def modes_of(model):
+    return find_modes(model, 0.01, Budget.start(threads=1), 16)
 
 
 @dataclass(frozen=True)
@@ -198,7 +201,7 @@ def test_lower_bound_holds_whenever_it_is_stopped():
 
 def test_lower_bound_is_exact_when_one_block_holds_the_model():
     model = simple(random_ising(3, count=10, scale=1))
-    truth, answer = enumerate_model(model), block_mean_field(model, Budget.start(), NO_STARTS)
+    truth, answer = enumerate_model(model), block_mean_field(model, Budget.start(), modes_of(model))
     assert answer.lower == pytest.approx(truth.log_z, abs=1e-9)
     np.testing.assert_allclose(answer.marginals, truth.marginals.ravel(), atol=1e-9)
 
@@ -206,14 +209,14 @@ def test_lower_bound_is_exact_when_one_block_holds_the_model():
 @pytest.mark.parametrize("field", [0, 0.01])
 def test_lower_bound_counts_both_modes_of_a_ferromagnet(field):
     model, log_z, up = curie_weiss(30, 4, field)
-    answer = block_mean_field(model, Budget.start(max_width=3), NO_STARTS)
+    answer = block_mean_field(model, Budget.start(max_width=3), modes_of(model))
     assert log_z - 0.01 <= answer.lower <= log_z
     np.testing.assert_allclose(answer.marginals[1::2], up, atol=0.01)
 
 
 def test_lower_bound_is_close_on_a_frustrated_model():
     model, log_z, _ = machine(12, 20, 0.5, 0.5)
-    answer = block_mean_field(model, replace(Countdown.of(5000), max_width=4), NO_STARTS)
+    answer = block_mean_field(model, replace(Countdown.of(5000), max_width=4), modes_of(model))
     assert log_z - 1 <= answer.lower <= log_z
 
 
@@ -224,7 +227,7 @@ def test_gaussian_signs_bound_the_states_that_agree_with_their_clamps():
         truth, couplings = enumerate_model(model), csr_array(matrix_of(model))
         pins = generator.choice([-1.0, 0, 0, 0, 0, 0, 1], len(model.fields))
         log_z = logsumexp(truth.scores[((2 * truth.states - 1) * pins >= 0).all(axis=1)])
-        signs = GaussianSigns(Annealer(model, couplings, 0), couplings)
+        signs = GaussianSigns(NaiveMeans(model, couplings), couplings)
         solution = signs.ascend(generator.uniform(-1, 1, len(pins)), pins, 1e-3, Budget.start())
         assert -math.inf < solution.value <= log_z + slack(log_z)
         assert (solution.means * pins == pins**2).all()

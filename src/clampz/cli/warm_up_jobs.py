@@ -150,7 +150,7 @@ def _dense_models() -> None:
     generator = np.random.default_rng(0)
     clique = np.transpose(np.triu_indices(60, 1))
     model = IsingModel(np.zeros(60), clique, generator.normal(0, 0.2, len(clique)))
-    block_mean_field(model, Budget.start(max_width=6, **_BRIEFLY), np.zeros((0, 60), np.int64))
+    block_mean_field(model, Budget.start(max_width=6, **_BRIEFLY), np.ones((1, 60), np.int64))
     layers = np.argwhere(np.ones((12, 100))) + np.array([0, 12])
     rbm = IsingModel(np.zeros(112), layers, generator.normal(0, 0.2, len(layers)))
     route = cover_route(rbm, budget := Budget.start(), True, clamping=False)

@@ -20,9 +20,9 @@ from ..._arrays import Floats, Integers
 from ...core.answer import Answer, log_sum
 from ...core.budget import Budget
 from ...models import IsingModel
-from .annealed_means import Annealer
 from .block_product import BlockProduct, Solution
 from .gaussian_signs import GaussianSigns
+from .naive_means import NaiveMeans
 
 _HORIZON = 5.0  # With no deadline, the search is sized for so many seconds.
 _MAX_WIDTH = 22
@@ -30,12 +30,11 @@ _MODES = 12
 _DENSE_DEGREE = 10
 _MAX_REGIONS = 2000
 _PATIENCE = 12  # Cutting and splitting end after so many tries in a row that gain next to nothing.
-_SECONDS_PER_VISIT = 1e-9
 _Family = BlockProduct | GaussianSigns
 
 
 def block_mean_field(model: IsingModel, budget: Budget, starts: Integers) -> Answer:
-    """A lower bound and marginals for a simple model. `starts` has rows of states, or none."""
+    """A lower bound and marginals for a simple model. `starts` has rows of good states."""
     count = len(model.fields)
     if not count:
         return Answer.exactly(model.offset, method="mean-field", marginals=np.zeros(0))
@@ -68,24 +67,19 @@ class _ModeSearch:
         upper = csr_array((model.couplings, (first, second)), shape=(count, count))
         self._model, self._budget, self._couplings = model, budget, csr_array(upper + upper.T)
         self._seconds = _HORIZON if budget.deadline == math.inf else budget.remaining
-        self._annealer = Annealer(model, self._couplings, budget.seed)
+        self._naive = NaiveMeans(model, self._couplings)
         self._tolerance = 1e-4 * count
         self._generator = np.random.default_rng(budget.seed)
         self.modes: list[Solution] = []  #: With no clamps, the best first.
 
     def find_modes(self, starts: Floats) -> None:
-        budget, count = self._budget.within(0.3 * self._seconds), len(self._model.fields)
-        annealer = self._annealer
-        self._keep([annealer.relax(np.zeros(count), budget)])
-        affordable = 0.2 * self._seconds / (_SECONDS_PER_VISIT * annealer.sweep_work)
-        sweeps = int(np.clip(affordable / 16, 10, 10 * count))
-        runs = 0 if len(starts) else int(np.clip(affordable / sweeps, 1, min(count, 60)))
-        for trial in range(len(starts) + runs):
-            if (trial and budget.expired) or (runs and trial >= 6 and len(self.modes) <= 2):
+        budget = self._budget.within(0.3 * self._seconds)
+        self._keep([self._naive.relax(np.zeros(len(self._model.fields)), budget)])
+        signs = (1, -1) if self._model.fields.any() else (1,)
+        for trial, spins in enumerate(starts):
+            if trial and budget.expired:
                 break
-            spins = starts[trial] if len(starts) else annealer.anneal(sweeps, budget)
-            signs = (1, -1) if self._model.fields.any() else (1,)
-            self._keep([annealer.relax(sign * spins, budget) for sign in signs])
+            self._keep([self._naive.relax(sign * spins, budget) for sign in signs])
 
     def _keep(self, solutions: list[Solution]) -> None:
         """Keep the best few modes, and only the better of two that are nearly the same."""
@@ -101,7 +95,7 @@ class _ModeSearch:
 
     def choose_family(self) -> _Family | None:
         """Improve the modes with both kinds of distribution, and return the kind that did better."""
-        signs, budget = GaussianSigns(self._annealer, self._couplings), self._budget
+        signs, budget = GaussianSigns(self._naive, self._couplings), self._budget
         is_dense = self._couplings.nnz > _DENSE_DEGREE * len(self._model.fields)
         found: list[Solution] = []
         share = budget.within(0.15 * self._seconds)

@@ -18,9 +18,9 @@ from scipy.special import ndtri
 
 from ..._arrays import Floats
 from ...core.budget import Budget
-from .annealed_means import Annealer
 from .block_product import Solution
 from .correlated_noise import best_correlations
+from .naive_means import NaiveMeans
 from .orthant_bound import step_seconds
 
 _MATRICES = 8  # So many n x n matrices are alive at once.
@@ -32,8 +32,8 @@ class GaussianSigns:
 
     is_exact = False
 
-    def __init__(self, annealer: Annealer, couplings: csr_array) -> None:
-        self._annealer, self._couplings, self._squares = annealer, couplings, couplings.power(2)
+    def __init__(self, naive: NaiveMeans, couplings: csr_array) -> None:
+        self._naive, self._couplings, self._squares = naive, couplings, couplings.power(2)
 
     @staticmethod
     def fits(count: int, budget: Budget) -> bool:
@@ -49,7 +49,7 @@ class GaussianSigns:
             # R_ij is near J_ij a_i a_j, which gains J_ij^2 a_i^2 a_j^2 / 2, and da / dm = -t.
             thresholds, slopes = _thresholds(means)
             reactions = (reactions - thresholds * slopes * (self._squares @ slopes**2)) / 2
-            if len(means) * self._annealer.sweep_means(means, reactions + holds) ** 2 < tolerance / 10:
+            if len(means) * self._naive.sweep_means(means, reactions + holds) ** 2 < tolerance / 10:
                 break
         slopes = _thresholds(means)[1]
         rests, couplings = np.sqrt(np.maximum(1 - means**2 - slopes**2, 0)), self._couplings.toarray()
@@ -57,7 +57,7 @@ class GaussianSigns:
         correlations, log_determinant = best_correlations(rewards, budget)
         doubt = rests @ (np.abs(couplings) * correlations**2) @ rests
         gain = float((rewards * correlations).sum() - doubt + log_determinant) / 2
-        return Solution(self._annealer.objective(means) + max(gain, 0.0), means, pins)
+        return Solution(self._naive.objective(means) + max(gain, 0.0), means, pins)
 
 
 def _thresholds(means: Floats) -> tuple[Floats, Floats]:

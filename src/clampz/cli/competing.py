@@ -19,6 +19,7 @@ from ..formats.atomic import writing_text
 from ..models import Model
 from ..models.base import FREE
 from ..result import PerState, Result
+from ..simplify.problem import Traits
 from ..simplify.trivial_bounds import unary_bound
 from .terminal import ABANDONED_THREAD, progress_bar
 
@@ -90,7 +91,7 @@ def _write(output: str, text: str) -> None:
 def _first_guess(model: Model, task: str, variables: list[int]) -> str:
     """An answer that needs no compiling: uniform variables, and factors taken as independent."""
     is_free = model.evidence == FREE
-    if task == "PR" and model._pairs is not None:
+    if task == "PR" and not Traits(model).has_tables:
         return results.to_pr(Result(unary_bound(model)[0]))
     if task == "PR":
         tables = model.tables

@@ -11,7 +11,7 @@ import numpy as np
 
 from .._arrays import Floats, Integers, starts_of
 from ..core.budget import Budget
-from ..core.jit import kernel, subroutine
+from ..core.jit import inlined, kernel
 
 
 class Forests(NamedTuple):
@@ -88,8 +88,9 @@ def cover_with_forests(
     return Forests(starts_of(np.array([len(forest) for forest in forests])), np.concatenate(forests))
 
 
-@subroutine
-def _root(parents: Integers, node: int) -> int:
+@inlined
+def root_of(parents: Integers, node: int) -> int:
+    """Find, for union-find. It halves the path as it goes."""
     while parents[node] != node:
         parents[node] = parents[parents[node]]
         node = parents[node]
@@ -101,7 +102,7 @@ def _span(ends: Integers, order: Integers, parents: Integers, chosen: Integers) 
     """Kruskal's algorithm on edges that are already sorted."""
     taken = 0
     for edge in order:
-        first, second = _root(parents, ends[2 * edge]), _root(parents, ends[2 * edge + 1])
+        first, second = root_of(parents, ends[2 * edge]), root_of(parents, ends[2 * edge + 1])
         if first != second:
             parents[max(first, second)] = min(first, second)
             chosen[taken] = edge

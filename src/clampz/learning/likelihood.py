@@ -183,13 +183,10 @@ def _simple_rows(reduction: Reduction, rows: Integers) -> tuple[Integers, Flags]
     """The rows in the simple model's numbering, and whether each keeps to the states that are left."""
     if reduction.allowed.all() and len(reduction.variables) == rows.shape[1]:
         return rows, np.ones(len(rows), np.bool_)
-    firsts, ranks = (
-        starts_of(reduction.original.cardinalities)[:-1],
-        starts_of(reduction.allowed.astype(np.int64)),
-    )
-    is_known = (rows != MISSING) & reduction.allowed[firsts + rows]
-    renamed = np.where(is_known, ranks[firsts + rows] - ranks[firsts], MISSING)
-    return renamed[:, reduction.variables], (is_known | (rows == MISSING)).all(axis=1)
+    is_blank, firsts = rows == MISSING, starts_of(reduction.original.cardinalities)[:-1]
+    is_known = ~is_blank & reduction.allowed[firsts + rows]
+    renamed = np.where(is_known[:, reduction.variables], reduction.lower_states(rows), MISSING)
+    return renamed, (is_known | is_blank).all(axis=1)
 
 
 def _closed_forms(model: Model, rows: Integers) -> Floats:

@@ -14,6 +14,7 @@ import numpy as np
 from .._arrays import Floats, Integers
 from ..core.arithmetic import exp, larger
 from ..core.jit import inlined, kernel
+from ..graph.forests import root_of
 from ..models import Model
 from .chains import Replicas, uniform
 from .potts_chains import PottsChains
@@ -45,14 +46,6 @@ class ClusterChains(PottsChains):
                 _turn_clusters(edges, self.gains, unaries, base, beta, block)
 
 
-@inlined
-def _root(parents: Integers, variable: int) -> int:
-    while parents[variable] != variable:
-        parents[variable] = parents[parents[variable]]
-        variable = parents[variable]
-    return variable
-
-
 @kernel
 def _turn_clusters(
     edges: Integers, weights: Floats, unaries: Floats, base: Floats, beta: float, block: Replicas
@@ -74,7 +67,7 @@ def _turn_clusters(
             agree = old[first] == old[second]
             gain -= weights[edge] * agree
             if agree & (uniform(block.streams, lane) > unbonded[edge]):
-                first, second = _root(parents, first), _root(parents, second)
+                first, second = root_of(parents, first), root_of(parents, second)
                 parents[max(first, second)] = min(first, second)
         for variable in range(count - 1, -1, -1):
             if parents[variable] != variable:

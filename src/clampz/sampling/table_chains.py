@@ -63,7 +63,7 @@ class TableChains(Chains):
     @classmethod
     def costs(cls, model: Model) -> tuple[Quote, float]:
         sizes, (starts, scopes) = model.cardinalities, model._scopes()
-        entries = len(model.tables.values) if model._pairs is None else model._pairs.stack.size
+        entries = model._factors.joint().tables.entries
         arities, states = np.diff(starts), int(sizes.sum())
         lookups = 1.2 * int(sizes[scopes].sum()) + 0.5 * int(arities @ arities) + 4 * len(sizes)
         setup = Quote(1e-8 * entries + 2e-7 * len(scopes), 18 * entries + 100 * len(scopes) + 40 * states)
@@ -119,25 +119,17 @@ def laid_out(model: Model) -> tuple[FactorArrays, Floats, tuple[Floats, Floats]]
     sizes, count = model.cardinalities, len(model.cardinalities)
     starts, scopes = model._scopes()
     starts, scopes, state_starts = starts[count:] - count, scopes[count:].copy(), starts_of(sizes)
-    if (pairs := model._pairs) is not None:
-        unaries, values, weights = pairs.unaries.ravel(), pairs.stack.flatten(), pairs.weights.copy()
-        firsts, extremes = pairs.kinds * pairs.size**2, pairs.extremes()
-        has_zeros = (pairs.stack.min(axis=(1, 2)) == -np.inf)[pairs.kinds]
-    else:
-        unaries, values = (
-            model.tables.values[: state_starts[-1]],
-            model.tables.values[state_starts[-1] :].copy(),
-        )
-        firsts, weights = model.tables.starts[count:-1] - state_starts[-1], np.ones(len(starts) - 1)
-        lows = np.minimum.reduceat(np.where(values > -np.inf, values, np.inf), firsts)
-        extremes = lows, np.maximum.reduceat(values, firsts)
-        has_zeros = np.minimum.reduceat(values, firsts) == -np.inf
+    factors = model._factors
+    tables, kinds, weights = factors.joint()
+    unaries, values, weights = factors.unary_logs(), tables.values.copy(), weights.copy()
+    firsts, has_zeros = tables.starts[kinds], factors.means()[count:] == -np.inf
+    extremes = factors.lows()[count:], factors.tops()[count:]
     strides, arities = np.ones(len(scopes), np.int64), np.diff(starts)
     for back in range(2, int(arities.max(initial=0)) + 1):
         places = starts[1:][arities >= back] - back
         strides[places] = strides[places + 1] * sizes[scopes[places + 1]]
     incidence = starts_of(np.bincount(scopes, minlength=count)), np.argsort(scopes, kind="stable")
-    factors = FactorArrays(
+    arrays = FactorArrays(
         values,
         firsts,
         weights,
@@ -149,7 +141,7 @@ def laid_out(model: Model) -> tuple[FactorArrays, Floats, tuple[Floats, Floats]]
         *incidence,
         state_starts,
     )
-    return factors, unaries, extremes
+    return arrays, unaries, extremes
 
 
 @inlined

@@ -47,13 +47,7 @@ class Normalised:
         return lifted
 
     def lower_states(self, states: Integers) -> Integers:
-        """States of the original as states of `model`. One that was dropped becomes a neighbouring one."""
-        firsts = starts_of(self.original.cardinalities)[self.variables]
-        before = starts_of(self.reduction.allowed.astype(np.int64))
-        lowered: Integers = np.minimum(
-            before[firsts + states[self.variables]] - before[firsts], self.model.cardinalities - 1
-        )
-        return lowered
+        return self.reduction.lower_states(states)
 
     def lift(self, answer: Answer) -> Answer:
         """An answer for `model`, as one for `original`, on which the assignment is scored afresh."""

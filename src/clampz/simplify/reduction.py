@@ -112,6 +112,13 @@ class Reduction:
         lifted[self.kept_states] = values
         return lifted
 
+    def lower_states(self, states: Integers) -> Integers:
+        """States of `original` as states of `model`. One that was dropped becomes a neighbouring one."""
+        firsts = starts_of(self.original.cardinalities)[self.variables]
+        ranks = starts_of(self.allowed.astype(np.int64))
+        lowered: Integers = ranks[firsts + states[..., self.variables]] - ranks[firsts]
+        return np.minimum(lowered, self.model.cardinalities - 1)
+
     def lift_states(self, rows: Integers) -> Integers:
         """Rows of states of `model`, as rows of states of `original`."""
         first_state = starts_of(self.original.cardinalities)
@@ -131,11 +138,11 @@ def simplify(model: Model, *, track_factors: bool = False, keep_scores: bool = F
     couplings become tables. `keep_scores` forbids both, for callers that score unlikely assignments, change
     the weights or the evidence later, or need spins to stay spins.
     """
-    allowed, is_spins = allowed_by_evidence(model), isinstance(model, IsingModel)
-    if isinstance(model, IsingModel) and not track_factors:
-        largest = largest_weight(model)
+    allowed, ising = allowed_by_evidence(model), model if isinstance(model, IsingModel) else None
+    if ising and not track_factors:
+        largest = largest_weight(ising)
         if keep_scores or largest <= LARGE:
-            spins = simple_spins(model, largest)
+            spins = simple_spins(ising, largest)
             if keep_scores or not offset_cancels(spins):
                 return Reduction(model, spins, np.flatnonzero(model.evidence == FREE), allowed)
     if stays_shared(model) and not track_factors:
@@ -148,7 +155,7 @@ def simplify(model: Model, *, track_factors: bool = False, keep_scores: bool = F
     while propagate_zeros(model.tables, allowed):
         tables, targets = restrict(model.tables, allowed, from_tops=not keep_scores)
         sizes = np.diff(starts_of(allowed.astype(np.int64))[first_state])
-        simple = as_spins(tables, keep_edges=bool(track_factors), always=is_spins and keep_scores)
+        simple = as_spins(tables, keep_edges=bool(track_factors), always=bool(ising) and keep_scores)
         reduction = Reduction(
             model,
             simple or (None if track_factors else as_potts(tables)) or FactorGraph._trusted(tables),

@@ -154,8 +154,4 @@ class MarginalProblem(Problem):
 
     def cut_down(self, assignment: Integers) -> Integers:
         """What a whole assignment gives the maximised variables. A state that is ruled out is replaced."""
-        reduction = self.reduction
-        variables, ranks = reduction.variables[self.maximised], starts_of(reduction.allowed.astype(np.int64))
-        firsts = starts_of(reduction.original.cardinalities)[variables]
-        states: Integers = ranks[firsts + assignment[self._sources[variables]]] - ranks[firsts]
-        return np.minimum(states, self.model.cardinalities[self.maximised] - 1)
+        return self.reduction.lower_states(assignment[self._sources]).compress(self.maximised)

@@ -148,3 +148,29 @@ def test_a_clause_may_have_any_length(read):
 def test_soft_factors_are_not_written(tmp_path):
     with pytest.raises(cz.InputError, match="only hard constraints"):
         cz.write(cz.IsingModel([0, 0], [(0, 1)], [1.0]), tmp_path / "soft.cnf")
+
+
+@pytest.fixture
+def one_long_clause(tmp_path):
+    """Of the 2^70 assignments, 9/16 keep the two short clauses, and one of those breaks the long one."""
+    clauses = [" ".join(map(str, range(1, 71))), "-1 -2", "3 -4"]
+    (path := tmp_path / "long.cnf").write_text("p cnf 70 3\n" + "".join(f"{each} 0\n" for each in clauses))
+    return cz.read(path), math.log(9 * 2**66 - 1)
+
+
+def test_clamping_and_starts_take_a_very_long_clause(one_long_clause):
+    model, log_z = one_long_clause
+    solved, summed = cz.solve(model), cz.clamp_and_sum(model, variables=[0, 69], method=cz.exact)
+    assert summed.log_z == pytest.approx(log_z)
+    np.testing.assert_allclose(summed.marginals, solved.marginals, atol=1e-9)
+    assert cz.clamp_and_sum(model, 2).marginals.shape == (70, 2)
+    assert cz.bethe(model, start=solved).log_z == pytest.approx(log_z, abs=0.1)
+    assert -math.inf < cz.mean_field(model, start=solved).lower <= log_z
+
+
+def test_the_likelihood_takes_a_very_long_clause(one_long_clause):
+    model, log_z = one_long_clause
+    rows = np.zeros((5, 70))
+    rows[1, 69], rows[2, 60:], rows[3, 10:], rows[3, 5], rows[4, :2] = 1, np.nan, np.nan, 1, 1
+    solutions = np.array([-np.inf, 0, math.log(2**10 - 1), 60 * math.log(2), -np.inf])
+    np.testing.assert_allclose(cz.log_likelihood(model, rows).rows, solutions - log_z)

@@ -21,6 +21,7 @@ from ..models import Model
 from ..models.base import FREE
 from ..models.checks import variable_range
 from ..result import Result
+from ..simplify.gates import with_gates, without_gates
 from ..simplify.running import check_model, to_result
 from ..variational.bethe import bethe
 from ..variational.interface import starting_answer
@@ -88,7 +89,7 @@ def clamp_and_sum(
     root = Node(start=starting_answer(model, options.pop("start", None)))
     budget = Budget.start(time_limit=time_limit, threads=threads, seed=seed)
     tree = Tree(
-        model=model,
+        model=with_gates(model, factor_marginals),
         refiner=refiner_for(function, options),
         count=whole("count", count),
         variables=None if variables is None else _checked(variables, model),
@@ -110,7 +111,7 @@ def clamp_and_sum(
             marginals=answer.marginals if marginals else None,
             state=None if own is None else own.state,
         )
-        return to_result(model, answer, budget, history)
+        return to_result(model, without_gates(answer, model), budget, history)
 
 
 def _checked(variables: Iterable[int], model: Model) -> tuple[int, ...]:

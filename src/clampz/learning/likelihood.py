@@ -26,6 +26,7 @@ from ..queries.rows import MISSING, as_table, model_rows
 from ..queries.solve import solve
 from ..result import NARROW, Result, within
 from ..simplify.conflicts import near_zero
+from ..simplify.gates import with_gates
 from ..simplify.reduction import Reduction, simplify
 from ..simplify.rounding import score_allowances
 from ..simplify.running import check_model
@@ -126,11 +127,12 @@ def log_likelihood(
     limits: dict[str, Any] = {"memory": memory, "max_width": max_width, "threads": threads, "seed": seed}
     risk = check_risk(risk)
     rows = model_rows(as_table(data, set(map(str, model.labels)), encoding, missing), model)
+    rows, gated = model._with_gate_states(rows), with_gates(model)
     budget = Budget.start(time_limit=time_limit, **limits)
     limits |= {"gap": gap}
     with catching_interrupts():
         found, is_rounded = _scored(model, rows, normaliser, budget, limits, callback, risk)
-        if is_rounded and normaliser is None and (centred := near_zero(model, budget)[0]) is not model:
+        if is_rounded and normaliser is None and (centred := near_zero(gated, budget)[0]) is not gated:
             again = _scored(centred, rows, None, budget, limits, None, 0.0)[0]
             if _widest(*again.row_bounds.T) < _widest(*found.row_bounds.T):
                 found = replace(again, normaliser=found.normaliser, risk=risk)
@@ -152,7 +154,7 @@ def _scored(
     risk: float,
 ) -> tuple[Likelihood, bool]:
     """The answer, and whether it had to allow for rounding."""
-    reduction = simplify(model, keep_scores=True)
+    reduction = simplify(with_gates(model), keep_scores=True)
     rows, is_allowed = _simple_rows(reduction, rows)
     weights = np.tile(_closed_forms(reduction.model, rows)[:, None], 3)
     weights[~is_allowed] = -np.inf

@@ -119,6 +119,10 @@ class BaseModel(ABC):
         """A model with the same Z and small tables, whose first variables are these; see `models.formula`."""
         return self
 
+    def _with_gate_states(self, rows: Integers) -> Integers:
+        """Rows of states or `FREE`, as rows for `_with_gates`. A gate that they leave open is `FREE`."""
+        return rows
+
     def _by_factor(self, entries: Floats) -> Sequence[Floats] | Floats:
         """An array laid out as `tables.values`, as a result shows it. An axis after the first stays last."""
         if entries.ndim == 1:

@@ -78,7 +78,7 @@ class Clauses(NamedTuple):
         if self.entries > _MAX_ENTRIES:
             raise LimitError(
                 f"this needs a table for each clause, which is {self.entries:.3g} entries in all; the "
-                f"limit is {_MAX_ENTRIES:,}. solve, sample, most_probable, and .cnf or .npz files do without"
+                f"limit is {_MAX_ENTRIES:,}. log Z, marginals of variables and .cnf or .npz files do without"
             )
         sizes, first = np.diff(self.starts), len(self.log_weights)
         owners, starts = owners_of(self.starts), first + starts_of(1 << sizes)

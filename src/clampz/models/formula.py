@@ -77,19 +77,12 @@ class Formula(FactorGraph):
     def _with_gates(self, track_factors: bool = False) -> FactorGraph:
         if track_factors:  # The marginal of a clause needs its whole table.
             return self._with(_tables=self.tables)
-        sizes, count = np.diff(self._starts), len(self.cardinalities)
-        short, gate = np.flatnonzero(sizes <= _LONGEST_TABLE), 2 * count + 1
-        if len(short) == len(sizes):
+        sizes, (inputs, added) = np.diff(self._starts), self._chains()
+        if not (gates := len(inputs)):
             return self
-        added: list[list[int]] = []
-        for clause in np.flatnonzero(sizes > _LONGEST_TABLE).tolist():
-            rest = self._literals[self._starts[clause] : self._starts[clause + 1]].tolist()
-            while len(rest) > _LONGEST_TABLE:
-                inputs = rest[1 - _LONGEST_TABLE :]
-                added += [[gate ^ 1, *inputs], *([gate, literal ^ 1] for literal in inputs)]
-                rest[1 - _LONGEST_TABLE :], gate = [gate], gate + 2
-            added.append(rest)
-        gates = gate // 2 - count
+        short = np.flatnonzero(sizes <= _LONGEST_TABLE)
+        for gate, literals in enumerate(inputs, len(self.cardinalities)):
+            added += [[2 * gate, *literals], *([2 * gate + 1, literal ^ 1] for literal in literals)]
         gated = Formula._of(
             np.pad(self._log_weights, (0, 2 * gates)),
             np.concatenate([sizes[short], list(map(len, added))]),
@@ -97,6 +90,29 @@ class Formula(FactorGraph):
             self._multiplier,
         )
         return gated._with(evidence=frozen(np.concatenate([self.evidence, np.full(gates, FREE)])))
+
+    def _chains(self) -> tuple[list[list[int]], list[list[int]]]:
+        """The literals that each gate joins, and what is left of each long clause."""
+        inputs: list[list[int]] = []
+        rests = []
+        for clause in np.flatnonzero(np.diff(self._starts) > _LONGEST_TABLE).tolist():
+            rest = self._literals[self._starts[clause] : self._starts[clause + 1]].tolist()
+            while len(rest) > _LONGEST_TABLE:
+                gate = len(self.cardinalities) + len(inputs)
+                inputs.append(rest[1 - _LONGEST_TABLE :])
+                rest[1 - _LONGEST_TABLE :] = [2 * gate + 1]
+            rests.append(rest)
+        return inputs, rests
+
+    def _with_gate_states(self, rows: Integers) -> Integers:
+        inputs = self._chains()[0]
+        rows = np.pad(rows, ((0, 0), (0, len(inputs)))) if inputs else rows
+        for gate, literals in enumerate(inputs, len(self.cardinalities)):
+            variables, states = np.divmod(literals, 2)
+            seen = rows[:, variables]
+            otherwise = np.where((seen == FREE).any(axis=1), FREE, 0)
+            rows[:, gate] = np.where((seen == states).any(axis=1), 1, otherwise)
+        return rows
 
     def scaled(self, beta: float) -> Self:
         factor, multiplier = float(as_weights("beta", beta, 0)), self._multiplier

@@ -42,9 +42,10 @@ class Branch(NamedTuple):
         """The start's marginals on the states that are left. They may no longer sum to 1."""
         if self.start is None or self.start.marginals is None:
             return None
-        if len(self.start.marginals) == self.reduction.model.cardinalities.sum():
-            return self.start.marginals.copy()
-        return self.start.marginals[self.reduction.kept_states]
+        gates = len(self.reduction.allowed) - len(self.start.marginals)  # A user's result has none of these.
+        marginals = np.concatenate([self.start.marginals, np.full(gates, 0.5)])
+        is_whole = len(marginals) == self.reduction.model.cardinalities.sum()
+        return marginals if is_whole else marginals[self.reduction.kept_states]
 
     def edge_keys(self, edges: Integers) -> Integers:
         """A number for each edge that is the same in every reduction. They ascend as the edges do."""

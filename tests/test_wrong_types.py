@@ -55,7 +55,8 @@ def public_calls():
     modules = [cz, cz.theory, cz.interop, cz.plots]
     named = [getattr(module, name) for module in modules for name in module.__all__]
     for each in filter(callable, named):
-        if not (isinstance(each, type) and issubclass(each, Exception)):
+        is_only_returned = each in (cz.Compiled, cz.Ranking)
+        if not (is_only_returned or (isinstance(each, type) and issubclass(each, Exception))):
             yield each.__name__, lambda each=each: each
     owners = {
         cz.IsingModel: lambda: MODEL,

@@ -100,9 +100,8 @@ class SpinLikelihood:
             )
         if key not in self._kept:
             self._kept[key] = Batches(model, self._budget)
-        batch = self._kept[key].run(
-            {"fields": model.fields, "couplings": model.couplings}, True, self._budget
-        )
+        batches: Batches = self._kept[key]
+        batch = batches.run({"fields": model.fields, "couplings": model.couplings}, None, True, self._budget)
         self.method = "exact"
         return float(batch.log_z[0]), np.append(batch.gradients["fields"], batch.gradients["couplings"])
 

@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-BENCHMARKS := atlas best bounds cases cluster counting errors first_run guarantees images ladder learning limits networks queries replay sampling sequences signed speed
+BENCHMARKS := atlas best bounds cases cluster counting errors exact_samples first_run guarantees images ladder learning limits networks queries replay sampling sequences signed speed
 
 .PHONY: run test test-torch lint docs wheel check-wheel check-benchmarks atlas
 

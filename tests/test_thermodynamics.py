@@ -16,7 +16,11 @@ from clampz.queries.convexity import shared_bounds
 from clampz.simplify.trivial_bounds import TrivialBounds
 
 BETAS = np.array([1.0, -0.5, 0.0, 0.4, 1.0])
-NAMES = ("log_z", "energy", "entropy", "specific_heat", "magnetisation", "susceptibility")
+NAMES = ("log_z", "energy", "entropy", "specific_heat", "magnetisation", "susceptibility", "binder")
+OBSERVABLES = {
+    "sum": lambda states: states.sum(axis=1),
+    "pairs": lambda states: states[:, 1:3, None] == states[:, None, 4:7],
+}
 
 
 def measured(model, betas):
@@ -31,7 +35,19 @@ def measured(model, betas):
         betas**2 * (shares @ scores**2 - mean**2),
         betas * states.shape[1] * (shares @ order**2 - magnet**2),
     )
-    return dict(zip(NAMES, (log_z, -mean, log_z - betas * mean, heat, magnet, chi), strict=True))
+    binder = 1 - shares @ order**4 / (3 * (shares @ order**2) ** 2)
+    observed = {name: np.tensordot(shares, function(states), 1) for name, function in OBSERVABLES.items()}
+    return observed | dict(
+        zip(NAMES, (log_z, -mean, log_z - betas * mean, heat, magnet, chi, binder), strict=True)
+    )
+
+
+def assert_observed(curve, truth):
+    """An entry that the zeros hold constant has no error to state."""
+    for name in OBSERVABLES:
+        misses, errors = np.abs(curve.observables[name] - truth[name]), curve.observable_errors[name]
+        assert (misses <= np.where(errors < np.inf, 4.5 * errors, 0) + 1e-9).all(), name
+        assert np.median(errors) < 0.05
 
 
 def colouring():
@@ -50,7 +66,12 @@ def no_enumeration(monkeypatch):
 
 @pytest.mark.parametrize("kind", MODELS)
 def test_a_small_model_is_measured_exactly(kind):
-    curve, truth = cz.sweep(MODELS[kind](), BETAS), measured(MODELS[kind](), BETAS)
+    curve, truth = cz.sweep(MODELS[kind](), BETAS, observables=OBSERVABLES), measured(MODELS[kind](), BETAS)
+    assert_observed(curve, truth)
+    assert curve.to_frame()["<pairs>[1, 2]"].tolist() == [
+        row[1][2] for row in curve.to_dict()["observables"]["pairs"]
+    ]
+    assert "<sum>" in str(curve)
     for name in NAMES:
         np.testing.assert_allclose(getattr(curve, name), truth[name], atol=1e-9)
         assert not getattr(curve, "standard_error" if name == "log_z" else f"{name}_error").any()
@@ -69,12 +90,13 @@ def test_elimination_gives_the_specific_heat():
 def test_annealing_measures_what_elimination_may_not(kind, monkeypatch):
     monkeypatch.setattr("clampz.queries.sweep_bounds._PORTFOLIO", Portfolio((TrivialBounds,)))
     monkeypatch.setattr("clampz.sampling.populations._MOST_REPLICAS", 512)
-    curve = cz.sweep(MODELS[kind](), BETAS, time_limit=None, risk=1e-3, threads=2)
+    curve = cz.sweep(MODELS[kind](), BETAS, observables=OBSERVABLES, time_limit=None, risk=1e-3, threads=2)
     truth, is_sampled = measured(MODELS[kind](), BETAS), BETAS != 0
     for name in NAMES:
         error = getattr(curve, "standard_error" if name == "log_z" else f"{name}_error")[is_sampled]
         assert (np.abs(getattr(curve, name) - truth[name])[is_sampled] < 4.5 * error).all(), name
         assert (error < 0.05).all(), name
+    assert_observed(curve, truth)
     shortfall = (truth["log_z"] - curve.likely_lower)[is_sampled]
     assert ((shortfall > 0) & (shortfall < 0.6)).all()
     assert (curve.lower <= curve.likely_lower).all()
@@ -108,7 +130,8 @@ def test_exact_draws_find_the_phase_that_annealing_would_miss():
 @pytest.mark.parametrize("kind", MODELS)
 def test_exact_draws_measure_within_their_errors(kind, monkeypatch):
     monkeypatch.setattr("clampz.queries.sweep_bounds._STEPS", ())
-    curve, truth = cz.sweep(MODELS[kind](), BETAS, time_limit=None), measured(MODELS[kind](), BETAS)
+    curve = cz.sweep(MODELS[kind](), BETAS, observables=OBSERVABLES, time_limit=None)
+    assert_observed(curve, truth := measured(MODELS[kind](), BETAS))
     for name in NAMES[3:]:
         error = getattr(curve, f"{name}_error")[BETAS != 0]
         assert (np.abs(getattr(curve, name) - truth[name])[BETAS != 0] < 4.5 * error).all(), name
@@ -159,7 +182,13 @@ def test_a_beta_with_no_bounds_gets_them_from_its_neighbours(scale):
 
 def test_variables_of_different_sizes_have_no_magnetisation():
     curve = cz.sweep(cz.FactorGraph([2, 3], [((0, 1), np.arange(6.0))]), [1])
-    assert curve.magnetisation is curve.susceptibility is curve.to_dict()["magnetisation"] is None
+    assert (
+        curve.magnetisation
+        is curve.susceptibility
+        is curve.binder
+        is curve.to_dict()["magnetisation"]
+        is None
+    )
     assert "magnetisation" not in str(curve)
 
 
@@ -196,3 +225,13 @@ def test_sampled_expectations_have_an_error_unless_nothing_varied():
 def test_a_bad_function_is_named(function, cause):
     with pytest.raises(cz.InputError, match=cause):
         cz.expectation(cz.IsingModel([0, 0], [], []), function)
+    with pytest.raises(cz.InputError, match=f"'mine'.*{cause}"):
+        cz.sweep(cz.IsingModel([0, 0], [], []), [1], observables={"mine": function})
+
+
+@pytest.mark.usefixtures("no_enumeration")
+def test_an_observable_that_there_was_no_time_for_is_missing():
+    with pytest.warns(IncompleteWarning, match="'sum' at 2"):
+        curve = cz.sweep(MODELS["spins"](), [1, 2], observables=OBSERVABLES, time_limit=0)
+    assert np.isnan([curve.observables["sum"], curve.binder]).all()
+    assert np.isinf([curve.observable_errors["sum"], curve.binder_error]).all()

@@ -19,8 +19,8 @@ _NEARLY_EXACT = (
     1e-4  # A user who asks for a smaller gap is taken to want exact marginals, if they can be had.
 )
 _ESTIMATE_STAKE = 0.06  # Propagation converges far faster than a bound, so it needs little of the time.
-_ERROR_STAKE = 0.3  # Sampling has this share of the gap while the estimate is noisy.
-_NOISY = 0.15  # At this standard error it has half of that.
+_ERROR_STAKE = 0.6  # Sampling has this share of the gap while the estimate is noisy.
+_NOISY = 0.35  # At this standard error it has half of that.
 _PRECISE = 0.003  # At this one it has none.
 _UNSTEADY = 3.0  # An error that cannot be stated is taken to be this many times what the scatter gives.
 _LIKELY_STAKE = 1.5  # A user who names a risk cares more for the likely bounds than for the sure ones.

@@ -15,12 +15,13 @@ from scipy.special import softmax
 from .._arrays import Floats, Integers, frozen
 from .._text import text_table
 from ..core.budget import DEFAULT_MEMORY, Budget, whole
-from ..errors import InputError, expect
+from ..errors import expect
 from ..models import Model
 from ..models.base import FREE
 from ..simplify.conflicts import without_conflicts
 from ..simplify.reduction import simplify
 from ..simplify.running import check_model
+from .observables import values_of
 from .reporting import run_line
 from .sampling import BYTES_PER_STATE, sample
 from .small_models import enumerated
@@ -97,13 +98,13 @@ def expectation(
     room = min(_MOST_STATES, budget.memory // BYTES_PER_STATE) // max(1, len(model.cardinalities))
     count = max(1, min(_DEFAULT_COUNT, room)) if count is None else whole("count", count, 1)
     if (listed := _all_rows(model, room, budget)) is not None:
-        values = _values(function, listed[0])
+        values = values_of(function, listed[0])
         mean, error = np.tensordot(listed[1], values, 1), np.zeros(values.shape[1:])
         return Expectation(
             _shown(mean), _shown(error), True, math.inf, "enumeration", "exact", budget.elapsed
         )
     drawn = sample(model, count, time_limit=None if time_limit is None else budget.remaining, **limits)
-    values, size = _values(function, drawn.states), drawn.effective_size
+    values, size = values_of(function, drawn.states), drawn.effective_size
     spread = values.std(axis=0) / math.sqrt(max(size - 1, 1))
     # A function that never varied may still do so on rows that were not drawn.
     error = np.where((np.ptp(values, axis=0) > 0) & (size >= _FEWEST_SAMPLES), spread, np.inf)
@@ -128,20 +129,6 @@ def _all_rows(model: Model, most: int, budget: Budget) -> tuple[Integers, Floats
         if not reduction.drift(float(listed[1].max())):
             return reduction.lift_states(listed[0]), softmax(listed[1])
     return None
-
-
-def _values(function: Callable[[Integers], ArrayLike], rows: Integers) -> Floats:
-    given = np.asarray(function(rows))
-    if given.dtype.kind not in "biuf":
-        raise InputError(f"the function must give real numbers, not {given.dtype.name}")
-    if given.shape[:1] != (len(rows),):
-        raise InputError(
-            f"the function got {len(rows):,} rows of states and must give a value for each, "
-            f"but it gave shape {given.shape}; reduce along axis=1"
-        )
-    if not np.isfinite(given).all():
-        raise InputError("the function gave NaN or an infinite value for an allowed assignment")
-    return given.astype(np.float64)
 
 
 def _shown(values: Floats) -> Any:

@@ -12,6 +12,7 @@ from ..core.estimates import best_estimate
 from ..core.finding import Estimate
 from ..core.intervals import nested
 from ..sampling.thermodynamics import Moments
+from .observables import Observables
 from .sweep_bounds import Point, SweepBounds
 
 _SUREST = 1e-6  # No doubt counts as less than this share of the largest, so that weights stay finite.
@@ -51,15 +52,23 @@ def _log_z_row(answer: Answer, moments: Moments, vague: float) -> tuple[float, f
 
 
 def joined_columns(
-    betas: Floats, points: list[Point], moments: list[Moments], bounds: SweepBounds, count: int
+    betas: Floats,
+    points: list[Point],
+    moments: list[Moments],
+    bounds: SweepBounds,
+    observables: Observables,
+    count: int,
 ) -> dict[str, Any]:
-    """The array fields of `Sweep`. What is not exact or sampled is a difference of log Z, or NaN."""
+    """The arrays of `Sweep`. What is not exact or sampled is a difference of log Z, or NaN."""
     vague = _VAGUE * bounds.log_states
     rows = [_log_z_row(point.answer, each, vague) for point, each in zip(points, moments, strict=True)]
     log_z, error, likely_lower, likely_upper, agrees = np.array(rows).T
     slope_bounds, entropy_bounds, is_exact = bounds.intervals(points)
     values, errors = (np.array([getattr(each, name) for each in moments]).T for name in ("values", "errors"))
     values[:, agrees == 0], errors[:, agrees == 0] = np.nan, np.inf
+    kept = [
+        each if agree else Moments(math.nan, each.values) for each, agree in zip(moments, agrees, strict=True)
+    ]
     errors[0, is_exact], measured = 0.0, np.where(is_exact, slope_bounds[:, 0], values[0])
     slopes = _rising(measured, errors[0], values[1], betas, slope_bounds)
     middles, widths = slope_bounds.mean(axis=1), slope_bounds[:, 1] - slope_bounds[:, 0]
@@ -103,6 +112,10 @@ def joined_columns(
         "magnetisation_error": errors[3],
         "susceptibility": chi,
         "susceptibility_error": chi_error,
+        "binder": values[5],
+        "binder_error": np.where(np.isnan(values[5]), np.inf, errors[5]),
+        "observables": observables.by_name([each.observed for each in kept], np.nan),
+        "observable_errors": observables.by_name([each.observed_errors for each in kept], np.inf),
     }
 
 

@@ -16,15 +16,16 @@ from ..core.intervals import TOLERANCE
 from ..core.risk import Share
 from ..errors import InputError
 from ..models import Model
-from ..sampling.thermodynamics import Magnet, Moments, sampled_moments
+from ..sampling.thermodynamics import Magnet, Moments, Probes, binder_cumulant, sampled_moments
 from ..simplify.conflicts import near_zero
 from ..simplify.reduction import Reduction, simplify
 from ..simplify.rounding import cancellable_in_scores
+from .observables import Observables
 from .sampling import BYTES_PER_STATE
 from .small_models import enumerated
 from .sweep_bounds import IMPOSSIBLE, Point, SweepBounds
 
-_UNKNOWN = Moments(math.nan, np.full(5, np.nan), math.inf, np.full(5, np.inf), False)
+_UNKNOWN = Moments(math.nan, np.full(6, np.nan), math.inf, np.full(6, np.inf), False)
 _BRIEF = 0.3  # Annealing gets so many seconds for the magnetisation alone, unless the rest took longer.
 _LONGEST = 60.0  # Annealing gets so many seconds if there is no time limit.
 _DRAWING_SHARE = 0.6  # Exact draws may take this share of the time that is left, if every beta is exact.
@@ -47,6 +48,7 @@ def measured_moments(
     betas: Floats,
     points: list[Point],
     bounds: SweepBounds,
+    observables: Observables,
     share: Share,
     budget: Budget,
 ) -> list[Moments]:
@@ -59,26 +61,33 @@ def measured_moments(
     centred = {sign: near_zero(model if sign > 0 else model.scaled(-1), budget) for sign in signs}
     for sign, (same, constant) in centred.items():
         own = reduction if same is model else simplify(same, keep_scores=True)
-        found |= _enumerated(own, constant, betas[(betas >= 0) == (sign > 0)], sign)
+        found |= _enumerated(own, constant, betas[(betas >= 0) == (sign > 0)], sign, observables)
     answers = {beta: point.answer for beta, point in zip(betas.tolist(), points, strict=True)}
     exact = [beta for beta, answer in answers.items() if not answer.gap and beta not in found]
     heats = {}
     if exact:
         part = len(exact) / (len(betas) - len(found))
-        found |= _drawn(centred, exact, bounds, budget.within(_DRAWING_SHARE * part * budget.remaining))
+        found |= _drawn(
+            centred, exact, bounds, observables, budget.within(_DRAWING_SHARE * part * budget.remaining)
+        )
         turn = budget.within(part * budget.remaining / 2)
         heats = {beta: bounds.specific_heat(beta, answers[beta].log_z, turn) for beta in exact if beta**2}
     left = [beta for beta in answers if beta not in found]
     has_heats = all(beta == 0 or heats.get(beta, (0, math.inf))[1] < math.inf for beta in left)
-    if left and len(reduction.variables) and (has_magnetisation(model) or not has_heats):
+    if left and len(reduction.variables) and (has_magnetisation(model) or observables or not has_heats):
         seconds = _LONGEST if budget.remaining == math.inf else math.inf
         turn = budget.within(max(_BRIEF, budget.elapsed) if has_heats else seconds)
-        sampled = sampled_moments(reduction.model, np.array(left), _magnet(reduction), share, turn)
+        observe = (lambda rows: observables(reduction.lift_states(rows))) if observables else None
+        sampled = sampled_moments(
+            reduction.model, np.array(left), Probes(_magnet(reduction), observe), share, turn
+        )
         found |= {beta: _with_stated_errors(each) for beta, each in sampled.items()}
     return [_with_heat(found.get(beta, _UNKNOWN), beta, heats.get(beta)) for beta in answers]
 
 
-def _enumerated(reduction: Reduction, constant: float, betas: Floats, sign: int) -> dict[float, Moments]:
+def _enumerated(
+    reduction: Reduction, constant: float, betas: Floats, sign: int, observables: Observables
+) -> dict[float, Moments]:
     """From every allowed assignment, at the betas where rounding leaves their weights intact.
 
     The reduction's scores and the constant add up to the model's scores times `sign`.
@@ -89,8 +98,8 @@ def _enumerated(reduction: Reduction, constant: float, betas: Floats, sign: int)
         raise InputError(IMPOSSIBLE)
     rows, scores = listed
     places, top = rows + starts_of(reduction.model.cardinalities)[:-1], float(scores.max())
-    values = np.stack([sign * (scores - top), _magnetisations(_magnet(reduction), places)])
-    first, found = float(values[1, scores.argmax()]), {}
+    orders, observed = _magnetisations(_magnet(reduction), places), observables(reduction.lift_states(rows))
+    values, first, found = np.stack([sign * (scores - top), orders, orders**2]), orders[scores.argmax()], {}
     values[1] -= first  # so that a tiny variance keeps its digits
     for beta in betas[
         np.abs(betas) * _blur(reduction.model, abs(top) + reduction.absorbed) <= TOLERANCE
@@ -100,12 +109,21 @@ def _enumerated(reduction: Reduction, constant: float, betas: Floats, sign: int)
         means = values @ shares
         variances = (values - means[:, None]) ** 2 @ shares
         row = [best + means[0], variances[0], total - shares @ logs, first + means[1], variances[1]]
-        found[beta] = Moments(total + beta * best, np.array(row))
+        found[beta] = Moments(
+            total + beta * best,
+            np.append(row, binder_cumulant(means[2], variances[2])),
+            observed=shares @ observed,
+            observed_errors=np.zeros(observed.shape[1]),
+        )
     return found
 
 
 def _drawn(
-    centred: dict[int, tuple[Model, float]], betas: list[float], bounds: SweepBounds, budget: Budget
+    centred: dict[int, tuple[Model, float]],
+    betas: list[float],
+    bounds: SweepBounds,
+    observables: Observables,
+    budget: Budget,
 ) -> dict[float, Moments]:
     """From exact draws, at the betas where there is time for them."""
     found, states = {}, min(_MOST_STATES, _STATES_PER_SECOND * budget.remaining) / len(betas)
@@ -121,13 +139,18 @@ def _drawn(
         kinds = int(model.cardinalities.max(initial=0))
         magnet = Magnet(np.arange(kinds), np.zeros(kinds)) if has_magnetisation(model) else None
         mean, variance, of_mean, of_variance = _with_errors(model.log_weight(rows))
-        magnetic = _with_errors(_magnetisations(magnet, rows))
+        orders, observed = _magnetisations(magnet, rows), observables(rows)
+        magnetic, (binder, of_binder) = _with_errors(orders), _binder_with_error(orders**2)
         blur = _blur(model, mean)
         of_mean += (of_mean > 0) * blur
         of_variance += (of_variance > 0) * blur * (blur + 2 * math.sqrt(variance))
-        values = np.array([sign * (constant + mean), variance, math.nan, *magnetic[:2]])
-        errors = np.array([of_mean, of_variance, abs(beta) * of_mean, *magnetic[2:]])
-        found[beta] = _with_stated_errors(Moments(math.nan, values, math.inf, errors))
+        values = np.array([sign * (constant + mean), variance, math.nan, *magnetic[:2], binder])
+        errors = np.array([of_mean, of_variance, abs(beta) * of_mean, *magnetic[2:], of_binder])
+        of_observed = (observed - observed[0]).std(axis=0, ddof=1) / math.sqrt(count)
+        moments = Moments(
+            math.nan, values, math.inf, errors, observed=observed.mean(axis=0), observed_errors=of_observed
+        )
+        found[beta] = _with_stated_errors(moments)
     return found
 
 
@@ -146,9 +169,24 @@ def _with_errors(values: Floats) -> tuple[float, float, float, float]:
     return float(values[0] + rises.mean()), variance, math.sqrt(variance / count), of_variance
 
 
+def _binder_with_error(squares: Floats) -> tuple[float, float]:
+    """From independent draws of m^2. The error is that of its linear part, in which m^2 and m^4 are tied."""
+    if not (second := float(squares.mean())):
+        return math.nan, math.inf
+    ratios = squares / second
+    linear = (ratios**2 - 2 * ratios * (ratios**2).mean()) / 3
+    return 1 - float((ratios**2).mean()) / 3, float((linear - linear[0]).std(ddof=1)) / math.sqrt(
+        len(squares)
+    )
+
+
 def _with_stated_errors(moments: Moments) -> Moments:
     """What never varied in the draws may still vary."""
-    return moments._replace(errors=np.where(moments.is_steady & (moments.errors > 0), moments.errors, np.inf))
+    own, observed = (
+        np.where(moments.is_steady & (each > 0), each, np.inf)
+        for each in (moments.errors, moments.observed_errors)
+    )
+    return moments._replace(errors=own, observed_errors=observed)
 
 
 def _with_heat(moments: Moments, beta: float, heat: tuple[float, float] | None) -> Moments:

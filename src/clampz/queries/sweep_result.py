@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,8 @@ from .._extras import require
 from .._text import text_table
 from .reporting import finite
 
-_MEASURED = ("specific_heat", "magnetisation", "susceptibility")
+_MEASURED = ("specific_heat", "magnetisation", "susceptibility", "binder")
+_SHOWN = 4  # So many entries of the observables fit on a line.
 _ERRORS = ("standard_error", *(f"{name}_error" for name in ("energy", "entropy", *_MEASURED)))
 
 
@@ -50,6 +52,18 @@ class Sweep:
     specific_heat_error: Floats
     magnetisation_error: Floats | None
     susceptibility_error: Floats | None
+    binder: Floats | None  #: Binder's cumulant, 1 - <m^4> / (3 <m^2>^2). It is NaN where m is always 0.
+    binder_error: Floats | None
+    observables: dict[str, Floats]  #: The mean of each function. Its first axis runs over the betas.
+    observable_errors: dict[str, Floats]
+
+    def _observed(self) -> dict[str, tuple[Floats, Floats]]:
+        """The means and the errors of each entry of each observable, under a title such as `<name>[0]`."""
+        return {
+            f"<{name}>{list(place) or ''}": (means[:, *place], self.observable_errors[name][:, *place])
+            for name, means in self.observables.items()
+            for place in np.ndindex(means.shape[1:])
+        }
 
     def _columns(self) -> dict[str, list[Any]]:
         columns = {"beta": self.betas, "log_z": self.log_z, "lower": self.lower, "upper": self.upper}
@@ -58,6 +72,8 @@ class Sweep:
             columns |= {name: getattr(self, name), f"{name}_low": low, f"{name}_high": high}
         later = ("exact", *_MEASURED, *_ERRORS, *("likely_lower", "likely_upper") * (self.risk > 0))
         columns |= {name: values for name in later if (values := getattr(self, name)) is not None}
+        for title, (means, errors) in self._observed().items():
+            columns |= {title: means, f"{title}_error": errors}
         return {name: values.tolist() for name, values in columns.items()}
 
     def to_frame(self) -> Any:
@@ -91,9 +107,14 @@ class Sweep:
             if (values := getattr(self, name)) is not None:
                 cells = map(_with_error, values, getattr(self, f"{name}_error"))
                 measured[name.replace("_", " ")] = list(cells)
-        return "\n\n".join(
-            text_table([tuple(table), *zip(*table.values(), strict=True)]) for table in (bounded, measured)
-        )
+        observed = {title: list(map(_with_error, *pair)) for title, pair in self._observed().items()}
+        tables = [
+            bounded,
+            measured,
+            *[{"beta": bounded["beta"], **dict(islice(observed.items(), _SHOWN))}] * bool(observed),
+        ]
+        texts = [text_table([tuple(table), *zip(*table.values(), strict=True)]) for table in tables]
+        return "\n\n".join(texts) + f"\n... and {len(observed) - _SHOWN:,} more" * (len(observed) > _SHOWN)
 
 
 def _shown(value: float, digits: int) -> str:
@@ -107,6 +128,8 @@ def _with_error(value: float, error: float) -> str:
 
 
 def _plain(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _plain(each) for name, each in value.items()}
     if isinstance(value, np.ndarray):
         return value.tolist() if value.dtype == np.bool_ else list(map(_plain, value))
     return finite(value) if isinstance(value, float) else value

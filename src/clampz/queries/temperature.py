@@ -7,13 +7,14 @@ At beta, an assignment has weight exp(beta * score). Its energy is -score, so th
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._arrays import frozen
+from .._arrays import Integers, frozen
 from .._text import counted
 from ..core.budget import DEFAULT_MEMORY, Budget, amount, catching_interrupts
 from ..core.costs import GRACE, SPARE_MEMORY
@@ -27,6 +28,7 @@ from ..result import Result
 from ..simplify.reduction import Reduction, simplify
 from ..simplify.running import check_model, to_result
 from .convexity import MAX_BETAS
+from .observables import Function, Observables
 from .reporting import warn_incomplete
 from .sweep_bounds import IMPOSSIBLE, Point, SweepBounds
 from .sweep_columns import joined_columns
@@ -40,6 +42,7 @@ def sweep(
     model: Model,
     betas: ArrayLike,
     *,
+    observables: Mapping[str, Function] | None = None,
     time_limit: float | None = 10,
     gap: float = 1e-6,
     memory: int | str = DEFAULT_MEMORY,
@@ -49,12 +52,13 @@ def sweep(
     callback: Callable[[Result], object] | None = None,
     risk: float | None = None,
 ) -> Sweep:
-    """log Z, energy, entropy, specific heat, magnetisation and susceptibility of each `model.scaled(beta)`.
+    """log Z, energy, entropy, specific heat and the magnetic moments of each `model.scaled(beta)`.
 
     The arguments that are not listed are those of `solve`.
 
     Args:
         betas: Up to 1,000 inverse temperatures, in any order and of either sign.
+        observables: Further functions to average, by name. Each is like that of `expectation`.
         time_limit: Seconds for all of them together.
         gap: The work on one beta's bounds ends once they are this close.
         callback: Called with the bounds at each distinct beta as a `Result`, in ascending order.
@@ -72,6 +76,7 @@ def sweep(
     check_model(model, is_summed=False)
     refuse_floor(model, "sweep")
     check_callback(callback)
+    functions = Observables(observables)
     given, gap, risk = as_weights("betas", betas), amount("gap", gap), check_risk(risk)
     if not 1 <= len(given) <= MAX_BETAS:
         raise InputError(f"there are {len(given):,} betas; a sweep takes from 1 to {MAX_BETAS:,}")
@@ -89,12 +94,16 @@ def sweep(
                 callback(to_result(model, point.answer, budget))
             points.append(Point(replace(point.answer, marginals=None, factor_marginals=None), point.slope))
         points = bounds.tightened(points)
-        moments = measured_moments(reduction, distinct, points, bounds, for_annealing, budget)
+        moments = measured_moments(reduction, distinct, points, bounds, functions, for_annealing, budget)
         reasons = {point.answer.stop_reason for point in points} | {budget.interrupted and "interrupted"}
-    columns = joined_columns(distinct, points, moments, bounds, len(model.cardinalities))
+    columns = joined_columns(distinct, points, moments, bounds, functions, len(model.cardinalities))
     if not has_magnetisation(model):
-        columns |= {name: None for name in columns if name.startswith(("magnetisation", "susceptibility"))}
+        columns |= {
+            name: None for name in columns if name.startswith(("magnetisation", "susceptibility", "binder"))
+        }
     counts = {name: np.isnan(columns[name][places]).sum() for name in _VALUES if columns[name] is not None}
+    for name, means in columns["observables"].items():
+        counts[f"the observable {name!r}"] = np.isnan(means[places]).reshape(len(given), -1).any(axis=1).sum()
     if missing := [f"{name} at {count:,}" for name, count in counts.items() if count]:
         warn_incomplete(
             f"some values were not computed within the limits, and are missing: {', '.join(missing)} "
@@ -102,13 +111,20 @@ def sweep(
         )
     reasons |= {"time"} if missing or "iterations" in reasons else set()
     return Sweep(
-        **{name: None if values is None else frozen(values[places]) for name, values in columns.items()},  # type: ignore[arg-type]
+        **{name: _as_given(values, places) for name, values in columns.items()},
         stop_reason=next(
             (name for name in ("interrupted", "time", "converged", "gap") if name in reasons), "exact"
         ),
         seconds=budget.elapsed,
         risk=risk,
     )
+
+
+def _as_given(values: Any, places: Integers) -> Any:
+    """In the order of the user's betas."""
+    if isinstance(values, dict):
+        return {name: frozen(each[places]) for name, each in values.items()}
+    return None if values is None else frozen(values[places])
 
 
 def _simplified(model: Model, budget: Budget) -> Reduction | None:

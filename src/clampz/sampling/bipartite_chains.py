@@ -18,12 +18,11 @@ from ..core.jit import lean_kernel
 from ..graph.balance import balancing_signs
 from ..models import IsingModel, Model
 from .chains import Replicas, uniform
-from .spin_chains import Singles, Spins
+from .spin_chains import RATIOS_IN_A_LOG, Singles, Spins
 
 #: Of all pairs of spins. Sides of equal size are then a third full, where a matrix product begins to pay.
 _LEAST_DENSITY = 1 / 6
 _FEWEST_EDGES = 2000  # with fewer, the interpreter's part in a sweep outweighs the product
-_RATIOS_IN_A_LOG = 512  # each lies between 1/2 and 2, so their product stays in range
 
 
 def larger_side(model: IsingModel) -> Flags | None:
@@ -95,7 +94,7 @@ def _redraw(
                 old, new = abs(leaning + before * field), abs(leaning + beta * field)
                 log_weights[lane] += new - old
                 ratios[lane] *= (1 + exp(-2 * new)) / (1 + exp(-2 * old))
-            if place % _RATIOS_IN_A_LOG == 0 or place == len(side) - 1:
+            if place % RATIOS_IN_A_LOG == 0 or place == len(side) - 1:
                 for lane in range(len(scores)):
                     log_weights[lane] += log(ratios[lane])
                     ratios[lane] = 1.0

@@ -75,8 +75,8 @@ class Chains(ABC):
     def sweep(self, block: Replicas, settings: Floats) -> None:
         """From `settings[0]`, take each later setting in turn: reweight to it, and move the replicas.
 
-        The move may be any that keeps that setting's distribution. It keeps `scores` and `broken` true, and
-        adds to `tallies`.
+        The move may be any that keeps that setting's distribution, and the two may go by smaller steps. It
+        keeps `scores` and `broken` true, and adds to `tallies`.
         """
 
     @abstractmethod

@@ -11,7 +11,7 @@ from ..core.answer import Draws, resized_draws
 from ..core.budget import Budget
 from ..core.confidence import unbiased_lower
 from ..core.costs import Quote
-from ..core.engine import GROWTH, Engine, Goal, Offer, Query, Step
+from ..core.engine import FAVOURITE, GROWTH, USUAL_PRIOR, Engine, Goal, Offer, Query, Step
 from ..core.finding import Finding
 from ..core.ledger import Ledger
 from ..core.risk import Allowance, Share
@@ -19,11 +19,12 @@ from ..simplify.problem import Problem
 from .estimation import Job, Outcome, anneal, best_pilot, effective_size, least_loss, pooled, run_shares
 from .kinds import chain_quote, chains_for
 from .populations import FEWEST_STEPS, enough_sweeps, outcomes_of, planned, populations_for
-from .schedules import PILOT_STEPS, Pilot, guessed_length
+from .schedules import PILOT_STEPS, Pilot, Survey, guessed_length
 
 _REPEATS = 16  # Where memory is short, a row may be returned so many times.
 _WORTH_A_RUN = 0.25  # Annealing that would lose more than this share of the gap has nothing to add.
 _PROMISE = 0.5  # A standard error falls as the square root of the time.
+_RISK_LOSS = 0.04  # Runs of enough sweeps lose about so many nats, so the risk may cost as much.
 _SHORTEST = 0.01
 _LONGEST = 60.0  # With no time limit, no longer step is taken.
 _ENOUGH_DRAWS = 0.8  # Samples are not improved once they are worth this share of their number.
@@ -75,6 +76,7 @@ class Annealing(Engine[Problem]):
             _PROMISE if self._seconds or query.task == "draw" else 0.0,
             shortest=threads * shortest,
             most_memory=max(memory, _MEMORY_SHARE * budget.memory),
+            prior=FAVOURITE if self.ledger.bare_estimate().standard_error is None else USUAL_PRIOR,
         )
 
     def _output_bytes(self) -> int:
@@ -86,7 +88,7 @@ class Annealing(Engine[Problem]):
         share, (setup, sweep) = self._allowance.take(self._share.seed + budget.seed), self._quotes
         self._seconds = seconds = offer.seconds / budget.threads
         chains, generator = chains_for(self.problem.model), np.random.default_rng(share.split(1)[0].seed)
-        if (pilot := best_pilot(chains, generator, seconds, budget)) is None:
+        if (pilot := best_pilot(chains, generator, seconds, budget, self.ledger.note(Survey))) is None:
             return
         self._length, self._slowness = pilot.path.length, chains.sweep_seconds / sweep
         yield setup.seconds + pilot.seconds
@@ -104,7 +106,7 @@ class Annealing(Engine[Problem]):
             replace(budget, memory=room),
             query.executor,
             enough=enough_sweeps(pilot.path),
-            populations=populations_for(share.risk),
+            populations=populations_for(share.risk, _RISK_LOSS),
             replicas=count,
         )
         if plan is None:
@@ -125,7 +127,7 @@ class Annealing(Engine[Problem]):
             yield plan.sweep_seconds * plan.sweeps * plan.blocks * budget.threads / plan.workers
         if outcomes:
             draws = _draws(outcomes, query.count, share.seed)
-            yield Finding(estimate=pooled(outcomes, job, model.offset), draws=draws)
+            yield Finding(estimate=pooled(outcomes, job, model.offset), draws=draws, note=outcomes[0].survey)
 
 
 def _draws(outcomes: list[Outcome], count: int, seed: int) -> Draws | None:

@@ -14,7 +14,7 @@ from ..core.estimates import STEADY_RUNS, pooled_error
 from ..core.finding import Estimate
 from .chains import Chains
 from .populations import OutOfTimeError, Plan, Run, shares_of
-from .schedules import PILOT_STEPS, Pilot, pilot
+from .schedules import PILOT_STEPS, Pilot, Survey, pilot
 
 _SETTLING = 0.1  # This share of the sweeps is made at beta = 1, for the marginals.
 _SNAPSHOTS = 32  # A run counts the factors' entries at most so many times.
@@ -42,6 +42,7 @@ class Outcome(NamedTuple):
 
     log_estimates: Floats  #: One for each population, with no offset.
     is_hurried: bool
+    survey: Survey
     marginals: Floats | None = None  #: None if every replica broke some factor, or the time ended.
     entries: Floats | None = None  #: The marginals of the factors that are not unary.
     rows: Integers | None = None  #: Equally weighted.
@@ -50,23 +51,25 @@ class Outcome(NamedTuple):
 
 
 def best_pilot(
-    chains: Chains, generator: np.random.Generator, seconds: float, budget: Budget
+    chains: Chains, generator: np.random.Generator, seconds: float, budget: Budget, survey: Survey | None
 ) -> Pilot | None:
     """The path from the uniform distribution, or from a product near the model if that is much better.
 
-    Each product has the marginals of the pilot before it, whose replicas fall into modes independently.
-    The choice suits a run of so many nominal seconds, and the pilot's speed is given as the nominal one.
+    Each product has the marginals of an earlier run, or else of the pilot before it, whose replicas fall into
+    modes independently. The choice suits a run of so many nominal seconds, and the pilot's speed is given as
+    the nominal one.
     """
     corners = np.array([[0.0, 0.0], [1.0, chains.penalty]])
     sweeps = int(min(_PILOT_SHARE * seconds / chains.sweep_seconds, _LONGEST_PILOT))
-    best, even = pilot(chains, corners, generator, budget, sweeps), 1 / chains.cardinalities
-    spent = 0.0 if best is None else best.seconds
-    for _ in range(_BASES):
-        if best is None or least_loss(best.path.length, seconds / chains.sweep_seconds) < _HARD:
+    if (best := pilot(chains, corners, generator, budget, sweeps)) is None:
+        return None
+    spent, even = best.seconds, np.repeat(1 / chains.cardinalities, chains.cardinalities)
+    for _ in range(_BASES if survey is None else 1):
+        if least_loss(best.path.length, seconds / chains.sweep_seconds) < _HARD:
             break
         if seconds < _PILOTS_IN_A_RUN * PILOT_STEPS * chains.sweep_seconds:
             break
-        base = np.log((1 - _FLOOR) * best.marginals + _FLOOR * np.repeat(even, chains.cardinalities))
+        base = np.log((1 - _FLOOR) * (survey or best).marginals + _FLOOR * even)
         based = pilot(chains.based_on(base), corners, generator, budget, sweeps)
         spent += best.seconds
         if based is None or based.log_z < best.log_z:
@@ -74,7 +77,8 @@ def best_pilot(
         if not best.chains.has_base and based.path.length > _SHORTER * best.path.length:
             break
         best = based
-    return best and best._replace(sweep_seconds=chains.sweep_seconds, seconds=spent)
+    path = survey.paced(best.path) if survey and survey.has_base == best.chains.has_base else best.path
+    return best._replace(path=path, sweep_seconds=chains.sweep_seconds, seconds=spent)
 
 
 def least_loss(length: float, steps: float) -> float:
@@ -90,7 +94,7 @@ def anneal(job: Job, seed: int, budget: Budget) -> Outcome | None:
         run.advance(plan.path.length, plan.sweeps - settling, plan.path.settings[-1])
     except OutOfTimeError:
         return None
-    outcome = Outcome(run.log_estimates(), run.is_hurried)
+    outcome = Outcome(run.log_estimates(), run.is_hurried, run.survey())
     if outcome.log_estimates.max() == -np.inf:
         return outcome
     log_weights, replicas, chains = run.allowed_log_weights(), run.replicas, plan.chains

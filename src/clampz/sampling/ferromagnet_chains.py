@@ -1,7 +1,7 @@
 """Heat-bath sweeps with cluster flips between them, for a ferromagnet near its transition (Wolff, 1989).
 
 Each satisfied edge becomes a bond with probability 1 - exp(-2 |beta J|). Given the bonds, a cluster's two
-orientations differ only by their fields, so the cluster of a random spin is flipped by Metropolis's
+orientations differ only by their fields, so the clusters of a few random spins are flipped by Metropolis's
 rule. The 64 replicas of a block are the bits of a word, and their clusters grow together.
 """
 
@@ -24,6 +24,8 @@ _MOST_NEIGHBOURS = 16  # on average; with more, single flips slow down little an
 _WEAK_FIELDS = 0.05  # of the couplings; stronger ones pin the clusters
 #: Of beta times the coupling to a spin's further neighbours. Lattices order between 1 and 1.4.
 _NEAR_TRANSITION = (1.0, 1.55)
+_WITH_FLIPS = 1.4  # Cluster flips make a run through the transition so many times as slow.
+_SEEDS = 5  # One often misses the large clusters, and many would flip them all together.
 _MOST_PASSES = 32  # over the edges and back, while clusters grow
 
 
@@ -43,6 +45,7 @@ class FerromagnetChains(SpinChains):
         degrees = np.bincount(model.edges.ravel()).astype(np.float64)
         self._branching = float(np.abs(model.couplings).mean() * (degrees @ degrees / degrees.sum() - 1))
         self._ends = model.edges.copy()
+        self.sweep_seconds *= _WITH_FLIPS if self._branching > _NEAR_TRANSITION[0] else 1.0
 
     def sweep(self, block: Replicas, settings: Floats) -> None:
         strengths = self._branching * np.abs(settings[1:, 0])
@@ -81,7 +84,7 @@ def _thinned(word: np.uint64, chance: float, streams: Streams) -> np.uint64:
 def _grow(edges: Integers, bonds: Words, inside: Words) -> np.uint64:
     """Spread along the bonds. Returns the lanes whose clusters may still be growing, which must not flip.
 
-    That depends on the bonds and the first spin alone, and a flip changes neither.
+    That depends on the bonds and the first spins alone, and a flip changes neither.
     """
     growing = np.uint64(0)
     for _ in range(_MOST_PASSES):
@@ -116,7 +119,7 @@ def _flip_clusters(
     bonds: Words,
     spaces: Floats,
 ) -> None:
-    spins, scores, _, _, _, streams = block
+    spins, scores, streams = block.states, block.scores, block.streams
     ups, inside, tilts, leanings = words[0], words[1], spaces[0], spaces[1]
     for spin in range(len(spins)):
         word = np.uint64(0)
@@ -130,7 +133,8 @@ def _flip_clusters(
             chance, last = -math.expm1(-2 * abs(coupling)), coupling
         bonds[edge] = _thinned(~differ if coupling > 0 else differ, chance, streams)
     for lane in range(len(scores)):
-        inside[int(uniform(streams, lane) * len(spins))] |= np.uint64(1) << np.uint64(lane)
+        for _ in range(_SEEDS):
+            inside[int(uniform(streams, lane) * len(spins))] |= np.uint64(1) << np.uint64(lane)
         tilts[lane] = leanings[lane] = 0.0
     flipped = ~_grow(edges, bonds, inside)
     for spin in range(len(spins)):

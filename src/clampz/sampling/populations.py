@@ -19,7 +19,7 @@ from ..core.budget import Budget
 from ..core.executors import map_tasks, worker_count
 from ..core.jit import clock
 from .chains import Chains
-from .schedules import SLICE_SECONDS, Path, Pilot
+from .schedules import SLICE_SECONDS, Path, Pilot, Survey
 
 _Job = TypeVar("_Job")
 _Outcome = TypeVar("_Outcome")
@@ -29,7 +29,6 @@ _STAGES, _STEPS_IN_A_STAGE = 48, 4  # populations are resampled only between sta
 _STAGE_SECONDS = 0.002  # of sweeps, beside which the interpreter's part in a stage is small
 _HASTIEST = 0.1  # of enough sweeps; with fewer, more replicas would only give more poor rows
 _POPULATIONS = 16  # for a standard error, even if half of them do not end
-_RISK_LOSS = 0.3  # nats that a likely bound may lose to log(1 / risk) / populations
 _WAVES = 2  # of runs, so that the first ends in good time even on a machine that has slowed
 _UNEVEN = 0.5  # the effective share of a population below which it is resampled
 _FORBIDDING = 1e200  # a penalty that outweighs any score
@@ -50,8 +49,9 @@ class Plan(NamedTuple):
     workers: int
 
 
-def populations_for(risk: float) -> int:
-    return max(_POPULATIONS, int(-math.log(risk or 1) / _RISK_LOSS))
+def populations_for(risk: float, loss: float) -> int:
+    """So many that a likely bound loses only so many nats to log(1 / risk) / populations."""
+    return max(_POPULATIONS, int(-math.log(risk or 1) / loss))
 
 
 def enough_sweeps(path: Path) -> float:
@@ -130,6 +130,7 @@ class Run:
         self.log_weights = self.replicas.log_weights.reshape(plan.populations, -1)
         self.is_hurried = False  #: Whether the clock has changed the steps, which may bias the estimates.
         self._setting, self._length = np.zeros(2), 0.0
+        self._marks, self._tallied = [(0.0, 0.0)], 0  # each stage's beta and length; the last one's draws
         self._began, self._swept, self._left = clock(), 0, plan.sweeps
 
     def advance(self, length: float, steps: int, goal: Floats) -> None:
@@ -141,8 +142,16 @@ class Run:
             count = self.affordable((stage + 1) * steps // stages - stage * steps // stages)
             settings = self._plan.path.between(self._length, end, count)
             settings[0], settings[-1] = self._setting, goal if stage == stages - 1 else settings[-1]
+            before, self.replicas.tallies[:] = self.log_weights.copy(), 0.0
             self._sweep(settings)
-            self._length = end
+            self._length, self._tallied = end, count * before.size
+            self._marks.append((settings[-1, 0], math.sqrt(count) * float((self.log_weights - before).std())))
+
+    def survey(self) -> Survey:
+        """What it has shown so far, just after it has advanced."""
+        (betas, lengths), chains = np.transpose(self._marks), self._plan.chains
+        marginals = chains.marginals(self.replicas.tallies.sum(axis=0) / self._tallied)
+        return Survey(betas, np.cumsum(lengths), marginals, chains.has_base)
 
     def stay(self, sweeps: int, *, forbidding: bool = False) -> None:
         """Sweep at the setting reached. With `forbidding`, no replica that breaks no factor ever will."""

@@ -2,9 +2,11 @@
 
 A step loses about half the variance of its change in log-weight. So the length of a path is the integral of
 that change's standard deviation, the best steps are equally long, and T of them lose at least L^2 / (2 T)
-nats on a path of length L (Gelman and Meng, 1998). A pilot's draws shape later runs, and never count.
+nats on a path of length L (Gelman and Meng, 1998). A pilot measures that change over several sweeps where it
+can afford them, so the path is longer where the moves are slow. Its draws shape later runs, and never count.
 """
 
+import itertools
 import math
 from typing import NamedTuple
 
@@ -19,9 +21,10 @@ PILOT_STEPS = 32  #: For each leg of a path.
 SLICE_SECONDS = 0.03  #: Between looks at the clock.
 _FROZEN = 3.0  # times the spread that a variable in equilibrium can have; beyond it, replicas are stuck
 _LEAST_SPREAD = 1e-3  # so that every part of a path has some length
+_TRUST_IN_SURVEY = 0.7  # The pilot keeps a share of the steps, so that no part of the path goes short.
 _CALL_SECONDS = 1e-5
 _STEP_SECONDS = 5e-5  # This is the interpreter's part in a step of a pilot.
-_VARIANCE_SHARE = 0.2  # Before any pilot, the path's squared length is taken as this share of the first gap.
+_VARIANCE_SHARE = 0.1  # Before any pilot, the path's squared length is taken as this share of the first gap.
 
 
 class Path(NamedTuple):
@@ -38,6 +41,24 @@ class Path(NamedTuple):
         """The settings of equal steps from one length to another."""
         lengths = np.linspace(begin, end, steps + 1)
         return np.stack([np.interp(lengths, self.lengths, each) for each in self.settings.T], axis=1)
+
+
+class Survey(NamedTuple):
+    """What a whole run showed on a straight path, such as the slow moves that a pilot misses."""
+
+    betas: Floats
+    lengths: Floats  #: Up to each beta.
+    marginals: Floats  #: Near the end, with every replica counted alike.
+    has_base: bool
+
+    def paced(self, path: Path) -> Path:
+        """The same path with the same length, more of which lies where the run's weights spread most."""
+        if not 0 < self.lengths[-1] < math.inf:
+            return path
+        betas = np.union1d(self.betas, old := path.settings[:, 0])
+        own = np.interp(betas, self.betas, self.lengths) / self.lengths[-1] * path.length
+        lengths = _TRUST_IN_SURVEY * own + (1 - _TRUST_IN_SURVEY) * np.interp(betas, old, path.lengths)
+        return Path(np.outer(betas, path.settings[-1]), lengths)
 
 
 class Pilot(NamedTuple):
@@ -63,22 +84,19 @@ def pilot(
     block, repeats = chains.start(1, generator).block(0), max(1, sweeps // (PILOT_STEPS * (len(corners) - 1)))
     settings, lengths, seconds = [corners[0]], [0.0], []
 
-    def spread(direction: Floats) -> float:
-        return float((direction[0] * block.scores - direction[1] * block.broken).std())
-
     for begin, direction in zip(corners, np.diff(corners, axis=0), strict=False):
-        reached, before = 0.0, spread(direction)
-        for share in _shares(before):
+        spread = float((direction[0] * block.scores - direction[1] * block.broken).std())
+        for reached, share in itertools.pairwise([0.0, *_shares(spread)]):
             if budget.expired:
                 return None
-            began, block.tallies[:] = clock(), 0.0
+            began, before, block.tallies[:] = clock(), block.log_weights.copy(), 0.0
             chains.sweep(block, begin + np.linspace(reached, share, repeats + 1)[:, None] * direction)
             seconds.append((clock() - began - _CALL_SECONDS) / repeats)
+            length = math.sqrt(repeats) * float((block.log_weights - before).std())
             # Replicas frozen in different valleys differ in score, but more steps would not help them.
-            now = min(spread(direction), _FROZEN * math.sqrt(len(chains.cardinalities)) / share)
-            lengths.append(lengths[-1] + (share - reached) * ((now + before) / 2 + _LEAST_SPREAD))
+            most = (share - reached) * _FROZEN * math.sqrt(len(chains.cardinalities)) / share
+            lengths.append(lengths[-1] + min(length, most) + (share - reached) * _LEAST_SPREAD)
             settings.append(begin + share * direction)
-            reached, before = share, now
     return Pilot(
         chains,
         Path(np.array(settings), np.array(lengths)),

@@ -4,6 +4,10 @@ Spin i is redrawn as +1 with probability 1 / (1 + exp(-2 f_i)), where f_i is its
 After each sweep all spins are reversed with the heat-bath probability of that move, which carries a replica
 between the two modes of a ferromagnet. Both keep the distribution.
 
+Beta moves on one spin at a time. Just before a spin is redrawn, its field takes the whole step and each of
+its edges takes half. The replica is reweighted with that spin summed out, by a ratio of 2 cosh(f_i). That is
+annealing through more distributions, so it is still unbiased. Under weak couplings it varies far less.
+
 Couplings are rounded to whole multiples of a unit, small enough for their sums to be exact in single
 precision. So the chains are those of a nearby model, and `slack` says how near.
 """
@@ -16,7 +20,7 @@ from llvmlite import ir
 from numpy.typing import NDArray
 
 from .._arrays import Floats, Integers, starts_of, sums_by
-from ..core.arithmetic import EXP_RANGE, exp, plus, smaller
+from ..core.arithmetic import EXP_RANGE, exp, log, plus, smaller
 from ..core.costs import Quote
 from ..core.jit import intrinsic, lean_kernel
 from ..models import IsingModel, Model
@@ -26,6 +30,7 @@ LANES = 64
 Singles = NDArray[np.float32]
 _EXACT_SINGLES = 2**24  # whole numbers up to this are exact in single precision
 _LEAST_UNIT = 1e-300
+RATIOS_IN_A_LOG = 512  #: Each lies between 1/2 and 2, so their product stays in range.
 
 
 class Spins(Chains):
@@ -81,9 +86,13 @@ class Spins(Chains):
 
 
 class _Neighbourhoods(NamedTuple):
-    """Spin i is coupled to `neighbours[starts[i]:starts[i + 1]]`, by `unit` times the `levels` there."""
+    """Spin i is coupled to `neighbours[starts[i]:starts[i + 1]]`, by `unit` times the `levels` there.
+
+    The neighbours that come after it begin at `splits[i]`.
+    """
 
     starts: Integers
+    splits: Integers
     neighbours: NDArray[np.int32]
     levels: Singles
     unit: float
@@ -94,10 +103,11 @@ class SpinChains(Spins):
 
     def __init__(self, model: IsingModel) -> None:
         super().__init__(model)
-        ends = model.edges.ravel()
-        order = np.argsort(ends, kind="stable")
+        ends, count = model.edges.ravel(), len(model.fields)
+        order = np.argsort(2 * ends + (model.edges[:, ::-1].ravel() > ends), kind="stable")
         self._graph = _Neighbourhoods(
-            starts_of(np.bincount(ends, minlength=len(model.fields))),
+            starts := starts_of(np.bincount(ends, minlength=count)),
+            starts[:-1] + np.bincount(model.edges.max(axis=1), minlength=count),
             ends[order ^ 1].astype(np.int32),
             self._levels[order // 2],
             self._unit,
@@ -107,11 +117,11 @@ class SpinChains(Spins):
     def costs(cls, model: Model) -> tuple[Quote, float]:
         assert isinstance(model, IsingModel)
         count, edges = len(model.fields), len(model.edges)
-        return Quote(2e-7 * edges, 40 * count + 90 * edges), 1.4e-7 * count + 6e-9 * edges
+        return Quote(2e-7 * edges, 40 * count + 90 * edges), 2.4e-7 * count + 6e-9 * edges
 
     def sweep(self, block: Replicas, settings: Floats) -> None:
-        spaces = np.empty(LANES, np.float32), np.empty(LANES), np.empty(LANES)
-        _sweep(self._graph, self._fields, self._base, settings, block, *spaces)
+        pulls, spaces = np.empty((2, LANES), np.float32), np.ones((5, LANES))
+        _sweep(self._graph, self._fields, self._base, settings, block, *pulls, *spaces)
 
 
 @intrinsic
@@ -147,28 +157,52 @@ def _sweep(
     settings: Floats,
     block: Replicas,
     pulls: Singles,
+    later_pulls: Singles,
     tilts: Floats,
     leanings: Floats,
+    ups: Floats,
+    new_sums: Floats,
+    old_sums: Floats,
 ) -> None:
     spins, scores, _, log_weights, tallies, streams = block
+    starts, splits, neighbours, levels, unit = graph
     for step in range(1, len(settings)):
-        beta = settings[step, 0]
+        before, beta = settings[step - 1, 0], settings[step, 0]
+        half = (before + beta) / 2
         for lane in range(len(scores)):
-            log_weights[lane] += (beta - settings[step - 1, 0]) * scores[lane]
             tilts[lane] = leanings[lane] = 0.0  # the parts of the score and of the base that reversal negates
         for spin in range(len(spins)):
-            _gather(pulls, spins, graph.neighbours, graph.levels, graph.starts[spin], graph.starts[spin + 1])
+            _gather(pulls, spins, neighbours, levels, starts[spin], splits[spin])
+            _gather(later_pulls, spins, neighbours, levels, splits[spin], starts[spin + 1])
             own, leaning, total = fields[spin], base[spin], 0.0
+            if before == beta:
+                for lane in range(len(scores)):
+                    field = leaning + beta * (own + unit * (pulls[lane] + later_pulls[lane]))
+                    ups[lane] = 1 / (1 + exp(smaller(-2 * field, EXP_RANGE)))
+            else:
+                for lane in range(len(scores)):
+                    early, late = unit * pulls[lane], unit * later_pulls[lane]
+                    old = abs(leaning + before * (own + late) + half * early)
+                    field = leaning + beta * (own + early) + half * late
+                    rarer = exp(-2 * abs(field))
+                    log_weights[lane] += abs(field) - old
+                    new_sums[lane] *= 1 + rarer
+                    old_sums[lane] *= 1 + exp(-2 * old)
+                    ups[lane] = (1.0 if field > 0 else rarer) / (1 + rarer)
+                if spin % RATIOS_IN_A_LOG == 0 or spin == len(spins) - 1:
+                    for lane in range(len(scores)):
+                        log_weights[lane] += log(new_sums[lane] / old_sums[lane])
+                        new_sums[lane] = old_sums[lane] = 1.0
             for lane in range(len(scores)):
-                field = own + graph.unit * pulls[lane]
-                up = 1 / (1 + exp(smaller(-2 * (leaning + beta * field), EXP_RANGE)))
-                drawn = 1.0 if uniform(streams, lane) < up else -1.0
-                scores[lane] += (drawn - spins[spin, lane]) * field
-                tilts[lane] += own * drawn
-                leanings[lane] += leaning * drawn
+                drawn = 1.0 if uniform(streams, lane) < ups[lane] else -1.0
+                scores[lane] += (drawn - spins[spin, lane]) * (own + unit * (pulls[lane] + later_pulls[lane]))
                 spins[spin, lane] = drawn
-                total = plus(total, up)
+                total = plus(total, ups[lane])
             tallies[spin] += total
+            if own or leaning:
+                for lane in range(len(scores)):
+                    tilts[lane] += own * spins[spin, lane]
+                    leanings[lane] += leaning * spins[spin, lane]
         for lane in range(len(scores)):
             reverse = 1 / (1 + exp(smaller(2 * (leanings[lane] + beta * tilts[lane]), EXP_RANGE)))
             sign = -1.0 if uniform(streams, lane) < reverse else 1.0

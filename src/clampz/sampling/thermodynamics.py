@@ -5,7 +5,7 @@ and standard errors come from leaving out one population at a time.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import takewhile
@@ -36,11 +36,13 @@ from .populations import (
 )
 from .schedules import PILOT_STEPS, pilot
 
-_MEASURING = 0.65  # This share of the sweeps is made at the betas, and not between them.
-_MOST_LOOKS = 128  # One beta gets no more.
-_SWEEPS_FOR_A_LOOK = 4  # A look costs about a sweep, so this many come between looks.
+_MEASURING = 0.75  # This share of the sweeps is made at the betas, and not between them.
+_MOST_LOOKS = 4096  # The values of so many looks at a block are held at one beta.
+_SWEEPS_FOR_A_LOOK = 2  # A look costs less than a sweep, so this many come between looks.
 _SWEEPS_FOR_A_BETA = 100  # Each beta gets at least so many before replicas are added.
 _LOOK_SECONDS = 2e-4  # Sweeps between looks take this long, beside which the interpreter's part is small.
+_SWEEPS_FOR_FUNCTIONS = 24  # A user's functions take about as long as so many sweeps.
+_RISK_LOSS = 0.3  # More populations would be too small to resample, and slow to leave out one by one.
 _TINY = 1e-300
 
 
@@ -57,36 +59,51 @@ class Magnet(NamedTuple):
         return (size * shares - 1) / (size - 1)
 
 
+class Probes(NamedTuple):
+    """What is measured beside the score."""
+
+    magnet: Magnet | None
+    observe: Callable[[Integers], Floats] | None  #: It gives a row of values for each allowed assignment.
+
+
+def binder_cumulant(mean: Floats, variance: Floats) -> Floats:
+    """1 - <m^4> / (3 <m^2>^2), from the mean and the variance of m^2. It is NaN where m is always 0."""
+    return 2 / 3 - variance / np.where(mean**2 > 0, 3 * mean**2, np.nan)
+
+
 class Moments(NamedTuple):
     """What is known at one beta."""
 
     log_z: float
-    #: The mean score, its variance, the entropy, the mean magnetisation and its variance.
+    #: The mean score, its variance, the entropy, the mean magnetisation, its variance and its cumulant.
     values: Floats
     log_z_error: float = 0.0
-    errors: Floats = np.zeros(5)
+    errors: Floats = np.zeros(6)
     is_steady: bool = True  #: Whether the errors can be stated.
     likely_lower: float = -math.inf
+    observed: Floats = np.zeros(0)  #: The means of the user's functions.
+    observed_errors: Floats = np.zeros(0)
 
 
 class _Job(NamedTuple):
     plan: Plan
     stops: Floats  #: Settings, in order along the path.
     lengths: Floats
-    magnet: Magnet | None
+    probes: Probes
 
 
 class _Stop(NamedTuple):
     """One run's populations at one beta."""
 
     log_estimates: Floats
-    means: Floats  #: Of the score and the magnetisation, by population.
+    means: Floats  #: Of the score, the magnetisation and its square, by population.
     variances: Floats
+    observed: Floats  #: The means of the user's functions, by population; it broadcasts if there are none.
     is_hurried: bool
 
 
 def sampled_moments(
-    model: Model, betas: Floats, magnet: Magnet | None, share: Share, budget: Budget
+    model: Model, betas: Floats, probes: Probes, share: Share, budget: Budget
 ) -> dict[float, Moments]:
     """For as many of these distinct betas as the budget reaches. The model is simple.
 
@@ -105,12 +122,12 @@ def sampled_moments(
             turn = replace(budget, memory=room).within(
                 budget.remaining * len(side) / (len(betas) - len(found))
             )
-            found |= _one_side(chains, model.offset, side, magnet, own, turn)
+            found |= _one_side(chains, model.offset, side, probes, own, turn)
     return found
 
 
 def _one_side(
-    chains: Chains, offset: float, betas: Floats, magnet: Magnet | None, share: Share, budget: Budget
+    chains: Chains, offset: float, betas: Floats, probes: Probes, share: Share, budget: Budget
 ) -> dict[float, Moments]:
     """The betas have one sign and grow in size. Any zeros come into force before the first of them."""
     last, penalty = float(betas[-1]), chains.penalty
@@ -124,13 +141,18 @@ def _one_side(
     enough = enough_sweeps(path) + _SWEEPS_FOR_A_BETA * len(betas)
     if (
         plan := planned(
-            survey, budget.remaining, budget, None, enough=enough, populations=populations_for(risk)
+            survey,
+            budget.remaining,
+            budget,
+            None,
+            enough=enough,
+            populations=populations_for(risk, _RISK_LOSS),
         )
     ) is None:
         return {}
     leg = np.flatnonzero(path.settings[:, 0] == 0)[-1]
     lengths = np.interp(np.abs(betas), np.abs(path.settings[leg:, 0]), path.lengths[leg:])
-    job = _Job(plan, np.c_[betas, penalty * (1 + np.abs(betas))], lengths, magnet)
+    job = _Job(plan, np.c_[betas, penalty * (1 + np.abs(betas))], lengths, probes)
     runs = [each or [] for each in outcomes_of(_visit, job, plan, share.seed, (budget, budget), None)]
     found = {}
     for index, beta in enumerate(betas.tolist()):
@@ -139,7 +161,11 @@ def _one_side(
             path=path._replace(lengths=lengths[index : index + 1]),
             sweeps=int((1 - _MEASURING) * plan.sweeps * lengths[index] / max(path.length, _TINY)),
         )
-        if (moments := _pooled([stop for stop in stops if stop], beta, offset, reached)) is not None:
+        if (
+            moments := _pooled(
+                [stop for stop in stops if stop], beta, offset, reached, probes.observe is not None
+            )
+        ) is not None:
             counted = [stop.log_estimates for stop in takewhile(_counts, stops) if stop and risk]
             lower = unbiased_lower(np.concatenate(counted), risk) if counted else -math.inf
             found[beta] = moments._replace(likely_lower=lower + beta * offset - abs(beta) * chains.slack)
@@ -166,29 +192,58 @@ def _visit(job: _Job, seed: int, budget: Budget) -> list[_Stop]:
 
 def _measured(run: Run, job: _Job, sweeps: int) -> _Stop:
     """Weights stay as they are at one setting, so every look has an equal say."""
-    plan, replicas, magnet = job.plan, run.replicas, job.magnet
+    plan, replicas, (magnet, observe) = job.plan, run.replicas, job.probes
     log_estimates, is_hurried, sweeps = run.log_estimates(), run.is_hurried, run.affordable(sweeps)
     seconds = sweeps * plan.blocks * plan.sweep_seconds
-    looks = max(1, min(_MOST_LOOKS, sweeps // _SWEEPS_FOR_A_LOOK, int(seconds / _LOOK_SECONDS)))
+    looks = max(
+        1, min(_MOST_LOOKS // plan.blocks, sweeps // _SWEEPS_FOR_A_LOOK, int(seconds / _LOOK_SECONDS))
+    )
     values, log_weights = (
-        np.zeros((2, looks, *replicas.scores.shape)),
+        np.zeros((3, looks, *run.log_weights.shape)),
         np.empty((looks, *run.log_weights.shape)),
     )
+    observed, stride = _Average(), -(-_SWEEPS_FOR_FUNCTIONS * looks // sweeps)
     for look in range(looks):
         run.stay(sweeps // looks)
-        values[0, look], log_weights[look] = replicas.scores, run.allowed_log_weights()
+        values[0, look].flat, log_weights[look] = replicas.scores, run.allowed_log_weights()
         if magnet is not None:
             counts = plan.chains.count_states(replicas.states, magnet.kinds, len(magnet.fixed))
             values[1, look].flat = magnet.magnetisation(counts)
-    values = values.reshape(2, looks, plan.populations, -1).swapaxes(1, 2).reshape(2, plan.populations, -1)
+        if observe is not None and (looks - 1 - look) % stride == 0:
+            allowed = zip(replicas.states, replicas.broken == 0, strict=True)
+            rows = (plan.chains.rows(block)[lanes] for block, lanes in allowed if lanes.any())
+            observed.add(log_weights[look], [observe(each) for each in rows])
+    values[2] = values[1] ** 2
+    seen = values.swapaxes(1, 2).reshape(3, plan.populations, -1)
     shares = shares_of(log_weights.swapaxes(0, 1).reshape(plan.populations, -1))
-    means = (shares * values).sum(axis=2)
-    variances = (shares * (values - means[:, :, None]) ** 2).sum(axis=2)
+    means = (shares * seen).sum(axis=2)
+    variances = (shares * (seen - means[:, :, None]) ** 2).sum(axis=2)
     means[:, shares.sum(axis=1) == 0] = np.nan  # it never kept to the zeros
-    return _Stop(log_estimates, means, variances, is_hurried)
+    if observe is not None:
+        means[:, np.broadcast_to(observed.log_totals == -np.inf, plan.populations)] = np.nan
+    return _Stop(log_estimates, means, variances, observed.means, is_hurried)
 
 
-def _pooled(stops: Sequence[_Stop], beta: float, offset: float, plan: Plan) -> Moments | None:
+class _Average:
+    """Weighted means by population, kept up as looks come, since a function may have many values."""
+
+    def __init__(self) -> None:
+        self.log_totals, self.means = np.full(1, -np.inf), np.zeros((1, 1))
+
+    def add(self, log_weights: Floats, blocks: list[Floats]) -> None:
+        """The blocks have a row for each replica that has some weight."""
+        if not blocks:
+            return
+        values = np.zeros((*log_weights.shape, blocks[0].shape[1]))
+        values[log_weights > -np.inf] = np.concatenate(blocks)
+        logs = np.c_[np.broadcast_to(self.log_totals, len(values)), log_weights]
+        shares, self.log_totals = shares_of(logs), np.logaddexp.reduce(logs, axis=1)
+        self.means = shares[:, :1] * self.means + np.einsum("pr,prv->pv", shares[:, 1:], values)
+
+
+def _pooled(
+    stops: Sequence[_Stop], beta: float, offset: float, plan: Plan, has_functions: bool
+) -> Moments | None:
     if not stops:
         return None
     logs = np.concatenate([stop.log_estimates for stop in stops])
@@ -204,10 +259,19 @@ def _pooled(stops: Sequence[_Stop], beta: float, offset: float, plan: Plan) -> M
     mean = means @ shares.T
     variance = (shares * (variances[:, None] + (means[:, None] - mean[:, :, None]) ** 2)).sum(axis=2)
     entropy = log_z + (log_zs - log_zs[0]) - beta * mean[0]
-    table = np.stack([offset + mean[0], variance[0], entropy, mean[1], variance[1]])
+    table = np.stack(
+        [offset + mean[0], variance[0], entropy, mean[1], variance[1], binder_cumulant(mean[2], variance[2])]
+    )
+    if has_functions:
+        shape = len(stops[0].log_estimates), max(stop.observed.shape[1] for stop in stops)
+        observed = np.vstack([np.broadcast_to(stop.observed, shape) for stop in stops])[is_useful]
+        table = np.vstack([table, (observed - observed[0]).T @ shares.T + observed[0, :, None]])
     scales = np.maximum(np.abs(table[:, 1:]).max(axis=1), _TINY)  # squares of variances may overflow
     errors = scales * (table[:, 1:] / scales[:, None]).std(axis=1) * math.sqrt(count - 1)
     # The jackknife's own scatter widens it, as Student's distribution is wider than the normal.
     errors *= math.sqrt((count - 1) / max(count - 3, 1))
+    # Between two equally likely values a variance is at its peak, where only its curvature shows its error.
+    errors[[1, 4]] += 2 * errors[[0, 3]] ** 2
     is_steady = is_steady or (beta == 0 and not plan.chains.penalty and count >= STEADY_RUNS)
-    return Moments(log_z + beta * offset, table[:, 0], error, errors, is_steady)
+    moments = Moments(log_z + beta * offset, table[:6, 0], error, errors[:6], is_steady)
+    return moments._replace(observed=table[6:, 0], observed_errors=errors[6:])

@@ -21,7 +21,7 @@ from ...simplify.problem import Problem
 from ..estimation import best_pilot, least_loss
 from ..kinds import chain_quote, chains_for
 from ..populations import FEWEST_STEPS
-from ..schedules import PILOT_STEPS, guessed_length
+from ..schedules import PILOT_STEPS, Survey, guessed_length
 from .reversal import designed, reversed_runs
 from .source import Source, first_quote
 
@@ -162,8 +162,8 @@ class ReverseAnnealing(_FromThePast):
         share, *others = self._allowance.take(self._share.seed + budget.seed).split(1 + with_marginals)
         generator, each = np.random.default_rng(share.seed), source.seconds_for(_USUAL_RUNS) / _USUAL_RUNS
         further = int(with_marginals * _FOR_MARGINALS * seconds / each)
-        seconds = (seconds - further * each) / threads
-        if (pilot := best_pilot(chains_for(model), generator, seconds, budget)) is None:
+        seconds, survey = (seconds - further * each) / threads, self.ledger.note(Survey)
+        if (pilot := best_pilot(chains_for(model), generator, seconds, budget, survey)) is None:
             return
         self._length, before = pilot.path.length, self._quotes[0].seconds + pilot.seconds
         yield before

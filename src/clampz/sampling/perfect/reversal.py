@@ -18,7 +18,7 @@ from ..estimation import least_loss
 from ..populations import FEWEST_STEPS
 from ..schedules import Pilot
 
-_SLOWER = 2.0  # Moves lose about so many times what perfect ones would.
+_SLOWER = 2.0  # A run loses about so many times what its pilot foretells.
 _MOST_WAVES = 64
 
 

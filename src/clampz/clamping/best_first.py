@@ -17,7 +17,7 @@ from .._arrays import Integers
 from ..core.answer import Answer, add_branches, log_sum, tightened
 from ..core.budget import Budget
 from ..models import Model
-from ..simplify.components import Part, multiply_parts, split_components
+from ..simplify.components import Component, multiply_parts, split_components
 from ..simplify.reduction import Reduction, simplify
 from ..simplify.running import empty_answer
 from ..variational.interface import Branch, Refiner
@@ -40,7 +40,7 @@ class _Subtree:
     lower: float
     upper: float
     variable: int = -1
-    branches: list["_Case"] = field(default_factory=list)
+    branches: list["_Clamp"] = field(default_factory=list)
     is_stale: bool = False  #: Whether `answer` lags behind the branches.
 
     def refresh(self) -> None:
@@ -60,9 +60,9 @@ class _Subtree:
 
 
 @dataclass(eq=False)
-class _Case:
+class _Clamp:
     reduction: Reduction
-    parts: list[Part]
+    parts: list[Component]
     nodes: list[_Subtree]
 
     @property
@@ -150,10 +150,10 @@ class BestFirst:
         for node in reversed(path):
             node.refresh()
 
-    def _urgency(self, branch: _Case) -> float:
+    def _urgency(self, branch: _Clamp) -> float:
         return branch.upper + math.log(self._floor - math.expm1(min(0.0, branch.lower - branch.upper)))
 
-    def _branches(self, node: _Subtree, variable: int, budget: Budget) -> list[_Case]:
+    def _branches(self, node: _Subtree, variable: int, budget: Budget) -> list[_Clamp]:
         branches, fresh = [], {}
         for state in range(node.model.cardinalities[variable]):
             reduction = simplify(node.model.clamp({variable: state}), track_factors=self._track_factors)
@@ -169,11 +169,12 @@ class BestFirst:
         for (key, branch), answer in zip(fresh.items(), answers, strict=True):
             self._known[key] = _Subtree(branch.reduction.model, answer, answer.lower, answer.upper)
         return [
-            _Case(reduction, parts, [self._known[key] for key in keys]) for reduction, parts, keys in branches
+            _Clamp(reduction, parts, [self._known[key] for key in keys])
+            for reduction, parts, keys in branches
         ]
 
 
-def _looseness(branches: list[_Case]) -> tuple[float, float]:
+def _looseness(branches: list[_Clamp]) -> tuple[float, float]:
     upper, lower = (log_sum(getattr(branch, side) for branch in branches) for side in ("upper", "lower"))
     return 0.0 if upper == -math.inf else upper - lower, upper
 

@@ -16,7 +16,8 @@ from ..simplify.propagation import WORK, Solver, Words
 from .encoding import WeightedClauses
 
 HEADER = 2  #: Words before a record's bits.
-_UNSEEN, _GONE = -1, -2
+_UNSEEN = -1
+_GONE = -2
 
 
 class Splitter(NamedTuple):

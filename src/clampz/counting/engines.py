@@ -19,7 +19,7 @@ from .circuit import draw, probabilities
 from .clauses import clauses_of, encoding_quote, is_formula
 from .encoding import WeightedClauses, encode
 from .priorities import priorities_along
-from .search import Search
+from .search import CountingSearch
 from .upper import Determined
 
 WORK_PER_SLICE = 2_000_000
@@ -43,17 +43,17 @@ def priorities_of(clauses: WeightedClauses, tables: Tables, orders: Orders) -> F
     return priorities
 
 
-def new_search(tables: Tables, orders: Orders, clauses: WeightedClauses | None = None) -> Search:
+def new_search(tables: Tables, orders: Orders, clauses: WeightedClauses | None = None) -> CountingSearch:
     clauses = clauses or encode(tables)
-    return Search(clauses, priorities_of(clauses, tables, orders))
+    return CountingSearch(clauses, priorities_of(clauses, tables, orders))
 
 
-def marginals_of(search: Search) -> Floats:
+def marginals_of(search: CountingSearch) -> Floats:
     """Among the solutions of its circuit."""
     return probabilities(search.circuit)[search.clauses.state_literals].clip(0, 1)
 
 
-def rows_of(search: Search, sizes: Integers, count: int, generator: np.random.Generator) -> Integers:
+def rows_of(search: CountingSearch, sizes: Integers, count: int, generator: np.random.Generator) -> Integers:
     """Independent samples from the solutions of its circuit."""
     bit_count, literals = search.clauses.bit_count, search.clauses.state_literals
     firsts, rows = starts_of(sizes)[:-1], np.empty((count, len(sizes)), np.int64)
@@ -66,7 +66,7 @@ def rows_of(search: Search, sizes: Integers, count: int, generator: np.random.Ge
     return rows
 
 
-def ending(engine: Engine[Problem], search: Search, budget: Budget) -> Finding:
+def ending(engine: Engine[Problem], search: CountingSearch, budget: Budget) -> Finding:
     """The exact answer of a search that has ended. It has no samples if Ctrl-C comes first."""
     assert search.log_z is not None
     if search.log_z == -math.inf:
@@ -96,7 +96,7 @@ class Counting(Engine[Problem]):
     """
 
     name = "counting"
-    _search: Search | None = None
+    _search: CountingSearch | None = None
     _has_ended = False
     _operations = math.inf  # of the plan whose order the search follows
     _checked = (0, 0)  # the work, and the untouched decisions, when the pace was last taken
@@ -155,7 +155,7 @@ class Counting(Engine[Problem]):
         seen = Estimate(log_z=lower, basis="bounds", rank=math.inf) if is_formula(self.problem) else None
         yield Finding(lower=lower, upper=upper, estimate=seen)
 
-    def _take_pace(self, search: Search) -> None:
+    def _take_pace(self, search: CountingSearch) -> None:
         work, untouched = self._checked
         if search.work >= max(2 * work, _WORK_BEFORE_JUDGING):
             doublings = (search.untouched - _NEAR_THE_TOP) / max(1, untouched - search.untouched) / _OPTIMISM

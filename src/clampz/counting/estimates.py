@@ -20,15 +20,15 @@ from .engines import SECONDS_PER_WORK, ending, marginals_of, priorities_of, rows
 from .walks import Walks
 
 _WORK_PER_SLICE = 1_000_000
-_SECONDS_PER_WALK = 2e-4  # of the bookkeeping
-_SHORTEST = 0.04  # seconds of a step, so that it has several walks
-_STEP_SHARE = 0.2  # of all the time so far; each step ends with a pass over all the walks
+_SECONDS_PER_WALK = 2e-4  # The bookkeeping takes this long.
+_SHORTEST = 0.04  # A step has at least so many seconds, so that it has several walks.
+_STEP_SHARE = 0.2  # A step takes this share of the time so far, since it ends with a pass over all the walks.
 _LONGEST = 60.0  # With no time limit, the walks end after so many seconds.
 _PROMISE = 0.5  # A standard error falls as the square root of the time.
 _BATCHES = 16
 _STEADY_WALKS = 50  # If the walks are worth fewer even ones, a few of them carry the mean.
 _ENOUGH_DRAWS = 0.8  # Approximate samples are not improved once they are worth this share of their number.
-_ROW_BYTES = 24  # for each variable of each sample
+_ROW_BYTES = 24  # Each variable of each sample takes this much.
 
 
 class Walking(Engine[Problem]):

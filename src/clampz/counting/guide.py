@@ -19,7 +19,7 @@ _LEAST_MESSAGE = 1e-4  # Loops make propagation too sure of itself, so no clause
 _LEAST_BELIEF = 1e-150  # A product of two such numbers is still a float.
 
 
-class Guide(NamedTuple):
+class ClauseGuide(NamedTuple):
     starts: Integers
     literals: Words  #: As given, since the solver moves its own about. A gate's head comes first.
     is_gate: (
@@ -35,10 +35,10 @@ class Guide(NamedTuple):
     )
 
 
-def new_guide(clauses: WeightedClauses) -> Guide:
+def new_guide(clauses: WeightedClauses) -> ClauseGuide:
     pairs, count = clauses.log_weights.reshape(-1, 2), len(clauses.literals)
     weights = np.maximum(np.exp(pairs - pairs.max(axis=1, keepdims=True)), _LEAST_BELIEF).ravel()
-    return Guide(
+    return ClauseGuide(
         clauses.starts,
         *_with_heads_first(clauses),
         np.ones(count),
@@ -69,7 +69,7 @@ def _with_heads_first(clauses: WeightedClauses) -> tuple[Words, Flags]:
 
 
 @lean_subroutine
-def update(solver: Solver, guide: Guide, records: Words, record: int, sweeps: int) -> None:
+def update(solver: Solver, guide: ClauseGuide, records: Words, record: int, sweeps: int) -> None:
     """Bring the beliefs of a component's bits up to date, from the messages that are left from before."""
     bits, beliefs, count = bits_of(records, record), guide.beliefs, 0
     for bit in bits:
@@ -92,7 +92,7 @@ def update(solver: Solver, guide: Guide, records: Words, record: int, sweeps: in
 
 
 @inlined
-def _list(solver: Solver, guide: Guide, clause: int, index: int) -> None:
+def _list(solver: Solver, guide: ClauseGuide, clause: int, index: int) -> None:
     end = guide.ends[index] >> 1
     for slot in range(guide.starts[clause], guide.starts[clause + 1]):
         literal = np.uint32(guide.literals[slot])
@@ -106,7 +106,7 @@ def _list(solver: Solver, guide: Guide, clause: int, index: int) -> None:
 
 
 @inlined
-def _send(guide: Guide, slots: Words, has_head: int) -> None:
+def _send(guide: ClauseGuide, slots: Words, has_head: int) -> None:
     """A message is the factor's weight if the literal is false, over that if it is true."""
     beliefs, failing, product, head_odds = guide.beliefs, guide.failing, 1.0, 0.0
     for place in range(len(slots)):

@@ -48,7 +48,7 @@ _FIRST, _LAST, _IMPLIED, _DRAWN = range(4)
 _DEPTH, _ITEM_COUNT = range(2)
 _UNSPLIT = -1
 PAUSED, SOLVED, REFUTED, ASKING = range(4)
-_KEY_BYTES = 5  # at most, for one member of a component
+_KEY_BYTES = 5  # One member of a component takes no more.
 _DEEPEST_BOUNDED = 30  # What is closed further down is too small a share to lower the upper bound.
 
 
@@ -59,7 +59,7 @@ class Stack(NamedTuple):
     counters: Integers
 
 
-class Search:
+class CountingSearch:
     """A search that can be resumed. `priorities` favour some bits as decisions."""
 
     def __init__(self, clauses: WeightedClauses, priorities: Floats) -> None:

@@ -19,17 +19,20 @@ from .ceiling import Ceiling
 from .clauses import clauses_of, encoding_quote, is_formula
 from .determining import DETERMINED, OPEN, shrink
 
-_EFFORTS = (2_000, 30_000, 500_000)  # of each test, pass by pass; the first finds gates
+# Each test gets this much effort, pass by pass. The first pass finds gates.
+_EFFORTS = (2_000, 30_000, 500_000)
 _SECONDS_PER_EFFORT = 5e-9  # Most tests end early.
-_SECONDS_PER_LITERAL = 1e-6  # of grouping the set
+_SECONDS_PER_LITERAL = 1e-6  # Grouping the set takes this long.
 _COPIES = 3  # The two copies of the clauses, with their selectors, take so many times the memory of one.
 _WORTH_A_PASS = 0.01  # A pass that removes a smaller share of the set is the last.
 _WORTH_MAXIMISING = 0.1  # With a smaller share of determined variables, plain mini-buckets do as well.
-_FIRST_BITS, _MORE_BITS = 7.0, 3.0
-_COOLING = np.geomspace(0.5, 0.01, 16).tolist()  # the determined variables' total weights, pass by pass
+_FIRST_BITS = 7.0
+_MORE_BITS = 3.0
+# The determined variables have these total weights, pass by pass.
+_COOLING = np.geomspace(0.5, 0.01, 16).tolist()
 _COLD = 1e-3  # Those weights are so many times smaller in the last pass, which needs no gradient.
-_PASSES = 3.0 * len(_COOLING)  # in all, counted as forward passes
-_SECONDS_PER_ENTRY = 2e-7  # of a first forward pass, for each entry of the model
+_PASSES = 3.0 * len(_COOLING)  # All of them cost as much as so many forward passes.
+_SECONDS_PER_ENTRY = 2e-7  # A first forward pass takes this long for each entry of the model.
 _MEMORY_SHARE = 0.2
 
 

@@ -22,12 +22,12 @@ from ..simplify.satisfiability import SATISFIED, Agenda, admit, bar, new_agenda,
 from .circuit import Circuit
 from .components import Splitter, bits_of, choose
 from .encoding import WeightedClauses
-from .guide import Guide, new_guide, update
+from .guide import ClauseGuide, new_guide, update
 from .search import (
     ASKING,
     PAUSED,
     REFUTED,
-    Search,
+    CountingSearch,
     Stack,
     asked_record,
     descend,
@@ -41,7 +41,8 @@ from .search import (
 _LARGEST, _PATIENCE, _DEADLINE, _EFFORT, _DRAWS, _DRAWING, _IS_NEW = range(7)
 _FIRST_LARGEST = 30
 _LEAST_PATIENCE = 50_000  # Counting for less would cost less than a walk's bookkeeping.
-_FIRST_EFFORT, _MOST_EFFORT = 100_000, 1_000_000  # It doubles after each dead end.
+_FIRST_EFFORT = 100_000  # The effort doubles after each dead end.
+_MOST_EFFORT = 1_000_000
 _SWEEPS = 3
 _LEAST_CHANCE = 0.02  # Propagation is often sure and wrong.
 _DOUBT = 0.05  # A value that its test leaves undecided has its odds multiplied by this.
@@ -55,7 +56,7 @@ class _Walker(NamedTuple):
     log_chance: Floats  #: One entry: that of this walk's draws.
 
 
-class Walks(Search):
+class Walks(CountingSearch):
     """Once a walk has ended, `log_z` is the log-weight of the solutions in its circuit."""
 
     def __init__(self, clauses: WeightedClauses, priorities: Floats, generator: np.random.Generator) -> None:
@@ -119,7 +120,7 @@ def _walk(
     circuit: Circuit,
     stack: Stack,
     agenda: Agenda,
-    guide: Guide,
+    guide: ClauseGuide,
     walker: _Walker,
     step: int,
     until: int,
@@ -153,7 +154,7 @@ def _draw(
     solver: Solver,
     splitter: Splitter,
     agenda: Agenda,
-    guide: Guide,
+    guide: ClauseGuide,
     walker: _Walker,
     records: Words,
     record: int,

@@ -24,13 +24,14 @@ from .exact.run import run_exact
 from .methods import fitting_plan
 from .orders import restricted_order
 
-_MOST_LANES, _FEWEST_LANES = 64, 4  # enough to hide the cost of starting a loop; too few to fill a vector
-_CACHED_ENTRIES = 1 << 16  # of one step, over all its lanes
-_PLAIN_ENTRIES = 4_000_000  # for one kernel call, which Ctrl-C must wait for
-_BYTES_PER_ENTRY = 32  # at most
-_MOST_ROUNDING = 1e-6  # of log Z and of a gradient, at worst, since a batch has no bounds to show it in
+_MOST_LANES = 64  # So many are enough to hide the cost of starting a loop.
+_FEWEST_LANES = 4  # Fewer would not fill a vector.
+_CACHED_ENTRIES = 1 << 16  # A step stays in the cache if it has so many entries over all its lanes.
+_PLAIN_ENTRIES = 4_000_000  # One kernel call takes at most so many, since Ctrl-C must wait for it.
+_BYTES_PER_ENTRY = 32  # No entry takes more.
+_MOST_ROUNDING = 1e-6  # A batch has no bounds to show rounding in, so it refuses more than this.
 _CANCELLING = 1e5  # Terms may be so many times a best score, which then keeps about ten digits.
-_WORTH_A_THREAD = 1_000_000  # entries
+_WORTH_A_THREAD = 1_000_000  # A batch of fewer entries runs on one thread.
 
 
 def lanes_for(plan: ExactPlan, entries: int, count: int, budget: Budget) -> int:

@@ -26,7 +26,8 @@ _ROOT_HALF = 0x3FE6A09E667F3BCD
 _TWO_TO_52 = 0x433 << 52
 
 
-_QUAD, _MASK = "quad", "mask"
+_QUAD = "quad"
+_MASK = "mask"
 
 
 def _define(function: Any, emit: Callable[..., Any], result: str, *arguments: str | None) -> None:

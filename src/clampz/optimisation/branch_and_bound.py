@@ -136,7 +136,7 @@ class _Stacks(NamedTuple):
     numbers: Floats
 
 
-class Tree:
+class SearchTree:
     """A search that can be paused, and begun again with what it has learnt of the variables."""
 
     def __init__(self, costs: Costs) -> None:
@@ -191,7 +191,7 @@ class BranchAndBound(OnCosts):
 
     name = "search"
     _aim = -math.inf
-    _tree: Tree | None = None
+    _tree: SearchTree | None = None
 
     def offers(self, budget: Budget) -> Iterator[Offer]:
         if self.ledger.note(Root) is not None and not self.limit:
@@ -202,7 +202,7 @@ class BranchAndBound(OnCosts):
         root = self.ledger.note(Root)
         assert root is not None
         if (tree := self._tree) is None:
-            self._tree = tree = Tree(root.costs)
+            self._tree = tree = SearchTree(root.costs)
             self.top, self._least = root.top, root.top - self.ledger.upper
             self._aim = self._least + _FIRST_AIM * (self.cutoff - self._least)
             tree.begin(root.costs.members, root.messages, root.sizes)

@@ -19,7 +19,7 @@ from ..core.slices import repeated
 from ..signed.anchor import anchored, spins_of
 from ..signed.costs import PACKING_BYTES_PER_LINK, PACKING_SECONDS_PER_LINK
 from ..signed.packing import Packing
-from ..signed.patience import Patience
+from ..signed.patience import SignedPatience
 from ..simplify.problem import OnSpins
 from .maximiser import Maximiser
 
@@ -43,8 +43,8 @@ class CyclePacking(OnSpins, Maximiser):
     _held = 0
 
     @cached_property
-    def _patience(self) -> Patience:
-        return Patience()
+    def _patience(self) -> SignedPatience:
+        return SignedPatience()
 
     def offers(self, budget: Budget) -> Iterator[Offer]:
         traits, best = self.problem.traits, self.ledger.assignment

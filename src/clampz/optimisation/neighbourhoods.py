@@ -11,10 +11,13 @@ import numpy as np
 from .._arrays import Flags, positions_of
 from ..core.budget import Budget
 from ..core.engine import Goal, Offer, Step
-from .branch_and_bound import FINISHED, IMPROVED, SECONDS_PER_WORK, OnCosts, Root, Tree
+from .branch_and_bound import FINISHED, IMPROVED, SECONDS_PER_WORK, OnCosts, Root, SearchTree
 
-_FIRST_SIZE, _GROWTH = 16.0, 1.05
-_FIRST_WORK, _MOST_WORK, _PATIENCE = 1e6, 3e7, 1.02  # for one patch, and its growth after each that fails
+_FIRST_SIZE = 16.0
+_GROWTH = 1.05
+_FIRST_WORK = 1e6  # One patch gets this much work at first.
+_MOST_WORK = 3e7
+_PATIENCE = 1.02  # The work grows by this factor after each patch that fails.
 _SECONDS_PER_PATCH = 3e-4
 _STEP_SECONDS = 0.02
 _PROMISE = 0.25  # Its gains are rare and small beside the gap, but they are what the user takes away.
@@ -24,7 +27,7 @@ _LONGEST = 600.0  # With no time limit, it ends after so many seconds without a 
 class NeighbourhoodSearch(OnCosts):
     name = "neighbourhoods"
     _size, _work, _steps = _FIRST_SIZE, _FIRST_WORK, 0
-    _tree: Tree | None = None
+    _tree: SearchTree | None = None
     _in_vain = 0.0  # seconds since it last found a better assignment
 
     def offers(self, budget: Budget) -> Iterator[Offer]:
@@ -37,7 +40,7 @@ class NeighbourhoodSearch(OnCosts):
     def work(self, offer: Offer, budget: Budget) -> Step:
         root, count, spent = self.ledger.note(Root), self.problem.traits.count, 0.0
         assert root is not None
-        self._tree = tree = self._tree or Tree(root.costs)
+        self._tree = tree = self._tree or SearchTree(root.costs)
         self.top = root.top
         generator, self._steps = np.random.default_rng([budget.seed, self._steps]), self._steps + 1
         (messages, sizes), firsts = tree.costs.root(), tree.costs.starts[:count]

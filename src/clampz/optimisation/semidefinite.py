@@ -23,7 +23,8 @@ from .maximiser import Maximiser
 
 _MOST_RANK = 32  # Optima of a higher rank are rare, and a lower one only loosens the bound.
 _SPARSE = 4  # Of spins with so many neighbours each, about half go before the factor turns dense.
-_BYTES_PER_SQUARE, _BYTES_PER_LINK = 5, 300
+_BYTES_PER_SQUARE = 5
+_BYTES_PER_LINK = 300
 _SECONDS_PER_PRODUCT = 4e-10
 _SLICE_SECONDS = 0.01
 _MOST_SWEEPS = 1 << 17

@@ -28,12 +28,11 @@ from .dual import Costs
 if TYPE_CHECKING:
     from ..signed.ties import Minor
 
-_SMALL_TABLE, _LARGEST_BUCKET = (
-    64,
-    1 << 16,
-)  # entries; a new table may be that small, or no larger than the old
-_MOST_FACTORS, _MOST_SCOPES = 100_000, 32  # in all, and of one variable; each costs microseconds in Python
-_WORTH_ANOTHER_ROUND = 0.9  # of the entries
+_SMALL_TABLE = 64  # A new table may have so many entries, or else no more than the old ones.
+_LARGEST_BUCKET = 1 << 16
+_MOST_FACTORS = 100_000  # Each factor costs microseconds in Python, so a model with more is left as it is.
+_MOST_SCOPES = 32  # A variable in more factors is a hub.
+_WORTH_ANOTHER_ROUND = 0.9  # Another round follows if no more than this share of the entries is left.
 
 
 @dataclass(frozen=True)
@@ -92,7 +91,7 @@ Step = Normalised | Eliminated | Narrowed | Contracted
 
 
 @dataclass(frozen=True)
-class Remainder:
+class Shrunk:
     """A normalised model. Lifting adds one constant to every score, and takes an optimum to an optimum."""
 
     steps: list[Step]
@@ -109,7 +108,7 @@ class Remainder:
         return states
 
 
-def shrink(model: Model, allowed: Flags, guide: Integers, budget: Budget) -> Remainder:
+def shrink(model: Model, allowed: Flags, guide: Integers, budget: Budget) -> Shrunk:
     """What is left of a simple model on these states. Spins are only fixed, so that they stay spins."""
     steps: list[Step] = []
 
@@ -138,10 +137,10 @@ def shrink(model: Model, allowed: Flags, guide: Integers, budget: Budget) -> Rem
         ):
             break
     last = steps[-1]
-    return Remainder(steps, guide, isinstance(last, Normalised) and last.reduction.impossible)
+    return Shrunk(steps, guide, isinstance(last, Normalised) and last.reduction.impossible)
 
 
-def contract(model: IsingModel, held: Held | None, guide: Integers) -> Remainder:
+def contract(model: IsingModel, held: Held | None, guide: Integers) -> Shrunk:
     """What is left once these ties are contracted, and spins of low degree follow their neighbours."""
     from ..signed.ties import Minor, model_of, ties_of  # SciPy is slow to import
 
@@ -149,7 +148,7 @@ def contract(model: IsingModel, held: Held | None, guide: Integers) -> Remainder
     minor = (minor if held is None else minor.contracted(*held)).without_low_degrees()
     first = Contracted(model_of(minor.ties), minor)
     second = normalise(first.model, rescale=False)
-    return Remainder([first, second], second.lower_states(first.lower_states(guide)), False)
+    return Shrunk([first, second], second.lower_states(first.lower_states(guide)), False)
 
 
 def restricted(model: Model, allowed: Flags) -> Normalised:

@@ -8,7 +8,7 @@ from ..core.budget import Budget
 from ..core.engine import Goal, Offer, Parts, Reducer, Step
 from ..core.finding import Finding
 from ..core.ledger import Ledger
-from ..simplify.components import Part, is_connected, multiply_parts, split_components
+from ..simplify.components import Component, is_connected, multiply_parts, split_components
 from ..simplify.problem import Problem
 
 _SECONDS_PER_LINK = 1e-7
@@ -19,7 +19,7 @@ class Components(Reducer[Problem]):
     """Z is the product of the parts' Z, so bounds on log Z add."""
 
     name = "components"
-    parts: Sequence[Part] = ()
+    parts: Sequence[Component] = ()
 
     def offers(self, budget: Budget) -> Iterator[Offer]:
         traits = self.problem.traits
@@ -32,7 +32,7 @@ class Components(Reducer[Problem]):
             self.parts = parts
             yield Parts([self.part_problem(index, part) for index, part in enumerate(parts)])
 
-    def part_problem(self, index: int, part: Part) -> Problem:
+    def part_problem(self, index: int, part: Component) -> Problem:
         return self.problem.part(index, part.model)
 
     def bounds(self, ledgers: Sequence[Ledger]) -> Finding:

@@ -18,9 +18,9 @@ from ..models import Model
 from ..optimisation.cycles import Held
 from ..optimisation.heuristics import favourite_states
 from ..optimisation.maximiser import Maximiser
-from ..optimisation.shrinking import Remainder, contract, entries_left, restricted, shrink
+from ..optimisation.shrinking import Shrunk, contract, entries_left, restricted, shrink
 from ..signed.costs import ANNEALING_BYTES_PER_LINK, minor_seconds
-from ..simplify.components import Part, side_by_side
+from ..simplify.components import Component, side_by_side
 from ..simplify.normalisation import TIE
 from ..simplify.problem import Hints, OnSpins, Problem
 from ..simplify.rounding import LARGE
@@ -45,7 +45,7 @@ class Shrinking(Maximiser, Reducer[Problem]):
     """
 
     name = "shrinking"
-    _remainder: Remainder
+    _remainder: Shrunk
     _tried: Flags | None = None  # the candidates of the last step
     _sized: tuple[Flags, float] | None = None  # candidates, and the entries that they leave
     _lifted: tuple[Integers | None, Finding] = (
@@ -70,7 +70,7 @@ class Shrinking(Maximiser, Reducer[Problem]):
             shrink(model, self.in_play(), guide, budget.within(10 * offer.seconds + 1))
         )
 
-    def _handed_over(self, remainder: Remainder) -> Step:
+    def _handed_over(self, remainder: Shrunk) -> Step:
         if not len(remainder.model.cardinalities):
             yield self.proved(None if remainder.impossible else remainder.lift_states(remainder.guide))
             return
@@ -116,7 +116,7 @@ class BestOfParts(Maximiser, Components):
     name = "components"
     _joined: tuple[list[Integers | None], Finding] = [], Finding()  # the parts' best, and as found here
 
-    def part_problem(self, index: int, part: Part) -> Problem:
+    def part_problem(self, index: int, part: Component) -> Problem:
         problem, known = super().part_problem(index, part), self.ledger.assignment
         problem.hints["start"] = None if known is None else known[part.variables]
         return problem

@@ -22,14 +22,14 @@ from .costs import LANES, SLICE_SECONDS, sweep_seconds
 
 Singles = NDArray[np.float32]
 
-_HOT = 0.8  # of a typical spin's pull from random neighbours; a glass has frozen only a little below it
-_COLD = 0.15  # of a typical coupling
+_HOT = 0.8  # A glass freezes a little below this share of a typical spin's pull from random neighbours.
+_COLD = 0.15  # The last temperature is this share of a typical coupling.
 _NOISE_BITS = 12  # The table stays in the nearest cache.
 _NEARBY = 512  # Spins are shuffled within so many places, so that a move seldom waits for the one before.
-_QUENCHES = 4  # sweeps with no noise, at the end
+_QUENCHES = 4  # So many sweeps at the end have no noise.
 
 
-class _Graph(NamedTuple):
+class _TieLists(NamedTuple):
     starts: Integers
     others: NDArray[np.int32]
     couplings: Singles
@@ -45,7 +45,7 @@ class Annealer:
         order = np.lexsort((np.arange(count) + _NEARBY * generator.random(count), degrees))
         self._places, self._generator, rows = np.argsort(order), generator, ties[order]
         couplings, size = rows.data / np.abs(rows.data).max(), (1 << _NOISE_BITS) + LANES
-        self._graph = _Graph(
+        self._graph = _TieLists(
             rows.indptr.astype(np.int64),
             self._places[rows.indices].astype(np.int32),
             couplings.astype(np.float32),
@@ -121,7 +121,7 @@ def _move(
 
 
 @lean_kernel
-def _cool(graph: _Graph, halves: Singles, seed: int, spins: Rows) -> None:
+def _cool(graph: _TieLists, halves: Singles, seed: int, spins: Rows) -> None:
     """A sweep at twice each of the `halves`."""
     starts, others, couplings, noise = graph
     for half in halves:

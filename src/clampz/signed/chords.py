@@ -27,7 +27,7 @@ from .anchor import Rows
 from .heaps import pop, push
 from .packing import Packing
 
-_ROUNDING = 2.0**-50  # of a sum, for each number that is added to it
+_ROUNDING = 2.0**-50  # A sum rounds by this share for each number that is added to it.
 _DAMPING = 1.5  # The room on a spin's ties answers to their floor, by about this times their size.
 
 

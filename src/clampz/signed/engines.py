@@ -13,7 +13,7 @@ from ..simplify.problem import OnSpins
 from .anchor import spins_of
 from .chords import Chords
 from .costs import PACKING_BYTES_PER_LINK, PACKING_SECONDS_PER_LINK, sweep_seconds
-from .patience import Patience
+from .patience import SignedPatience
 
 _SHORTEST = 2e-3
 _SWEEPS = 300  # Annealing for so long shows which ties to search from.
@@ -27,8 +27,8 @@ class PackedChords(OnSpins):
     _chords: Chords | None = None
 
     @cached_property
-    def _patience(self) -> Patience:
-        return Patience()
+    def _patience(self) -> SignedPatience:
+        return SignedPatience()
 
     @cached_property
     def _has_hubs(self) -> bool:

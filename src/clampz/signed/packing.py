@@ -27,15 +27,17 @@ from .anchor import Rows
 from .costs import SLICE_SECONDS
 from .heaps import pop, push
 
-_SECONDS_PER_ARC, _SECONDS_PER_MEMBER, _SECONDS_PER_COPY = 1.5e-8, 5e-9, 2e-8
+_SECONDS_PER_ARC = 1.5e-8
+_SECONDS_PER_MEMBER = 5e-9
+_SECONDS_PER_COPY = 2e-8
 _SECONDS_PER_CALL = 5e-5
 _ARCS_IN_A_SLICE = int(SLICE_SECONDS / _SECONDS_PER_ARC)
-_SWEEPS = 3  # over the amounts, in one round
+_SWEEPS = 3  # One round sweeps over the amounts so many times.
 _FIRST_MOVES = 16  # A new cycle's ties mostly have room, so each move of its amount falls far short.
 _FIRST_REACH = 50  # The arcs that one search may look at. They double when most searches need more.
 _HUB_COST = 0.1  # The key of a spin whose arcs would use up the reach.
 _CHEAP = 0.999  # A cycle that costs more is as likely as not in the packing already.
-_LEAST_SIZE = 1e-100  # of the largest; a weaker tie is priced as if it were so strong
+_LEAST_SIZE = 1e-100  # A tie weaker than this share of the largest is priced as if it were so strong.
 _ROUNDING = 4 * TIE  # It exceeds a tie, so that a pin's rounding never passes for a closed gap.
 _PRICE, _FLOOR, _RATE, _SHARE = range(4)  # of a tie; it costs its price or its floor, whichever is more
 _SEARCHED, _FOUND, _CUT_SHORT = range(3)
@@ -50,7 +52,7 @@ class Rest(NamedTuple):
     couplings: Floats
 
 
-class _Graph(NamedTuple):
+class _Arcs(NamedTuple):
     starts: Integers  #: Of each spin's arcs.
     others: Integers  #: The spin that each arc leads to...
     ties: Integers  #: ...and twice its tie, plus 1 if that is negative.
@@ -79,7 +81,7 @@ class Packing:
     def __init__(self, count: int, edges: Integers, couplings: Floats, spins: Rows) -> None:
         ends, is_negative = edges.flatten(), (couplings < 0).astype(np.int64)
         order, starts = np.argsort(ends, kind="stable"), starts_of(np.bincount(ends, minlength=count))
-        self._graph = _Graph(
+        self._graph = _Arcs(
             starts, ends[order ^ 1], (order & ~1) + is_negative[order // 2], ends, is_negative
         )
         self._cycles = _Cycles(np.zeros(1, np.int64), np.zeros(0, np.int64), np.zeros(0))
@@ -199,7 +201,7 @@ def _balance(cycles: _Cycles, market: Floats) -> None:
 
 @lean_kernel
 def _separate(
-    graph: _Graph, market: Floats, seeds: Integers, reach: int, paths: _Paths, new: _Cycles, tally: Integers
+    graph: _Arcs, market: Floats, seeds: Integers, reach: int, paths: _Paths, new: _Cycles, tally: Integers
 ) -> int:
     """Search from one seed after another, for a slice. Returns the arcs that it looked at."""
     arcs = 0
@@ -220,7 +222,7 @@ def _separate(
 
 
 @lean_subroutine
-def _closing_tie(graph: _Graph, market: Floats, seed: int, reach: int, paths: _Paths) -> tuple[int, int]:
+def _closing_tie(graph: _Arcs, market: Floats, seed: int, reach: int, paths: _Paths) -> tuple[int, int]:
     """A tie that closes a cheap frustrated cycle in a tree of short paths, or -1; and the arcs looked at.
 
     The parity of a spin is that of the negative ties above it, and only a leaf is ever moved. Its key counts
@@ -259,7 +261,7 @@ def _closing_tie(graph: _Graph, market: Floats, seed: int, reach: int, paths: _P
 
 
 @lean_subroutine
-def _trace(graph: _Graph, marks: Integers, tie: int, members: Integers, place: int) -> int:
+def _trace(graph: _Arcs, marks: Integers, tie: int, members: Integers, place: int) -> int:
     """Write the cycle that a tie closes in the tree from this place on, and return where it ends."""
     members[place], first, second = tie, graph.ends[2 * tie], graph.ends[2 * tie + 1]
     while first != second:

@@ -4,10 +4,10 @@ import math
 
 _PATIENCE = 3  # It stops once it has taken so many times the steps that its last gain took...
 _FEWEST_STEPS = 8  # ...and so many more.
-_GAIN = 1e-3  # of the gap; less is no gain
+_GAIN = 1e-3  # Less than this share of the gap is no gain.
 
 
-class Patience:
+class SignedPatience:
     upper = math.inf  #: As of the last gain.
     _steps = _gained_at = 0
 

@@ -20,7 +20,7 @@ from .ties import Minor, edges_of, ties_of
 _SMALLER = 0.6  # Only so many assignments are recombined as leave this share of the ties.
 _COMMON = 0.25  # A best score that this share of the replicas reach is taken to be the optimum...
 _AGREEMENTS = 3  # ...and for good, once so many runs in a row have.
-_TIE = 1e-9  # of a score
+_TIE = 1e-9  # Scores within this share of each other are tied.
 _MORE_SWEEPS = 3  # Each run for modes is so many times as long as the last.
 
 

@@ -19,10 +19,10 @@ from .ties import edges_of, independent, model_of, symmetric, ties_of
 
 _WEAK = 1.0  # Beyond this sum of the sizes of its ties, a spin loses more by the tangent than by a chord.
 _MOST_DEGREE = 12  # A spin leaves a tie for each pair of its neighbours.
-_MOST_GROWTH = 3.0  # of the ties
+_MOST_GROWTH = 3.0  # The ties may grow by this factor.
 _LEAST_ROUND = 0.02  # A round that removes a smaller share of the spins is not worth its pass over the ties.
 _ALIGNED = 0.2  # Neighbours lean together, so v lies this far from their mean square to their greatest.
-_ROUNDING = 2.0**-46  # of a spin's term, and of its pull for each of its ties
+_ROUNDING = 2.0**-46  # A spin's term rounds by this share, and so does its pull for each of its ties.
 
 
 def without_weak_spins(model: IsingModel) -> Work[IsingModel]:

@@ -16,7 +16,8 @@ from .anchor import anchored
 _GOLDEN = (5**0.5 - 1) / 2  # Its multiples break ties between degrees as evenly as random numbers would.
 _LOW_DEGREE = 3  # The best of a spin with more neighbours is not a sum over pairs of them.
 _LEAST_ROUND = 0.003  # A round that removes a smaller share of the spins is not worth its pass over the ties.
-_PATTERNS = np.array([[1.0, 1, 1], [1, 1, -1], [1, -1, 1], [1, -1, -1]])  # of three spins, up to reversal
+# These are the states of three spins, up to reversal.
+_PATTERNS = np.array([[1.0, 1, 1], [1, 1, -1], [1, -1, 1], [1, -1, -1]])
 _PAIRS = [0, 0, 1], [1, 2, 2]
 
 

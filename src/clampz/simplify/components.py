@@ -17,7 +17,7 @@ _SMALL = 8  # A component of so few variables costs less to solve than to set ap
 
 
 @dataclass(frozen=True)
-class Part:
+class Component:
     model: Model  #: Simple, with no offset.
     variables: Integers
     joint: Integers  #: Its factors, among those of the whole model that follow the unary ones.
@@ -28,7 +28,7 @@ def is_connected(model: Model) -> bool:
     return not component_labels(Adjacency.of_scopes(len(model.cardinalities), *model._scopes())).any()
 
 
-def split_components(model: Model) -> list[Part]:
+def split_components(model: Model) -> list[Component]:
     """The parts, smallest first. Trees and tiny components, which cost little, share one part."""
     (starts, scopes), count = model._scopes(), len(model.cardinalities)
     labels = component_labels(Adjacency.of_scopes(count, starts, scopes))
@@ -43,11 +43,11 @@ def split_components(model: Model) -> list[Part]:
         (np.flatnonzero(homes[:count] == home), np.flatnonzero(homes[count:] == home))
         for home in np.unique(groups)
     ]
-    return [Part(sub_model(model, *each), *each) for each in chosen]
+    return [Component(sub_model(model, *each), *each) for each in chosen]
 
 
 def multiply_parts(
-    model: Model, parts: Sequence[Part], answers: Sequence[Answer], with_factors: bool
+    model: Model, parts: Sequence[Component], answers: Sequence[Answer], with_factors: bool
 ) -> Answer:
     """The answer for the whole model, from one for each of its parts."""
     answers = [
@@ -98,12 +98,12 @@ def _scattered(pieces: Sequence[Floats | None], starts: Integers, runs: Sequence
     return whole
 
 
-def _factor_bounds(part: Part, answer: Answer) -> Floats:
+def _factor_bounds(part: Component, answer: Answer) -> Floats:
     bounds = answer.known_factor_bounds()
     return np.tile([0.0, 1.0], (part.model._factors.entries, 1)) if bounds is None else bounds
 
 
-def side_by_side(parts: Sequence[Part], pieces: Sequence[Integers | None]) -> Integers | None:
+def side_by_side(parts: Sequence[Component], pieces: Sequence[Integers | None]) -> Integers | None:
     """States of the whole model, along the last axis, unless those of a part are missing."""
     known = [piece for piece in pieces if piece is not None]
     if len(known) < len(parts):
@@ -114,7 +114,7 @@ def side_by_side(parts: Sequence[Part], pieces: Sequence[Integers | None]) -> In
     return whole
 
 
-def _joint_draws(parts: Sequence[Part], pieces: Sequence[Draws | None]) -> Draws | None:
+def _joint_draws(parts: Sequence[Component], pieces: Sequence[Draws | None]) -> Draws | None:
     rows = side_by_side(parts, [piece and piece.rows for piece in pieces])
     if rows is None:
         return None

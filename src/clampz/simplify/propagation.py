@@ -18,9 +18,10 @@ Words = NDArray[np.int32]
 NONE = -1
 #: The places in `Solver.counters`.
 CLAUSES, ASSIGNED, PROPAGATED, LEVEL, CONFLICTS, WORK, INVOLVED, GIVEN = range(8)
-_DECAY_PERIOD = 256  # conflicts between halvings of the activities, so that recent ones lead
-_LEARNT_CLAUSES = 8000  # kept at first; more would slow propagation by more than they prune
-_LEARNT_LENGTH = 100  # literals that there is room for in each of them
+_DECAY_PERIOD = 256  # Activities are halved after so many conflicts, so that recent ones lead.
+# So many are kept at first, since more would slow propagation by more than they prune.
+_LEARNT_CLAUSES = 8000
+_LEARNT_LENGTH = 100  # Each of them has room for so many literals.
 
 
 class Solver(NamedTuple):

@@ -66,7 +66,10 @@ def frank_wolfe(
     Variables that are `held` keep the finite log-odds that they start with.
     """
     start = np.zeros(len(model.fields)) if log_odds is None else log_odds
-    run, point = _Ascent(budget, max_iterations), Point(model, start, held).moved(_within_reach(model, start))
+    run, point = (
+        _FrankWolfe(budget, max_iterations),
+        Point(model, start, held).moved(_within_reach(model, start)),
+    )
     if held is None and not start.any() and len(model.edges) <= _LARGEST_FLOW:
         point = run.open(point)
     strongest = 4 * float(np.abs(model.couplings).max(initial=0))
@@ -98,7 +101,7 @@ def _within_reach(model: IsingModel, log_odds: Floats) -> Floats:
 
 
 @dataclass
-class _Ascent:
+class _FrankWolfe:
     """The phases of a run, which share one count of iterations."""
 
     budget: Budget

@@ -28,6 +28,8 @@ _TOO_WIDE = 2**14  # No better order is likely to fit if the tables are so many 
 #: A better order may make the plan so many times faster, and the search is worth so much: before it stalls...
 _HOPE = (100.0, 0.5)
 _STALLED_HOPE = (OUT_OF_REACH, 0.15)  # ...and after.
+_YOUNG_SECONDS = 0.15  # Off a lattice, the first orders are poor, and a search of so many seconds...
+_YOUNG_HOPE = (1e5, 0.5)  # ...has made plans on pedigrees some ten thousand times faster.
 _ON_A_LATTICE = 0.03  # A lattice that is too large to order at once is seldom narrow, so its search can wait.
 
 
@@ -97,6 +99,8 @@ class Ordering(_Ordering):
         search, plan = orders
         seconds = max(2 * search.trial_seconds, min(search.spent, _LONGEST_STEP))
         hope, promise = _STALLED_HOPE if search.has_stalled else _HOPE
+        if search.spent < _YOUNG_SECONDS and not search.is_like_a_lattice:
+            hope, promise = _YOUNG_HOPE
         if not search.pays(_WORTH_SEARCHING) or (search.has_stalled and self.ledger.gap <= self.query.gap):
             return
         if plan is None:

@@ -67,3 +67,16 @@ def test_a_hard_contradiction_is_proved_or_given_up_when_time_ends():
         constraints = Constraints(pigeons(holes).tables)
         assert constraints.find(np.zeros(holes * (holes + 1)), Budget.start(time_limit=seconds)) is None
         assert constraints.contradictory == is_proved
+
+
+def test_local_search_finds_what_clause_learning_has_not_yet(monkeypatch):
+    monkeypatch.setattr(satisfiability, "_SLICES_BEFORE_FLIPPING", 0)
+    generator, count = np.random.default_rng(0), 600
+    clauses = 2 * np.argsort(generator.random((2400, count)))[:, :3] + generator.integers(2, size=(2400, 3))
+    solver = satisfiability.Satisfier(count, 3 * np.arange(len(clauses) + 1), clauses.ravel())
+    solver.prefer(2 * np.arange(count))
+    for _ in range(10):  # each call does one slice
+        if (values := solver.solve(Budget.start(time_limit=0))) is not None:
+            break
+    assert (values[clauses // 2] == clauses % 2).any(axis=1).all()
+    assert solver._slices > 0

@@ -15,8 +15,11 @@ import clampz as cz
 from ..core import jit
 from ..core.budget import Budget
 from ..core.engine import Portfolio, Query
+from ..counting.estimates import Walking
+from ..counting.upper import DeterminingSet
 from ..elimination.exact.choose import cover_route
 from ..elimination.orders import OrderSearch
+from ..elimination.shared_orders import FirstOrders
 from ..formats.tokens import _COMPILE_FROM
 from ..models import FactorGraph, IsingModel, PairwiseModel
 from ..optimisation.branch_and_bound import BranchAndBound, Relaxation
@@ -32,6 +35,7 @@ from ..sampling.kinds import chains_for
 from ..sampling.perfect.coupling import Sampler
 from ..sampling.perfect.source import couplings_of
 from ..signed.chords import Chords
+from ..simplify.clause_weighting import flip_until_satisfied, new_flipper
 from ..simplify.reduction import simplify
 from ..simplify.trivial_bounds import TrivialBounds
 from ..variational.dense.block_mean_field import block_mean_field
@@ -109,6 +113,11 @@ def _counting() -> None:
     )
     cz.solve(formula, max_width=4, **_BRIEFLY)
     cz.sample(formula, 10, max_width=4, **_BRIEFLY)
+    for engine in (Walking, DeterminingSet):
+        infer(
+            formula, Query(portfolio=Portfolio((FirstOrders,), engines=(engine,))), Budget.start(**_BRIEFLY)
+        )
+    flip_until_satisfied(new_flipper(np.array([0, 2]), np.array([1, 3]), np.array([0, 2], np.int32)), 10, 5)
 
 
 @JOBS.append

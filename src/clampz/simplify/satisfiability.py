@@ -15,6 +15,7 @@ import numpy as np
 from .._arrays import Flags, Floats, Integers
 from ..core.budget import Budget
 from ..core.jit import inlined, lean_kernel, lean_subroutine
+from .clause_weighting import Flipper, flip_until_satisfied, new_flipper
 from .propagation import (
     ASSIGNED,
     INVOLVED,
@@ -37,6 +38,9 @@ from .propagation import (
 SATISFIED, REFUTED, UNDECIDED = range(3)
 _WORK_PER_SLICE = 1_000_000  # some milliseconds, which is done even if no time is left
 _CONFLICTS_PER_RESTART = 100  # times Luby's sequence
+_SLICES_BEFORE_FLIPPING = 3  # Most formulas need no more, and are spared the local search's tables.
+# Local search is sensitive to its period, so slices vary it. It gets trapped too, so it then starts again.
+_DECAY_PERIODS = np.repeat([5, 6, 5, 8, 6], 4).tolist()
 _BUMP_GROWTH = 1.05  # Each conflict counts so many times as much as the one before.
 _LARGEST_BUMP = 1e100
 _TAKEN, _BARRED = -1, -2  # the places of a bit that has left the heap, and of one that may not enter it
@@ -65,11 +69,17 @@ def new_agenda(bit_count: int) -> Agenda:
 
 
 class Satisfier:
-    """Clauses of two literals or more. What it learns serves later calls."""
+    """Clauses of two literals or more. What it learns serves later calls.
+
+    Until it has a first solution, local search takes turns with it, and hands over any that it finds.
+    """
 
     def __init__(self, bit_count: int, starts: Integers, literals: Integers) -> None:
         self.contradictory = False
         self._solver, self._agenda = new_solver(bit_count, starts, literals), new_agenda(bit_count)
+        self._clauses, self._slices = (starts, literals), 0  # that have ended with no solution so far
+        self._flipper: Flipper | None = None
+        self._is_satisfiable = False
 
     @property
     def work(self) -> int:
@@ -99,10 +109,25 @@ class Satisfier:
             outcome = _advance(solver, self._agenda, 0, wanted, self.work + _WORK_PER_SLICE)
             self.contradictory = outcome == REFUTED
             if outcome == SATISFIED:
+                self._is_satisfiable, self._flipper = True, None
                 return solver.truth[1:-2:2] > 0
-            if budget.expired:
+            is_near = not (self._is_satisfiable or self.contradictory) and self._flip()
+            if budget.expired and not is_near:
                 break
         return None
+
+    def _flip(self) -> bool:
+        """Take a slice of local search. If it finds a solution, that is what will be tried next."""
+        self._slices += 1
+        if self._slices <= _SLICES_BEFORE_FLIPPING:
+            return False
+        if self._flipper is None or self._slices % len(_DECAY_PERIODS) == 0:
+            self._flipper = new_flipper(*self._clauses, self._agenda.phases)
+        period = _DECAY_PERIODS[self._slices % len(_DECAY_PERIODS)]
+        if flip_until_satisfied(self._flipper, _WORK_PER_SLICE, period):
+            self._is_satisfiable = True
+            self.prefer(self._flipper.holding.astype(np.int64))
+        return self._is_satisfiable
 
 
 @lean_kernel

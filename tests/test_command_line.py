@@ -191,6 +191,7 @@ def test_interrupt_prints_the_best_answer_so_far(run, monkeypatch):
 def test_progress_shows_only_on_a_terminal(monkeypatch, capsys):
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
     monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setattr("clampz.core.display._DELAY", 0)
     assert main(["solve", "a.uai", "--json"]) == 0
     output, errors = capsys.readouterr()
     assert json.loads(output)["exact"]

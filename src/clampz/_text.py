@@ -1,6 +1,7 @@
 """Showing users' text as text: in a terminal, a notebook, a spreadsheet or a message."""
 
 import html
+import itertools
 import re
 from collections.abc import Sequence
 
@@ -48,3 +49,25 @@ def html_table(rows: Sequence[Sequence[str]]) -> str:
         for row in rows
     )
     return f'<table class="tex2jax_ignore mathjax_ignore">{body}</table>'
+
+
+def progress_html(share: float | None, text: str) -> str:
+    bar = "<progress></progress>" if share is None else f'<progress value="{share:.3f}"></progress>'
+    return f'<div class="tex2jax_ignore mathjax_ignore">{bar} {html.escape(text)}</div>'
+
+
+class Tabular:
+    """For a result that prints as tables with blank lines between them. A notebook shows the same tables."""
+
+    def _repr_html_(self) -> str:
+        return "".join(html_table(_cells(block.split("\n"))) for block in str(self).split("\n\n"))
+
+
+def _cells(lines: list[str]) -> list[list[str]]:
+    """The rows of a `text_table`. A column starts where every row has two blanks, but for a closing note."""
+    rows = [line for line in lines if not line.startswith("... and")]
+    width = max(map(len, lines))
+    is_blank = "".join(" x"[any(row[at : at + 1].strip() for row in rows)] for at in range(width))
+    cuts = [0, *(gap.end() for gap in re.finditer("(?<=x)  +(?=x)", is_blank)), width]
+    cells = [[row[first:end].strip() for first, end in itertools.pairwise(cuts)] for row in rows]
+    return cells + [[line] for line in lines[len(rows) :]]

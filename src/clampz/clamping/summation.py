@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from ..core.budget import Budget, amount, catching_interrupts, whole
+from ..core.display import showing
 from ..core.executors import check_executor
 from ..errors import InputError, LimitError
 from ..models import Model
@@ -46,12 +47,13 @@ def clamp_and_sum(
     executor: Executor | None = None,
     marginals: bool = True,
     factor_marginals: bool = False,
+    progress: bool | None = None,
     **options: Any,
 ) -> Result:
     """Clamp variables to each of their states, run `method` on every branch, and add up the results.
 
-    `time_limit`, `threads`, `seed`, `marginals` and `factor_marginals` are as in `solve` and hold for the
-    whole run. By default the time is not limited.
+    `time_limit`, `threads`, `seed`, `marginals`, `factor_marginals` and `progress` are as in `solve` and
+    hold for the whole run. By default the time is not limited.
 
     Args:
         count: How many variables to clamp. Each branch makes its own choice, by the rule `select`.
@@ -85,6 +87,7 @@ def clamp_and_sum(
     threads, seed = options.pop("threads", threads), options.pop("seed", seed)
     marginals = options.pop("marginals", True) and marginals
     factor_marginals = options.pop("factor_marginals", False) or factor_marginals
+    progress = options.pop("progress", progress)
     time_for_each = options.pop("time_limit", None)
     root = Node(start=starting_answer(model, options.pop("start", None)))
     budget = Budget.start(time_limit=time_limit, threads=threads, seed=seed)
@@ -99,7 +102,7 @@ def clamp_and_sum(
         time_for_each=math.inf if time_for_each is None else amount("time_limit", time_for_each),
     )
     _refuse_too_many(tree)
-    with catching_interrupts():
+    with catching_interrupts(), showing("clamping", progress, budget):
         visit = tree.visit([root], budget)[0]  # even with no time left, so that there is an answer
         own, history = visit.answer, []
         if own is not None and visit.variable is not None:

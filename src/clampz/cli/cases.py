@@ -12,7 +12,7 @@ from ..formats.source import STANDARD_STREAM
 from .options import ModelSource
 from .queries import check_output, write_table
 from .targets import is_given, labels_in
-from .terminal import INTERRUPTED, announce_compiling, progress_bar
+from .terminal import INTERRUPTED, announce_compiling
 
 if TYPE_CHECKING:
     from ..queries.compiled.cases import Cases
@@ -39,14 +39,13 @@ def solve_cases(
     model = source.read()
     given = {name: value for name, value in limits.items() if is_given(name)}
     announce_compiling()
-    with progress_bar("solving"):
-        cases = clampz.compile(model, **given).cases(
-            path,
-            targets=None if targets is None else labels_in(model, targets),
-            missing=[code for codes in missing for code in codes.split(",") if code] or None,
-            encoding=source.encoding,
-            **given,
-        )
+    cases = clampz.compile(model, **given).cases(
+        path,
+        targets=None if targets is None else labels_in(model, targets),
+        missing=[code for codes in missing for code in codes.split(",") if code] or None,
+        encoding=source.encoding,
+        **given,
+    )
     write_table(output, ["row", *cases._header()], _rows(cases))
     return INTERRUPTED if cases.stop_reason == "interrupted" else 0
 

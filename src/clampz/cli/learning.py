@@ -79,16 +79,13 @@ def fit(
     with progress_bar("reading"):
         table = _without(read_table(path, encoding=options["encoding"]), ignore)
     announce_compiling()
-    with progress_bar("fitting") as update, warnings.catch_warnings():
+    with warnings.catch_warnings():
         warnings.simplefilter("ignore", FitWarning)
         result = clampz.fit(
             table,
             edges,
             missing=[code for codes in missing for code in codes.split(",") if code] if missing else None,
             method=getattr(clampz, _METHODS[method]) if method else None,
-            callback=lambda iterations, value: update(
-                None, f"iteration {iterations:,}, objective {value:.8g}"
-            ),
             **options,
         )
     for note in result.warnings:

@@ -15,10 +15,9 @@ from .._text import cell_text
 from ..formats.atomic import check_writable, writing_text
 from ..formats.delimited import write_rows
 from ..formats.source import STANDARD_STREAM, suffixes
-from .compile_ahead import compile_ahead_if_cold
 from .options import Amount, ModelSource, limit_options, model_options
 from .risk import risk_option
-from .terminal import INTERRUPTED, announce_compiling, progress_bar, warn
+from .terminal import INTERRUPTED, announce_compiling, warn
 
 if TYPE_CHECKING:
     from ..models import Model
@@ -77,8 +76,7 @@ def sample(source: ModelSource, count: int, output: str, **limits: Any) -> int:
     check_output(output, (), source.path, source.evidence)
     model = source.read()
     announce_compiling()
-    with progress_bar("sampling"):
-        samples = clampz.sample(model, count, **limits)
+    samples = clampz.sample(model, count, **limits)
     write_table(output, samples.labels, _named_rows(samples))
     warn(str(samples))
     return INTERRUPTED if samples.stop_reason == "interrupted" else 0
@@ -123,18 +121,10 @@ def map_(
     model = source.read()
     over = None if query is None else read_query(query, model, source.encoding)
     announce_compiling()
-    compile_ahead_if_cold(len(model.cardinalities), limits["threads"])
     if top:
-        with progress_bar("searching"):
-            ranking = clampz.ranked(model, top, over=over, **limits)
+        ranking = clampz.ranked(model, top, over=over, **limits)
         return _show_ranking(ranking, as_json, output)
-    with progress_bar("searching") as update:
-
-        def show(best: "BestAssignment") -> None:
-            share = best.seconds / limits["time_limit"] if limits["time_limit"] else None
-            update(share, f"{best.score:.8g} <= best score <= {best.upper:.8g}")
-
-        best = clampz.most_probable(model, over=over, callback=show, **limits)
+    best = clampz.most_probable(model, over=over, **limits)
     try:
         if output is not None:
             _save_best(model, best, output)
@@ -232,10 +222,9 @@ def sweep(
 
         check_figure_file(plot)
         check_writable(plot)
-    model, done = source.read(), itertools.count(1)
+    model = source.read()
     announce_compiling()
-    with progress_bar("sweeping") as update:
-        result = clampz.sweep(model, betas, callback=lambda _: update(next(done) / len(set(betas))), **limits)
+    result = clampz.sweep(model, betas, **limits)
     try:
         _save_sweep(result, output, plot)
     finally:

@@ -13,11 +13,10 @@ import clampz
 
 from ..formats.atomic import check_writable
 from .cases import solve_cases
-from .compile_ahead import compile_ahead_if_cold
 from .options import ModelSource, limit_options, model_options
 from .risk import risk_option, suggest_risk
 from .targets import check_targets, solve_targets
-from .terminal import INTERRUPTED, progress_bar, solving
+from .terminal import INTERRUPTED, announce_compiling, progress_bar
 
 if TYPE_CHECKING:
     from ..models import Model
@@ -124,15 +123,13 @@ def solve(
     model = source.read()
     if targets:
         return solve_targets(model, targets, joint, marginal_bounds, as_json, output, limits)
-    if method == "auto":
-        compile_ahead_if_cold(len(model.cardinalities), limits["threads"])
+    announce_compiling()
     with ExitStack() as stack:
         options = limits | {"marginals": not no_marginals, "marginal_bounds": marginal_bounds}
         if scheduler is not None:
             from ..core.executors import connect
 
             options["executor"] = stack.enter_context(connect(scheduler))
-        options["callback"] = stack.enter_context(solving(limits["time_limit"]))
         result = _run(model, method, clamping, options)
     try:
         _save(model, result, output, plot)
@@ -193,7 +190,6 @@ def _run(model: "Model", method: str, clamping: dict[str, Any], options: dict[st
     function: Callable[..., Result] = getattr(clampz, name)
     chosen: dict[str, Any] = _taken_by(function, options) | variant
     if clamping:
-        chosen.pop("callback", None)  # a branch's bounds are not the model's
         chosen |= _taken_by(clampz.clamp_and_sum, options)
         return clampz.clamp_and_sum(model, method=function, **clamping, **chosen)
     return function(model, **chosen)

@@ -3,7 +3,10 @@
 The jobs that compile longest come first, and those side by side share few kernels.
 """
 
+import os
+import sys
 import tempfile
+import threading
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -17,7 +20,11 @@ from ..core.budget import Budget
 from ..core.engine import Portfolio, Query
 from ..counting.estimates import Walking
 from ..counting.upper import DeterminingSet
+from ..elimination.bounded.passes import Passes
+from ..elimination.bounded.splits import UPPER
+from ..elimination.drawing import draw_weighted
 from ..elimination.exact.choose import cover_route
+from ..elimination.exact.plan import plan_exact
 from ..elimination.orders import OrderSearch
 from ..elimination.shared_orders import FirstOrders
 from ..formats.tokens import _COMPILE_FROM
@@ -207,3 +214,37 @@ def _large_files() -> None:
             cz.write(_colouring(2), path)
             path.write_text(path.read_text() + " " * _COMPILE_FROM)
             cz.read(path)
+
+
+def _passes() -> None:
+    """An exact plan serves as the program, since the planner of splits is itself slow to compile."""
+    tables = _spins(2).tables
+    plan = plan_exact(tables, np.arange(2))
+    assert plan is not None
+    passes = Passes.within(tables, plan.unordered, False, np.inf, True)
+    assert passes is not None
+    for work in (
+        passes.forward(UPPER),
+        passes.backward(1.0),
+        draw_weighted(passes, 0.0, 8, np.random.default_rng(0)),
+    ):
+        list(work)
+
+
+def _help_a_first_run(index: int, count: int) -> None:
+    """Do every `count`th job until standard input closes, giving way to the run that is waiting."""
+
+    def end_with_the_input() -> None:
+        os.read(sys.stdin.fileno(), 1)
+        os._exit(0)
+
+    threading.Thread(target=end_with_the_input, daemon=True).start()
+    getattr(os, "nice", int)(10)
+    jit.may_interpret = False
+    with simulated():
+        for job in [_passes, *JOBS[1:], JOBS[0]][index::count]:
+            job()
+
+
+if __name__ == "__main__":
+    _help_a_first_run(*map(int, sys.argv[1:]))

@@ -51,6 +51,7 @@ def exact(
     marginals: bool = True,
     factor_marginals: bool = False,
     marginal_bounds: bool = False,
+    progress: bool | None = None,
 ) -> Result:
     """Exact log Z and marginals by variable elimination, or by enumerating a cover where that is faster.
 
@@ -88,7 +89,13 @@ def exact(
         return with_exact_bounds(answer) if marginal_bounds else answer
 
     return run_method(
-        "exact", model, budget, eliminate, marginals=marginals, factor_marginals=factor_marginals
+        "exact",
+        model,
+        budget,
+        eliminate,
+        marginals=marginals,
+        factor_marginals=factor_marginals,
+        progress=progress,
     )
 
 

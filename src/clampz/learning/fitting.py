@@ -16,6 +16,7 @@ from threadpoolctl import threadpool_limits
 from .._arrays import Floats, Integers, frozen
 from .._text import quoted
 from ..core.budget import DEFAULT_MEMORY, Budget, amount, catching_interrupts, whole
+from ..core.display import showing
 from ..elimination.methods import exact, exact_cost
 from ..errors import FitWarning, InputError, LimitError, check_callback
 from ..formats.data.data_table import DataTable
@@ -66,11 +67,12 @@ def fit(
     threads: int | None = None,
     seed: int = 0,
     callback: Callable[[int, float], object] | None = None,
+    progress: bool | None = None,
 ) -> Fit | CategoricalFit:
     """Learn a pairwise model from rows of data, which may have blanks.
 
-    `memory`, `threads` and `seed` are as in `solve`. A `FitWarning` says where the data does not settle
-    some of the parameters.
+    `memory`, `threads`, `seed` and `progress` are as in `solve`. A `FitWarning` says where the data does not
+    settle some of the parameters.
 
     Args:
         data: An array, a data frame, a dict of columns, `Samples`, or the name of a table or an alignment.
@@ -126,7 +128,11 @@ def fit(
         tolerance,
         descent,
     )
-    with catching_interrupts(), threadpool_limits(1):  # BLAS threads would spin against ours
+    # BLAS threads would spin against ours.
+    with catching_interrupts(), threadpool_limits(1), showing("fitting", progress, budget) as line:
+        descent.callback = line.beside(
+            callback, lambda done, value: line.update(None, f"iteration {done:,}, objective {value:.8g}")
+        )
         fitted = _fit_tables(task, l2) if is_categorical(table) else _fit_spins(task, l2)
     fitted = replace(fitted, warnings=(*far_codes, *fitted.warnings))
     for note in fitted.warnings:

@@ -14,8 +14,9 @@ from typing import Any
 import numpy as np
 
 from .._arrays import Flags, Floats, Integers, frozen, starts_of
-from .._text import counted, text_table
+from .._text import Tabular, counted, text_table
 from ..core.budget import DEFAULT_MEMORY, Budget, catching_interrupts
+from ..core.display import Line, showing
 from ..core.risk import check_risk
 from ..errors import InputError, check_callback
 from ..models import FactorGraph, Model, PairwiseModel
@@ -38,7 +39,7 @@ _UNLIKELY = -1.0  # A row whose lower bound is below this is not called certain.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Likelihood:
+class Likelihood(Tabular):
     """Natural logs of probabilities, with guaranteed intervals. A forbidden row has -inf."""
 
     mean: float  #: Over the rows; NaN if any of them is.
@@ -91,6 +92,7 @@ def log_likelihood(
     seed: int = 0,
     callback: Callable[[Result], object] | None = None,
     risk: float | None = None,
+    progress: bool | None = None,
 ) -> Likelihood:
     """The log-probability of each row of data, given the model's evidence.
 
@@ -130,10 +132,11 @@ def log_likelihood(
     rows, gated = model._with_gate_states(rows), with_gates(model)
     budget = Budget.start(time_limit=time_limit, **limits)
     limits |= {"gap": gap}
-    with catching_interrupts():
-        found, is_rounded = _scored(model, rows, normaliser, budget, limits, callback, risk)
+    with catching_interrupts(), showing("scoring", progress, budget) as line:
+        callback = line.beside(callback, lambda result: line.bounds(result.lower, result.upper))
+        found, is_rounded = _scored(model, rows, normaliser, budget, limits, callback, risk, line)
         if is_rounded and normaliser is None and (centred := near_zero(gated, budget)[0]) is not gated:
-            again = _scored(centred, rows, None, budget, limits, None, 0.0)[0]
+            again = _scored(centred, rows, None, budget, limits, None, 0.0, line)[0]
             if _widest(*again.row_bounds.T) < _widest(*found.row_bounds.T):
                 found = replace(again, normaliser=found.normaliser, risk=risk)
     if missing := np.count_nonzero(np.isnan(found.rows)):
@@ -152,6 +155,7 @@ def _scored(
     limits: dict[str, Any],
     callback: Callable[[Result], object] | None,
     risk: float,
+    line: Line,
 ) -> tuple[Likelihood, bool]:
     """The answer, and whether it had to allow for rounding."""
     reduction = simplify(with_gates(model), keep_scores=True)
@@ -166,7 +170,7 @@ def _scored(
     )
     if reduction.impossible or normaliser.upper == -np.inf:
         raise InputError("no row has a probability: the model's evidence is impossible")
-    weights[left] = _solved(reduction.model, rows[left], budget, limits)
+    weights[left] = _solved(reduction.model, rows[left], budget, limits, line)
     # A probability near 1 can be the ratio of two huge numbers.
     with np.errstate(invalid="ignore"):
         ends = np.array([normaliser.upper, normaliser.lower])
@@ -211,7 +215,7 @@ def _closed_forms(model: Model, rows: Integers) -> Floats:
     return totals
 
 
-def _solved(model: Model, rows: Integers, budget: Budget, limits: dict[str, Any]) -> Floats:
+def _solved(model: Model, rows: Integers, budget: Budget, limits: dict[str, Any], line: Line) -> Floats:
     """Rows (lower, estimate, upper) of log Z(row), while the time lasts.
 
     One that is not reached weighs at least as much as any one way to fill its blanks.
@@ -219,7 +223,7 @@ def _solved(model: Model, rows: Integers, budget: Budget, limits: dict[str, Any]
     if not len(rows):
         return np.empty((0, 3))
     network = compile(model, time_limit=budget.remaining, **limits)
-    found = network._solved_rows(rows, (), limits["gap"], budget).logs
+    found = network._solved_rows(rows, (), limits["gap"], budget, line).logs
     some = np.flatnonzero(found[:, 0] == -np.inf)
     found[some, 0] = np.minimum(model.log_weight(np.maximum(rows[some], 0)), found[some, 2])
     return found

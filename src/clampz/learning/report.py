@@ -15,7 +15,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from .._arrays import Floats, Integers, sums_by
-from .._text import counted, shortened, text_table
+from .._text import Tabular, counted, shortened, text_table
 from ..models import IsingModel, PairwiseModel
 from ..queries.reporting import run_line
 from ..result import plain_name
@@ -26,7 +26,7 @@ SHOWN_ROWS = 20
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class BaseFit(ABC):
+class BaseFit(Tabular, ABC):
     model: IsingModel | PairwiseModel
     estimator: str  #: likelihood or pseudo-likelihood.
     method: str  #: What gave the likelihood's gradient; empty for pseudo-likelihood.

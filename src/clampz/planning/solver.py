@@ -20,6 +20,7 @@ from ..simplify.reduction import simplify
 from ..simplify.running import empty_answer
 from ..simplify.shared import stays_shared
 from ..simplify.trivial_bounds import bounds_without_simplifying
+from .compile_ahead import compile_ahead_if_cold
 from .maximising import maximise
 from .scheduler import Scheduler
 from .subproblems import Subproblem
@@ -32,6 +33,7 @@ def infer(
     model: Model, query: Query, budget: Budget, listener: Listener | None = None, earlier: object = None
 ) -> Answer:
     """The answer for any model, in its own numbering. `earlier` is the `state` of an earlier answer."""
+    compile_ahead_if_cold(len(model.cardinalities), budget.threads)
     gated = with_gates(model, query.factor_marginals)
     answer = _infer(gated, query, budget, _ungated(listener, model), earlier)
     return without_gates(

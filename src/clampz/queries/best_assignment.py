@@ -10,7 +10,7 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from .._arrays import Integers, frozen
-from .._text import counted, shortened, text_table
+from .._text import Tabular, counted, shortened, text_table
 from ..core.answer import Answer
 from ..core.budget import Budget, interrupt
 from ..core.engine import Query
@@ -32,7 +32,7 @@ _REPORTING = 10  # times as long as a report takes, until the next
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class BestAssignment:
+class BestAssignment(Tabular):
     """The best assignment found: `score <= the best score <= upper`."""
 
     assignment: Integers | None  #: The index of each variable's state; None if no allowed one was found.

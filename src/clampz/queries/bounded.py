@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from ..core.budget import DEFAULT_MEMORY, Budget, amount, catching_interrupts, whole
+from ..core.display import showing
 from ..core.engine import Portfolio, Query
 from ..models import Model
 from ..planning.portfolios import MINI_BUCKET, PEEL
@@ -27,6 +28,7 @@ def peel(
     seed: int = 0,
     marginals: bool = True,
     factor_marginals: bool = False,
+    progress: bool | None = None,
 ) -> Result:
     """Both bounds and an estimate by peeling, on tables that grow while the limits allow.
 
@@ -48,7 +50,7 @@ def peel(
     budget = Budget.start(
         time_limit=time_limit, memory=memory, max_width=max_width, threads=threads, seed=seed
     )
-    return _run("peel", PEEL, model, budget, gap, max_iterations, marginals, factor_marginals)
+    return _run("peel", PEEL, model, budget, gap, max_iterations, marginals, factor_marginals, progress)
 
 
 def mini_bucket(
@@ -63,6 +65,7 @@ def mini_bucket(
     seed: int = 0,
     marginals: bool = True,
     factor_marginals: bool = False,
+    progress: bool | None = None,
 ) -> Result:
     """Both bounds and an estimate by weighted mini-buckets, with their shifts and weights optimised.
 
@@ -81,7 +84,9 @@ def mini_bucket(
     budget = Budget.start(
         time_limit=time_limit, memory=memory, max_width=max_width, threads=threads, seed=seed
     )
-    return _run("mini-bucket", MINI_BUCKET, model, budget, gap, max_iterations, marginals, factor_marginals)
+    return _run(
+        "mini-bucket", MINI_BUCKET, model, budget, gap, max_iterations, marginals, factor_marginals, progress
+    )
 
 
 def _run(
@@ -93,6 +98,7 @@ def _run(
     max_iterations: int,
     marginals: bool,
     factor_marginals: bool,
+    progress: bool | None,
 ) -> Result:
     is_counted = whole("max_iterations", max_iterations) < _MANY_PASSES
     query = Query(
@@ -105,7 +111,7 @@ def _run(
         max_iterations=max_iterations,
     )
     check_model(model)
-    with catching_interrupts():
-        answer = infer(model, query, budget)
+    with catching_interrupts(), showing("solving", progress, budget) as line:
+        answer = infer(model, query, budget, lambda lower, upper, _: line.bounds(lower, upper))
         shown = answer.marginals if marginals else None
         return to_result(model, replace(answer, method=method, marginals=shown, marginal_bounds=None), budget)

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from scipy.special import softmax
 
 from .._arrays import Floats, Integers, frozen
-from .._text import text_table
+from .._text import Tabular, text_table
 from ..core.budget import DEFAULT_MEMORY, Budget, whole
 from ..errors import expect
 from ..models import Model
@@ -35,7 +35,7 @@ _FEW_FREE = 64  # A model with more free variables is not simplified just to see
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Expectation:
+class Expectation(Tabular):
     """The mean of a function: a number if it gives one for each row, and otherwise an array."""
 
     mean: Any
@@ -72,6 +72,7 @@ def expectation(
     max_width: int | None = None,
     threads: int | None = None,
     seed: int = 0,
+    progress: bool | None = None,
 ) -> Expectation:
     """The mean of a function under the model, given its evidence.
 
@@ -103,7 +104,8 @@ def expectation(
         return Expectation(
             _shown(mean), _shown(error), True, math.inf, "enumeration", "exact", budget.elapsed
         )
-    drawn = sample(model, count, time_limit=None if time_limit is None else budget.remaining, **limits)
+    seconds = None if time_limit is None else budget.remaining
+    drawn = sample(model, count, time_limit=seconds, progress=progress, **limits)
     values, size = values_of(function, drawn.states), drawn.effective_size
     spread = values.std(axis=0) / math.sqrt(max(size - 1, 1))
     # A function that never varied may still do so on rows that were not drawn.

@@ -9,6 +9,7 @@ from concurrent.futures import Executor
 from numpy.typing import ArrayLike
 
 from ..core.budget import DEFAULT_MEMORY, Budget, amount, catching_interrupts
+from ..core.display import showing
 from ..core.engine import Query
 from ..core.executors import check_executor
 from ..errors import InputError
@@ -33,6 +34,7 @@ def most_probable(
     executor: Executor | None = None,
     start: BestAssignment | ArrayLike | None = None,
     count_optima: bool = False,
+    progress: bool | None = None,
 ) -> BestAssignment:
     """The assignment with the highest log-weight, and a proved bound on that log-weight.
 
@@ -66,7 +68,8 @@ def most_probable(
         raise InputError(f"callback must be a function of a BestAssignment, not {type(callback).__name__}")
     if over is not None and (executor is not None or start is not None or count_optima):
         raise InputError("over cannot be used with executor, start or count_optima")
-    with catching_interrupts():
+    with catching_interrupts(), showing("searching", progress, budget) as line:
+        callback = line.beside(callback, lambda best: line.bounds(best.score, best.upper, "best score"))
         if over is not None:
             return marginal_map(model._with(_floor=-math.inf), over, query.gap, budget, callback)
         return find_best(model, query, budget, start=start, callback=callback, count_optima=count_optima)

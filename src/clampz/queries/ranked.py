@@ -8,9 +8,10 @@ from collections.abc import Callable, Hashable, Iterable
 import numpy as np
 
 from .._arrays import Integers, frozen
-from .._text import counted, shortened, text_table
+from .._text import Tabular, counted, shortened, text_table
 from ..core.answer import Answer
 from ..core.budget import DEFAULT_MEMORY, Budget, amount, catching_interrupts, format_bytes, whole
+from ..core.display import showing
 from ..core.engine import Query
 from ..errors import LimitError, check_callback
 from ..models import Model
@@ -31,7 +32,7 @@ _SHOWN_CHANGES = 4
 _REPORTING = 10  # The next report comes after so many times as long as the last one took.
 
 
-class Ranking(list[MarginalAssignment]):
+class Ranking(Tabular, list[MarginalAssignment]):
     """A list of distinct assignments, best first.
 
     An item's `upper` bounds the score of its `rank`: fewer than `rank` assignments score more. It is `exact`
@@ -72,6 +73,7 @@ def ranked(
     threads: int | None = None,
     seed: int = 0,
     callback: Callable[[Ranking], object] | None = None,
+    progress: bool | None = None,
 ) -> Ranking:
     """The `count` assignments with the highest log-weights, best first. Ties come in any order.
 
@@ -103,7 +105,7 @@ def ranked(
     if over is not None:
         variables = np.array(variables_named(model, "over", over), np.int64)
     kept = _within_memory(whole("count", count, 1), gated.cardinalities[variables], budget)
-    with catching_interrupts():
+    with catching_interrupts(), showing("ranking", progress, budget) as line:
         problem, told, due = RankedProblem(gated, variables, kept, budget), None, 0.0
         root = Subproblem(problem, query, budget)
         if not problem.traits.count:
@@ -111,6 +113,8 @@ def ranked(
             problem.offer(Scored(np.zeros(0, np.int64), score, score), "simplify")
             root.ledger.add("simplify", problem.listed([score], -math.inf))
         for _ in Scheduler([root], budget).run() if problem.traits.count else ():
+            lower, upper = (each + problem.reduction.shift for each in (root.ledger.lower, root.ledger.upper))
+            line.bounds(lower, upper, f"score {kept:,}")
             bounds = problem.best.lower, root.ledger.lower, root.ledger.upper
             if callback is not None and told != bounds and (began := budget.elapsed) >= due:
                 report = _named(model, problem, root, over is None)[0]

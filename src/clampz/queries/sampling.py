@@ -8,8 +8,9 @@ from typing import Any
 
 from .._arrays import Integers, frozen
 from .._extras import require
-from .._text import counted
+from .._text import Tabular, counted
 from ..core.budget import DEFAULT_MEMORY, Budget, catching_interrupts, format_bytes, whole
+from ..core.display import showing
 from ..core.engine import Query
 from ..errors import InputError, LimitError
 from ..models import Model
@@ -24,7 +25,7 @@ _IMPOSSIBLE = "there is nothing to sample: the evidence is impossible, since no 
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Samples:
+class Samples(Tabular):
     """Equally weighted assignments."""
 
     states: Integers  #: The index of the state of variable i in sample r, at [r, i].
@@ -66,6 +67,7 @@ def sample(
     memory: int | str = DEFAULT_MEMORY,
     max_width: int | None = None,
     threads: int | None = None,
+    progress: bool | None = None,
 ) -> Samples:
     """Draw assignments from the model, given its evidence.
 
@@ -102,7 +104,7 @@ def sample(
             f"{counted(count, 'sample')} need {format_bytes(min(needed, 10**300))}, and the memory limit is "
             f"{format_bytes(budget.memory)}; raise it, or draw fewer at a time with different seeds"
         )
-    with catching_interrupts():
+    with catching_interrupts(), showing("sampling", progress, budget):
         answer = infer(model, Query(portfolio=SAMPLE, task="draw", count=count), budget)
         if answer.impossible:
             raise InputError(_IMPOSSIBLE)

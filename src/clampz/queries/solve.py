@@ -15,6 +15,7 @@ import numpy as np
 from .._arrays import Floats, Integers, starts_of
 from ..core.answer import Answer
 from ..core.budget import DEFAULT_MEMORY, Budget, amount, catching_interrupts
+from ..core.display import showing
 from ..core.engine import Query
 from ..core.executors import check_executor
 from ..core.risk import check_risk
@@ -49,6 +50,7 @@ def solve(
     factor_marginals: bool = False,
     start: Result | None = None,
     risk: float | None = None,
+    progress: bool | None = None,
 ) -> Result:
     """log Z and the marginals: exact if that fits the limits, or else an estimate within proved bounds.
 
@@ -77,6 +79,8 @@ def solve(
         risk: Spend some of the time on sampling, for `likely_lower`, `likely_upper` and
             `likely_marginal_bounds`. They all hold together except with this probability, however the
             run ends.
+        progress: Whether a call that takes a while shows how it is going. By default it does on a terminal
+            and in a notebook. True also writes a line now and then to a redirected standard error.
 
     Returns:
         The estimate, the bounds, the marginals that were asked for, and how the run ended.
@@ -108,12 +112,12 @@ def solve(
     def name(answer: Answer, history: list[Row]) -> Result:
         return to_result(model, as_requested(answer, query, model), budget, history)
 
-    progress = Progress(budget, callback, name)
-    with catching_interrupts():
+    with catching_interrupts(), showing("solving", progress, budget) as line:
+        listener = Progress(budget, line.beside(callback, lambda it: line.bounds(it.lower, it.upper)), name)
         state = None if start is None or start._answer is None else start._answer.state
-        answer = infer(model, query, budget, progress, state)
-        result = name(with_count(answer, model, budget), progress.history)
-        progress.call_back(result)
+        answer = infer(model, query, budget, listener, state)
+        result = name(with_count(answer, model, budget), listener.history)
+        listener.call_back(result)
     warn_if_vague(result)
     return result
 

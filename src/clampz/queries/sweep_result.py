@@ -10,7 +10,7 @@ import numpy as np
 
 from .._arrays import Flags, Floats
 from .._extras import require
-from .._text import text_table
+from .._text import Tabular, text_table
 from .reporting import finite
 
 _MEASURED = ("specific_heat", "magnetisation", "susceptibility", "binder")
@@ -19,7 +19,7 @@ _ERRORS = ("standard_error", *(f"{name}_error" for name in ("energy", "entropy",
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Sweep:
+class Sweep(Tabular):
     """One entry for each beta, in the order given.
 
     `lower`, `upper` and the `_bounds` are guaranteed. The `_error` fields are standard errors: 0 for an exact

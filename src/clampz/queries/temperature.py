@@ -18,6 +18,7 @@ from .._arrays import Integers, frozen
 from .._text import counted
 from ..core.budget import DEFAULT_MEMORY, Budget, amount, catching_interrupts
 from ..core.costs import GRACE, SPARE_MEMORY
+from ..core.display import showing
 from ..core.risk import Share, check_risk
 from ..errors import InputError, check_callback
 from ..models import Model
@@ -51,6 +52,7 @@ def sweep(
     seed: int = 0,
     callback: Callable[[Result], object] | None = None,
     risk: float | None = None,
+    progress: bool | None = None,
 ) -> Sweep:
     """log Z, energy, entropy, specific heat and the magnetic moments of each `model.scaled(beta)`.
 
@@ -86,13 +88,14 @@ def sweep(
     distinct, places = np.unique(given, return_inverse=True)
     model.scaled(np.abs(distinct).max())  # refuses weights beyond the limit before any work
     for_bounds, for_annealing = Share(risk, seed).split(2)
-    with catching_interrupts():
+    with catching_interrupts(), showing("sweeping", progress, budget) as line:
         reduction, points = _simplified(model, budget), []
         bounds = SweepBounds(model, None if reduction is None else reduction.model, distinct, gap, budget)
         for point in bounds.points(for_bounds):
             if callback is not None:
                 callback(to_result(model, point.answer, budget))
             points.append(Point(replace(point.answer, marginals=None, factor_marginals=None), point.slope))
+            line.update(None, f"bounds at {len(points):,} of {counted(len(distinct), 'beta')}")
         points = bounds.tightened(points)
         moments = measured_moments(reduction, distinct, points, bounds, functions, for_annealing, budget)
         reasons = {point.answer.stop_reason for point in points} | {budget.interrupted and "interrupted"}

@@ -8,6 +8,7 @@ import numpy as np
 from .._arrays import Floats, frozen
 from ..core.answer import Answer
 from ..core.budget import Budget, catching_interrupts
+from ..core.display import showing
 from ..errors import InputError
 from ..models import Model
 from ..models.floor import check_summable
@@ -35,6 +36,7 @@ def run_method(
     marginals: bool = True,
     factor_marginals: bool = False,
     keep_scores: bool = False,
+    progress: bool | None = None,
 ) -> Result:
     """Run `method` on the simplified model, which it may take to have a variable or more."""
     check_model(model)
@@ -51,7 +53,7 @@ def run_method(
             )
         )
 
-    with catching_interrupts():
+    with catching_interrupts(), showing("solving", progress, budget):
         answer = run(gated := with_gates(model, factor_marginals))
         if not keep_scores:
             answer = despite_conflicts(answer, gated, run, budget)

@@ -89,11 +89,12 @@ def bethe(
     seed: int = 0,
     marginals: bool = True,
     factor_marginals: bool = False,
+    progress: bool | None = None,
 ) -> Result:
     """The Bethe estimate of log Z and the marginals, for any model. It is exact on a forest.
 
-    `time_limit`, `threads`, `seed`, `marginals` and `factor_marginals` are as in `solve`, except that by
-    default the time is not limited. The result does not depend on `threads`.
+    `time_limit`, `threads`, `seed`, `marginals`, `factor_marginals` and `progress` are as in `solve`, except
+    that by default the time is not limited. The result does not depend on `threads`.
 
     Args:
         optimizer: "belief-propagation"; "frank-wolfe", for Ising models; or "auto", which propagates and,
@@ -130,7 +131,14 @@ def bethe(
         damping=damping,
     )
     return run_refiner(
-        "bethe", refiner, model, budget, start, marginals=marginals, factor_marginals=factor_marginals
+        "bethe",
+        refiner,
+        model,
+        budget,
+        start,
+        marginals=marginals,
+        factor_marginals=factor_marginals,
+        progress=progress,
     )
 
 

@@ -95,6 +95,7 @@ def run_refiner(
     *,
     marginals: bool,
     factor_marginals: bool,
+    progress: bool | None,
 ) -> Result:
     """The whole of a public method, once its options are checked."""
     earlier = starting_answer(model, start)
@@ -106,6 +107,7 @@ def run_refiner(
         lambda reduction: refiner.refine([Branch(reduction, earlier)], budget)[0],
         marginals=marginals,
         factor_marginals=factor_marginals,
+        progress=progress,
     )
 
 

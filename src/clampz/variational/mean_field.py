@@ -167,6 +167,7 @@ def mean_field(
     seed: int = 0,
     marginals: bool = True,
     factor_marginals: bool = False,
+    progress: bool | None = None,
 ) -> Result:
     """The mean-field lower bound on log Z, and the independent marginals that give it, for any model.
 
@@ -191,7 +192,14 @@ def mean_field(
     budget = Budget.start(time_limit=time_limit, threads=threads, seed=seed)
     refiner = MeanField(restarts=restarts, tolerance=tolerance, max_iterations=max_iterations)
     return run_refiner(
-        "mean-field", refiner, model, budget, start, marginals=marginals, factor_marginals=factor_marginals
+        "mean-field",
+        refiner,
+        model,
+        budget,
+        start,
+        marginals=marginals,
+        factor_marginals=factor_marginals,
+        progress=progress,
     )
 
 

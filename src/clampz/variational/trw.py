@@ -139,6 +139,7 @@ def trw(
     seed: int = 0,
     marginals: bool = True,
     factor_marginals: bool = False,
+    progress: bool | None = None,
 ) -> Result:
     """The tree-reweighted upper bound on log Z, and its marginals, for a pairwise model.
 
@@ -157,7 +158,14 @@ def trw(
     budget = Budget.start(time_limit=time_limit, threads=threads, seed=seed)
     refiner = TreeReweighted(tolerance=tolerance, max_iterations=max_iterations, damping=damping)
     return run_refiner(
-        "trw", refiner, model, budget, start, marginals=marginals, factor_marginals=factor_marginals
+        "trw",
+        refiner,
+        model,
+        budget,
+        start,
+        marginals=marginals,
+        factor_marginals=factor_marginals,
+        progress=progress,
     )
 
 

@@ -5,13 +5,14 @@ The derivative of log Z by an entry of a table is that entry's marginal probabil
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from ..._arrays import Flags, Floats, Integers
+from ..._text import Tabular, text_table
 from ...core.budget import Budget, catching_interrupts
 from ...core.engine import Query
 from ...errors import InputError, LimitError
@@ -24,13 +25,14 @@ from .masks import Masking, Rows, batch_size, checked_mask
 
 _SPINS = np.array([-1.0, 1.0])
 _PRODUCTS = np.array([1.0, -1.0, -1.0, 1.0])
+_SHOWN = 10  # So many members are printed, and so many states of each.
 _LEAST_BYTES_PER_ENTRY = 16  # One member needs its tables and their marginals.
 _BYTES_PER_FACTOR = 300  # The search for an order takes this much.
 _BYTES_PER_ENTRY = 64  # With its working copies it takes this much, so a large batch runs in pieces.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Batch:
+class Batch(Tabular):
     """The first axis of each array runs over the batch. It has one member if no weight has that axis."""
 
     log_z: Floats  #: -inf where Z = 0, and then the gradients are 0.
@@ -41,9 +43,12 @@ class Batch:
     def __repr__(self) -> str:
         return f"Batch(log_z={np.array2string(self.log_z, threshold=6)}, gradients={list(self.gradients)})"
 
+    def __str__(self) -> str:
+        return _listed(["log Z"], len(self.log_z), ([f"{value:.10g}"] for value in self.log_z))
+
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Decoded:
+class Decoded(Tabular):
     """The best assignment of each member of a batch."""
 
     #: (batch, variables): the index of each state. It is -1 where the variable is absent, and throughout a
@@ -53,6 +58,19 @@ class Decoded:
 
     def __repr__(self) -> str:
         return f"Decoded(scores={np.array2string(self.scores, threshold=6)})"
+
+    def __str__(self) -> str:
+        pairs = zip(self.scores, self.assignments, strict=True)
+        rows = (
+            [f"{score:.10g}", np.array2string(row, threshold=_SHOWN, edgeitems=_SHOWN // 2)]
+            for score, row in pairs
+        )
+        return _listed(["score", "assignment"], len(self.scores), rows)
+
+
+def _listed(header: list[str], count: int, rows: Iterable[list[str]]) -> str:
+    shown = [[str(member), *row] for member, row in zip(range(_SHOWN), rows, strict=False)]
+    return text_table([["member", *header], *shown]) + f"\n... and {count - _SHOWN:,} more" * (count > _SHOWN)
 
 
 class Batches:

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..._arrays import Flags, Floats, frozen, starts_of
 from ..._extras import require
-from ..._text import counted, shortened, text_table
+from ..._text import Tabular, counted, shortened, text_table
 from ...core.budget import Budget
 from ...models import Model
 from ..reporting import warn_incomplete
@@ -21,7 +21,7 @@ _SHOWN_COLUMNS = 6  # So many probabilities fit a line.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Cases:
+class Cases(Tabular):
     """Each array has one item for each row of the data, and `lower <= log Z <= upper` holds in each."""
 
     #: In a Bayesian network, the log-probability of the row. It is -inf if the row is impossible, and NaN if

@@ -13,7 +13,7 @@ from scipy.special import softmax
 
 from ..._arrays import Floats
 from ..._extras import require
-from ..._text import counted, shortened, text_table
+from ..._text import Tabular, counted, shortened, text_table
 from ...core.answer import Answer, probability_bounds
 from ...core.budget import Budget
 from ...core.intervals import TOLERANCE
@@ -27,7 +27,7 @@ _LEAST_GUESS = 1e-300  # A cell that may be possible keeps some weight, so that 
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Joint:
+class Joint(Tabular):
     """P(variables | evidence), with an axis for each variable in the order that they were named."""
 
     table: Floats | None  #: It sums to 1. None if the evidence is impossible.

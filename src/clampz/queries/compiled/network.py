@@ -13,6 +13,7 @@ import numpy as np
 from ..._arrays import Integers, frozen
 from ...core.answer import Answer
 from ...core.budget import Budget, amount, catching_interrupts
+from ...core.display import Line, showing
 from ...core.engine import Query
 from ...core.risk import check_risk
 from ...errors import InputError, LimitError
@@ -43,6 +44,7 @@ class Limits(TypedDict, total=False):
     max_width: int | None
     threads: int | None
     seed: int
+    progress: bool | None
 
 
 def compile(model: Model, **limits: Unpack[Limits]) -> Compiled:
@@ -50,8 +52,8 @@ def compile(model: Model, **limits: Unpack[Limits]) -> Compiled:
 
     Args:
         model: Any model.
-        **limits: `time_limit`, `gap`, `memory`, `max_width`, `threads` and `seed`, as in `solve`. They
-            hold for each query that does not give its own.
+        **limits: `time_limit`, `gap`, `memory`, `max_width`, `threads`, `seed` and `progress`, as in
+            `solve`. They hold for each query that does not give its own.
 
     Returns:
         An object whose methods answer the queries.
@@ -79,7 +81,8 @@ class Compiled:
     def __init__(self, model: Model, limits: Limits) -> None:
         self.model, self._names = model, Names(model)
         self._limits: Limits = {"time_limit": _DEFAULT_SECONDS, **limits}
-        self._parts = Parts(self._names, self._start({})[0])
+        with showing("ordering", self._progress({})):
+            self._parts = Parts(self._names, self._start({})[0])
 
     def solve(
         self,
@@ -118,7 +121,9 @@ class Compiled:
         variables = None if targets is None else variables_named(self.model, "targets", targets)
         wanted = variables != ()
         needs = {"marginals": wanted, "marginal_bounds": wanted and bool(marginal_bounds)}
-        answer = self._answer(variables, given, gap, budget, risk=check_risk(risk), **needs)
+        answer = self._answer(
+            variables, given, gap, budget, self._progress(limits), risk=check_risk(risk), **needs
+        )
         return self._named(answer, variables, budget)
 
     def joint(
@@ -147,9 +152,10 @@ class Compiled:
             raise LimitError(f"the joint has {math.prod(shape):,} cells, and the limit is {most:,}")
         with catching_interrupts():
             half = budget.within(budget.remaining / 2)
-            answer = self._answer(chosen, given, gap, half, factor_marginals=True)
+            answer = self._answer(chosen, given, gap, half, self._progress(limits), factor_marginals=True)
             if answer.marginal_bounds is None and not answer.impossible:
-                answer = self._cell_by_cell(answer, chosen, shape, given, gap, budget)
+                with showing("solving", self._progress(limits), budget):
+                    answer = self._cell_by_cell(answer, chosen, shape, given, gap, budget)
         table, bounds, named = answer.marginals, answer.marginal_bounds, self._view(chosen)
         return Joint(
             table=None if table is None else frozen(table.reshape(shape)),
@@ -195,7 +201,8 @@ class Compiled:
         table = as_table(data, set(map(str, self.model.labels)), encoding, missing)
         rows, (budget, gap) = model_rows(table, self.model), self._start({"time_limit": None, **limits})
         with catching_interrupts():
-            found = self._solved_rows(rows, variables, gap, budget)
+            with showing("solving", self._progress(limits)) as line:
+                found = self._solved_rows(rows, variables, gap, budget, line)
             return named_cases(found, self._view(variables), data, budget)
 
     def batch(self, *, mask: Any = None, gradients: bool = True, **weights: Any) -> Batch:
@@ -248,8 +255,11 @@ class Compiled:
         options: dict[str, Any] = {**self._limits, **limits}
         if unknown := options.keys() - Limits.__optional_keys__:
             raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
-        gap = options.pop("gap", None)
+        gap, _ = options.pop("gap", None), options.pop("progress", None)
         return Budget.start(**options), None if gap is None else amount("gap", gap)
+
+    def _progress(self, limits: Limits) -> bool | None:
+        return limits.get("progress", self._limits.get("progress"))
 
     def _answer(
         self,
@@ -257,18 +267,19 @@ class Compiled:
         given: Evidence,
         gap: float | None,
         budget: Budget,
+        progress: bool | None = False,
         **needs: Any,
     ) -> Answer:
         query, slack = _query(gap, **needs)
         request = Request(targets, given.observed, given.weighted, slack, query.factor_marginals)
-        return self._parts.answer(self._parts.planned(request, given, budget), given, query, budget)
+        return self._parts.answer(self._parts.planned(request, given, budget), given, query, budget, progress)
 
     def _solved_rows(
-        self, rows: Integers, targets: tuple[int, ...] | None, gap: float | None, budget: Budget
+        self, rows: Integers, targets: tuple[int, ...] | None, gap: float | None, budget: Budget, line: Line
     ) -> Rows:
         query, slack = _query(gap, marginals=targets != ())
         seconds = self._start({})[0].remaining
-        return RowSolver(self._names, self._parts, targets, query, slack, seconds, budget).solve(rows)
+        return RowSolver(self._names, self._parts, targets, query, slack, seconds, budget).solve(rows, line)
 
     def _cell_by_cell(
         self,

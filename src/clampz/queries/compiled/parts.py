@@ -14,6 +14,7 @@ import numpy as np
 from ..._arrays import Flags, Floats, Integers, frozen, positions_of
 from ...core.answer import Answer
 from ...core.budget import Budget, catching_interrupts
+from ...core.display import showing
 from ...core.engine import Query
 from ...elimination.exact.lanes import sum_product
 from ...elimination.exact.plan import ExactPlan, plan_exact
@@ -104,7 +105,14 @@ class Parts:
         wanted[first:end] = True
         return Planned(part, plan, wanted, slice(shape.starts[first], shape.starts[end]))
 
-    def answer(self, planned: Planned, evidence: Evidence, query: Query, budget: Budget) -> Answer:
+    def answer(
+        self,
+        planned: Planned,
+        evidence: Evidence,
+        query: Query,
+        budget: Budget,
+        progress: bool | None = False,
+    ) -> Answer:
         """The answer for the whole model. Its marginals are those of the wanted factors alone.
 
         A joint has bounds if its part was solved exactly.
@@ -115,7 +123,7 @@ class Parts:
             values = part_values(self._tables, part, evidence.states, self._firsts, evidence.weights)
             answer = self._quickly(planned, values, query, budget)
         if answer is None:
-            with catching_interrupts():
+            with catching_interrupts(), showing("solving", progress, budget):
                 answer = self._by_engines(planned, values, evidence, query, budget)
         return _widened(answer, part.spread)
 

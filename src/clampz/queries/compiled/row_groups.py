@@ -15,6 +15,7 @@ import numpy as np
 
 from ..._arrays import Flags, Floats, Integers, owners_of, starts_of, sums_by
 from ...core.budget import Budget, format_bytes
+from ...core.display import Line
 from ...core.engine import Query
 from ...elimination.batched import lanes_for
 from ...elimination.exact.lanes import sum_product_in_lanes
@@ -66,7 +67,7 @@ class RowSolver:
         sizes = names.model.cardinalities
         self._width = int((sizes if targets is None else sizes[list(targets)]).sum())
 
-    def solve(self, rows: Integers) -> Rows:
+    def solve(self, rows: Integers, line: Line) -> Rows:
         """`rows` has a state or FREE for each of the model's variables. The model's evidence holds too."""
         if (needed := _BYTES_PER_NUMBER * len(rows) * self._width) > self._budget.memory:
             raise LimitError(
@@ -88,7 +89,12 @@ class RowSolver:
         self._waiting = len(members)
         tasks = list(self._tasks(members)) if len(members) else []
         self._threads = max(1, min(self._budget.threads, len(tasks)))
-        self._budget.map(self._run, sorted(tasks, key=lambda task: task.planned is None))
+
+        def run(task: _Task) -> None:
+            self._run(task)
+            line.count(len(rows) * (count - self._waiting) // count, len(rows), "rows")
+
+        self._budget.map(run, sorted(tasks, key=lambda task: task.planned is None))
         return Rows(found.logs[places], found.marginals[places], found.exact[places])
 
     def _tasks(self, members: Integers) -> Iterator[_Task]:

@@ -102,7 +102,6 @@ def test_cluster_flips_alone_keep_the_distribution_and_the_scores(passes, monkey
     blocks = [replicas.block(index) for index in range(len(replicas.scores))]
     for block in blocks:
         SpinChains.sweep(chains, block, np.outer(np.linspace(0, 1, 300), [1, 0]))
-    before = [block.scores - model.log_weight(chains.rows(block.states)) for block in blocks]
     monkeypatch.setattr(SpinChains, "sweep", lambda *_: None)
     monkeypatch.setattr("clampz.sampling.ferromagnet_chains._NEAR_TRANSITION", (0, np.inf))
     first = np.concatenate([chains.rows(block.states) for block in blocks])
@@ -113,9 +112,12 @@ def test_cluster_flips_alone_keep_the_distribution_and_the_scores(passes, monkey
     agree = (rows[:, model.edges[:, 0]] == rows[:, model.edges[:, 1]]).mean(axis=0)
     np.testing.assert_allclose(agree, np.trace(truth.factor_marginals, axis1=1, axis2=2), atol=0.06)
     np.testing.assert_allclose(rows.mean(axis=0), truth.marginals[:, 1], atol=4.5 * 0.5 / len(rows) ** 0.5)
-    after = [block.scores - model.log_weight(chains.rows(block.states)) for block in blocks]
-    shifts = (np.ravel(after) - np.ravel(before)) + 2 * (rows - first) @ chains._base
-    np.testing.assert_allclose(shifts, 0, atol=2 * chains.slack)
+    monkeypatch.undo()
+    monkeypatch.setattr("clampz.sampling.ferromagnet_chains._NEAR_TRANSITION", (0, np.inf))
+    chains.sweep(blocks[0], np.tile([1.0, 0.0], (4, 1)))
+    rows = chains.rows(blocks[0].states)
+    scores = model.log_weight(rows) - model.offset - (2 * rows - 1) @ chains._base
+    np.testing.assert_allclose(blocks[0].scores, scores, atol=2 * chains.slack)
 
 
 def test_shared_tables_are_not_expanded():

@@ -56,8 +56,7 @@ def best_pilot(
     """The path from the uniform distribution, or from a product near the model if that is much better.
 
     Each product has the marginals of an earlier run, or else of the pilot before it, whose replicas fall into
-    modes independently. The choice suits a run of so many nominal seconds, and the pilot's speed is given as
-    the nominal one.
+    modes independently. The choice suits a run of so many nominal seconds.
     """
     corners = np.array([[0.0, 0.0], [1.0, chains.penalty]])
     sweeps = int(min(_PILOT_SHARE * seconds / chains.sweep_seconds, _LONGEST_PILOT))
@@ -78,7 +77,7 @@ def best_pilot(
             break
         best = based
     path = survey.paced(best.path) if survey and survey.has_base == best.chains.has_base else best.path
-    return best._replace(path=path, sweep_seconds=chains.sweep_seconds, seconds=spent)
+    return best._replace(path=path, seconds=spent)
 
 
 def least_loss(length: float, steps: float) -> float:

@@ -24,7 +24,7 @@ _MOST_NEIGHBOURS = 16  # on average; with more, single flips slow down little an
 _WEAK_FIELDS = 0.05  # of the couplings; stronger ones pin the clusters
 #: Of beta times the coupling to a spin's further neighbours. Lattices order between 1 and 1.4.
 _NEAR_TRANSITION = (1.0, 1.55)
-_WITH_FLIPS = 1.4  # Cluster flips make a run through the transition so many times as slow.
+_WITH_FLIPS = 1.3  # Cluster flips make a run through the transition so many times as slow.
 _SEEDS = 5  # One often misses the large clusters, and many would flip them all together.
 _MOST_PASSES = 32  # over the edges and back, while clusters grow
 
@@ -48,16 +48,16 @@ class FerromagnetChains(SpinChains):
         self.sweep_seconds *= _WITH_FLIPS if self._branching > _NEAR_TRANSITION[0] else 1.0
 
     def sweep(self, block: Replicas, settings: Floats) -> None:
-        strengths = self._branching * np.abs(settings[1:, 0])
+        strengths = self._branching * np.abs(settings[:-1, 0])
         is_near = (_NEAR_TRANSITION[0] < strengths) & (strengths < _NEAR_TRANSITION[1])
         words, bonds = np.empty((2, len(self._fields)), np.uint64), np.empty(len(self._ends), np.uint64)
         weights, spaces, done = (self._levels, self._unit, self._fields, self._base), np.empty((2, LANES)), 0
-        for step in (np.flatnonzero(is_near) + 1).tolist():
-            super().sweep(block, settings[done : step + 1])
+        for step in np.flatnonzero(is_near).tolist():  # A sweep follows each flip, and mends the scores.
+            if done < step:
+                super().sweep(block, settings[done : step + 1])
             _flip_clusters(self._ends, *weights, settings[step, 0], block, words, bonds, spaces)
             done = step
-        if done < len(settings) - 1:
-            super().sweep(block, settings[done:])
+        super().sweep(block, settings[done:])
 
 
 @inlined
@@ -119,11 +119,11 @@ def _flip_clusters(
     bonds: Words,
     spaces: Floats,
 ) -> None:
-    spins, scores, streams = block.states, block.scores, block.streams
+    spins, streams, lanes = block.states, block.streams, len(block.streams)
     ups, inside, tilts, leanings = words[0], words[1], spaces[0], spaces[1]
     for spin in range(len(spins)):
         word = np.uint64(0)
-        for lane in range(len(scores)):
+        for lane in range(lanes):
             word |= np.uint64(spins[spin, lane] > 0) << np.uint64(lane)
         ups[spin], inside[spin] = word, 0
     chance, last = 0.0, 0.0
@@ -132,7 +132,7 @@ def _flip_clusters(
         if coupling != last:
             chance, last = -math.expm1(-2 * abs(coupling)), coupling
         bonds[edge] = _thinned(~differ if coupling > 0 else differ, chance, streams)
-    for lane in range(len(scores)):
+    for lane in range(lanes):
         for _ in range(_SEEDS):
             inside[int(uniform(streams, lane) * len(spins))] |= np.uint64(1) << np.uint64(lane)
         tilts[lane] = leanings[lane] = 0.0
@@ -140,23 +140,13 @@ def _flip_clusters(
     for spin in range(len(spins)):
         if fields[spin] or base[spin]:
             own, leaning, word = fields[spin], base[spin], inside[spin]
-            for lane in range(len(scores)):
+            for lane in range(lanes):
                 tilts[lane] += own * spins[spin, lane] * _has(word, lane)
                 leanings[lane] += leaning * spins[spin, lane] * _has(word, lane)
-    for lane in range(len(scores)):
+    for lane in range(lanes):
         if uniform(streams, lane) >= exp(smaller(-2 * (leanings[lane] + beta * tilts[lane]), EXP_RANGE)):
             flipped &= ~(np.uint64(1) << np.uint64(lane))
-        scores[lane] -= 2 * tilts[lane] * _has(flipped, lane)
-    for edge in range(len(edges)):
-        first, second = edges[edge, 0], edges[edge, 1]
-        cut, differ, change = (
-            (inside[first] ^ inside[second]) & flipped,
-            ups[first] ^ ups[second],
-            2 * unit * levels[edge],
-        )
-        for lane in range(len(scores)):
-            scores[lane] += (change if _has(differ, lane) else -change) if _has(cut, lane) else 0.0
     for spin in range(len(spins)):
         word = inside[spin] & flipped
-        for lane in range(len(scores)):
+        for lane in range(lanes):
             spins[spin, lane] = -spins[spin, lane] if _has(word, lane) else spins[spin, lane]

@@ -66,7 +66,8 @@ class Pilot(NamedTuple):
 
     chains: Chains
     path: Path
-    sweep_seconds: float  #: As measured.
+    sweep_seconds: float  #: Nominal.
+    timings: Floats  #: The seconds of a sweep on each piece of the path, as measured.
     log_z: float  #: A rough estimate, with no offset. The better the path, the higher it comes out.
     marginals: Floats  #: At the end, with every replica counted alike.
     seconds: float  #: Nominal, of this pilot and of any that it was chosen from.
@@ -100,7 +101,9 @@ def pilot(
     return Pilot(
         chains,
         Path(np.array(settings), np.array(lengths)),
-        max(float(np.mean(seconds)), chains.sweep_seconds / 4),
+        chains.sweep_seconds,
+        # The slowest piece may have waited for something else.
+        np.clip(seconds, least := chains.sweep_seconds / 4, max(sorted(seconds)[-2], least)),
         chains.log_start + float(np.logaddexp.reduce(block.log_weights)) - math.log(chains.lanes),
         chains.marginals(block.tallies / (repeats * chains.lanes)),
         len(seconds) * (repeats * chains.sweep_seconds + _STEP_SECONDS),

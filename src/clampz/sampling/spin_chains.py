@@ -99,7 +99,7 @@ class _Neighbourhoods(NamedTuple):
 
 
 class SpinChains(Spins):
-    """One spin at a time, on any graph. The score is linear in each spin, so it is 0 where all are 0."""
+    """One spin at a time, on any graph. Each sweep adds up the scores afresh."""
 
     def __init__(self, model: IsingModel) -> None:
         super().__init__(model)
@@ -170,7 +170,8 @@ def _sweep(
         before, beta = settings[step - 1, 0], settings[step, 0]
         half = (before + beta) / 2
         for lane in range(len(scores)):
-            tilts[lane] = leanings[lane] = 0.0  # the parts of the score and of the base that reversal negates
+            # A tilt and a leaning are the parts of the score and of the base that reversal negates.
+            scores[lane] = tilts[lane] = leanings[lane] = 0.0
         for spin in range(len(spins)):
             _gather(pulls, spins, neighbours, levels, starts[spin], splits[spin])
             _gather(later_pulls, spins, neighbours, levels, splits[spin], starts[spin + 1])
@@ -195,7 +196,7 @@ def _sweep(
                         new_sums[lane] = old_sums[lane] = 1.0
             for lane in range(len(scores)):
                 drawn = 1.0 if uniform(streams, lane) < ups[lane] else -1.0
-                scores[lane] += (drawn - spins[spin, lane]) * (own + unit * (pulls[lane] + later_pulls[lane]))
+                scores[lane] += drawn * (own + unit * pulls[lane])
                 spins[spin, lane] = drawn
                 total = plus(total, ups[lane])
             tallies[spin] += total

@@ -43,6 +43,8 @@ _SWEEPS_FOR_A_BETA = 100  # Each beta gets at least so many before replicas are 
 _LOOK_SECONDS = 2e-4  # Sweeps between looks take this long, beside which the interpreter's part is small.
 _SWEEPS_FOR_FUNCTIONS = 24  # A user's functions take about as long as so many sweeps.
 _RISK_LOSS = 0.3  # More populations would be too small to resample, and slow to leave out one by one.
+_FILLED = 0.5  # A plan that takes less than this share of the time is as precise as is wanted.
+_SPARE_RUNS = 3  # Any other may go on to so many times its runs.
 _TINY = 1e-300
 
 
@@ -138,6 +140,10 @@ def _one_side(
     if (survey := pilot(chains, corners, np.random.default_rng(for_pilot.seed), budget, 0)) is None:
         return {}
     path, risk = survey.path, for_betas[0].risk
+    leg = np.flatnonzero(path.settings[:, 0] == 0)[-1]
+    lengths = np.interp(np.abs(betas), np.abs(path.settings[leg:, 0]), path.lengths[leg:])
+    at_betas = np.interp(lengths, path.lengths[1:], survey.timings).mean()
+    survey = survey._replace(sweep_seconds=_MEASURING * at_betas + (1 - _MEASURING) * survey.timings.mean())
     enough = enough_sweeps(path) + _SWEEPS_FOR_A_BETA * len(betas)
     if (
         plan := planned(
@@ -150,8 +156,10 @@ def _one_side(
         )
     ) is None:
         return {}
-    leg = np.flatnonzero(path.settings[:, 0] == 0)[-1]
-    lengths = np.interp(np.abs(betas), np.abs(path.settings[leg:, 0]), path.lengths[leg:])
+    if plan.runs * plan.blocks * plan.sweeps * plan.sweep_seconds > _FILLED * plan.workers * budget.remaining:
+        plan = plan._replace(
+            runs=_SPARE_RUNS * plan.runs
+        )  # A pilot's timing is rough, so the clock ends them.
     job = _Job(plan, np.c_[betas, penalty * (1 + np.abs(betas))], lengths, probes)
     runs = [each or [] for each in outcomes_of(_visit, job, plan, share.seed, (budget, budget), None)]
     found = {}

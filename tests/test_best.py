@@ -47,7 +47,7 @@ def frustrated(seed):
     return cz.FactorGraph(sizes, factors)
 
 
-def glass(seed):
+def ten_spins(seed):
     return random_ising(seed, 10, 1)
 
 
@@ -89,10 +89,10 @@ def slack(score):
         (frustrated, (Relaxation, BranchAndBound), True),
         (frustrated, (Relaxation, Satisfying, BranchAndBound), True),
         (random_factor_graph, (Relaxation, BranchAndBound), True),
-        (glass, (MinimumCut,), False),
-        (glass, (SemidefiniteBound,), False),
-        (glass, (CyclePacking,), False),
-        (glass, (Relaxation, BranchAndBound), True),
+        (ten_spins, (MinimumCut,), False),
+        (ten_spins, (SemidefiniteBound,), False),
+        (ten_spins, (CyclePacking,), False),
+        (ten_spins, (Relaxation, BranchAndBound), True),
         (shared, (SharedMessages, Expansion), False),
     ],
 )
@@ -149,7 +149,7 @@ def test_shared_tables_narrow_to_the_states_in_play():
 
 
 def test_patches_lead_to_an_optimum():
-    for model, truth in simple_models(glass, 10):
+    for model, truth in simple_models(ten_spins, 10):
         ledger, steps = steps_of(model, Greedy, Relaxation, NeighbourhoodSearch)
         best = truth.scores.max()
         assert any(ledger.score > best - slack(best) for _ in itertools.chain(steps, [None]))
@@ -272,7 +272,7 @@ def test_a_start_is_kept_unless_it_is_beaten_and_is_checked():
 
 def test_branches_on_an_executor_cover_every_assignment():
     with ThreadPoolExecutor(4) as executor:
-        for model, truth in [*simple_models(frustrated, 9), *simple_models(glass, 6)]:
+        for model, truth in [*simple_models(frustrated, 9), *simple_models(ten_spins, 6)]:
             answer = best_by(model, Greedy, Relaxation, SharedSearch, BranchAndBound, executor=executor)
             assert answer.exact
             assert answer.lower == pytest.approx(truth.scores.max(), 1e-11, 1e-11)

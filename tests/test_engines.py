@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from builders import normal_spins
 from oracles import enumerate_model
 from portfolios import only
 
@@ -34,11 +35,6 @@ from clampz.variational.stars.engines import ChoosingStars
 GRID, CLIQUE = cz.lattice((3, 4), periodic=True), np.c_[np.triu_indices(10, 1)]
 
 
-def spins(edges, scale, seed=0):
-    generator, count = np.random.default_rng(seed), int(edges.max()) + 1
-    return cz.IsingModel(generator.normal(0, 0.3, count), edges, generator.normal(0, scale, len(edges)))
-
-
 def formula(count, clauses):
     generator = np.random.default_rng(1)
     scopes = [generator.permutation(count)[:3] for _ in range(clauses)]
@@ -63,16 +59,16 @@ def models():
         np.random.default_rng(0).normal(size=(6, 4)),
     )
     plain = [
-        spins(GRID, 0.7),
-        spins(CLIQUE, 0.4),
-        cz.IsingModel(np.r_[[9.0] * 4, [0.1] * 6], CLIQUE, spins(CLIQUE, 0.4).couplings),
+        normal_spins(GRID, 0.7),
+        normal_spins(CLIQUE, 0.4),
+        cz.IsingModel(np.r_[[9.0] * 4, [0.1] * 6], CLIQUE, normal_spins(CLIQUE, 0.4).couplings),
         cz.IsingModel(np.full(12, 0.1), GRID, np.full(len(GRID), 0.4)),
         cz.FactorGraph(
             [3] * 6, [(edge, np.outer(unaries[0, :3], unaries[1, :3])) for edge in cz.lattice((2, 3))]
         ),
         formula(12, 42),
         network(),
-        spins(np.vstack([ring, ring + 9]), 1.0),
+        normal_spins(np.vstack([ring, ring + 9]), 1.0),
     ]
     return [simplify(model).model for model in plain] + [
         PairwiseModel.potts(unaries, cz.lattice((2, 3)), 0.8)

@@ -5,6 +5,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from builders import normal_spins, weighted_colouring
 from oracles import assert_brackets, enumerate_model
 from portfolios import only
 from scipy.special import softmax
@@ -24,18 +25,6 @@ from clampz.peeling.weights import Tally, Weighing
 from clampz.planning.portfolios import SAMPLE
 from clampz.planning.solver import infer
 from clampz.simplify.reduction import simplify
-
-
-def glass(shape, scale, periodic=False):
-    generator, edges = np.random.default_rng(0), cz.lattice(shape, periodic=periodic)
-    return cz.IsingModel(
-        generator.normal(0, 0.3, np.prod(shape)), edges, generator.normal(0, scale, len(edges))
-    )
-
-
-def colouring():
-    differ = np.where(np.eye(3), -np.inf, np.random.default_rng(0).normal(0, 0.5, (3, 3)))
-    return cz.FactorGraph([3] * 9, [(edge, differ) for edge in cz.lattice((3, 3))])
 
 
 def needle():
@@ -68,9 +57,9 @@ def assert_follows(model, states):
 @pytest.mark.parametrize(
     ("model", "width"),
     [
-        (glass((3, 4), 0.7, True), 2),
-        (glass((3, 4), 3, True).clamp({5: 1}), 2),
-        (colouring(), 3),
+        (normal_spins(cz.lattice((3, 4), True), 0.7), 2),
+        (normal_spins(cz.lattice((3, 4), True), 3).clamp({5: 1}), 2),
+        (weighted_colouring(3), 3),
         (needle(), 3),
     ],
 )
@@ -86,7 +75,7 @@ def test_perfect_samples_pass_a_chi_squared_test(monkeypatch, model, width):
 
 @pytest.mark.parametrize("kind", [Kind.PEEL, Kind.BUCKETS])
 def test_a_loose_envelope_is_exact_too_and_accepts_at_its_rate(kind):
-    model, budget = glass((3, 4), 0.6, True), Budget.start(threads=2)
+    model, budget = normal_spins(cz.lattice((3, 4), True), 0.6), Budget.start(threads=2)
     envelope = untuned_envelope(model, 2, kind)
     rate = np.exp(enumerate_model(model).log_z - envelope.upper)
     batches = EnvelopeSampler.of(envelope, budget, True).draw(
@@ -100,7 +89,7 @@ def test_a_loose_envelope_is_exact_too_and_accepts_at_its_rate(kind):
 
 
 def test_draws_are_the_same_when_tables_are_recomputed():
-    envelope, budget = untuned_envelope(glass((16, 16), 0.5), 11), Budget.start(threads=1)
+    envelope, budget = untuned_envelope(normal_spins(cz.lattice((16, 16)), 0.5), 11), Budget.start(threads=1)
     whole, pieces = (
         EnvelopeSampler.of(envelope, Budget.start(memory=size), True) for size in (10**9, 4 * 10**6)
     )
@@ -114,7 +103,12 @@ def test_draws_are_the_same_when_tables_are_recomputed():
 def test_likely_bounds_miss_no_more_often_than_the_risk():
     """A thousand runs, each judged after every round, which is harsher than stopping at a random one."""
     generator, budget, misses, gaps = np.random.default_rng(0), Budget.start(threads=1), 0, []
-    for model, bits in (glass((3, 4), 0.8, True), 3), (colouring(), 4), (needle(), 2), (needle(), 6):
+    for model, bits in (
+        (normal_spins(cz.lattice((3, 4), True), 0.8), 3),
+        (weighted_colouring(3), 4),
+        (needle(), 2),
+        (needle(), 6),
+    ):
         envelope, truth = untuned_envelope(model, bits), enumerate_model(model)
         sampler, marginals = EnvelopeSampler.of(envelope, budget, True), flat_marginals(model, truth)
         for seed in range(250):
@@ -153,7 +147,7 @@ class LosingEveryOther(ThreadPoolExecutor):
 
 @pytest.mark.parametrize("with_executor", [False, True])
 def test_likely_bounds_are_far_narrower_than_the_sure_ones(with_executor, machine):
-    model = glass((4, 4), 0.8, True)
+    model = normal_spins(cz.lattice((4, 4), True), 0.8)
     truth, portfolio = enumerate_model(model), only(MixedAbove, MixedBelow, JoinGraph, EnvelopeWeights)
     with LosingEveryOther(2) as executor:
         query = Query(
@@ -169,7 +163,7 @@ def test_likely_bounds_are_far_narrower_than_the_sure_ones(with_executor, machin
 
 
 def test_sample_and_solve_reach_the_envelope(machine):
-    model = glass((14, 14), 0.6)
+    model = normal_spins(cz.lattice((14, 14)), 0.6)
     result, log_z = cz.solve(model, risk=1e-6, max_width=4, time_limit=1), cz.exact(model).log_z
     assert cz.sample(model, 20, max_width=6).method == "rejection"
     assert_brackets(result, log_z)

@@ -1,19 +1,11 @@
 import numpy as np
 import pytest
+from builders import glass
 from oracles import assert_brackets, enumerate_model, random_factor_graph, random_ising, random_tree
 
 import clampz as cz
 from clampz.core.budget import Budget
 from clampz.elimination.methods import exact_cost
-
-
-def grid(shape, seed=0, periodic=False, scale=1.0):
-    generator = np.random.default_rng(seed)
-    edges, count = cz.lattice(shape, periodic=periodic), int(np.prod(shape))
-    renumbered = generator.permutation(count)[edges]
-    return cz.IsingModel(
-        generator.uniform(-1, 1, count), renumbered, generator.uniform(-scale, scale, len(edges))
-    )
 
 
 @pytest.mark.parametrize("make", [random_ising, random_factor_graph])
@@ -54,11 +46,11 @@ def test_long_chains_and_hubs(count, hub, scale):
 
 
 def test_a_shuffled_grid_gets_the_width_of_its_side():
-    assert exact_cost(grid((20, 20)), Budget.start()).width == 20
+    assert exact_cost(glass((20, 20)), Budget.start()).width == 20
 
 
 def test_checkpoints_give_the_same_marginals_in_less_memory():
-    model = grid((14, 60))
+    model = glass((14, 60))
     roomy, tight = cz.exact(model), cz.exact(model, memory="12MB")
     assert exact_cost(model, Budget.start()).memory > 3 * 12e6
     assert tight.log_z == pytest.approx(roomy.log_z, rel=1e-13)
@@ -76,4 +68,4 @@ def test_checkpoints_give_the_same_marginals_in_less_memory():
 )
 def test_refusals_give_the_need_and_the_limit(shape, limits, words):
     with pytest.raises(cz.LimitError, match=words):
-        cz.exact(grid(shape), **limits)
+        cz.exact(glass(shape), **limits)

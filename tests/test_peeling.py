@@ -3,6 +3,7 @@ from functools import partial
 
 import numpy as np
 import pytest
+from builders import glass
 from oracles import assert_brackets, enumerate_model, random_factor_graph, random_ising
 
 import clampz as cz
@@ -13,15 +14,6 @@ from clampz.elimination.bounded.scheme import Kind, Scheme
 from clampz.elimination.bounded.splits import LOWER, UPPER
 from clampz.elimination.orders import OrderSearch
 from clampz.simplify.reduction import simplify
-
-
-def glass(side, scale, periodic=False):
-    generator = np.random.default_rng(0)
-    edges = cz.lattice((side, side), periodic=periodic)
-    renumbered = generator.permutation(side * side)[edges]
-    return cz.IsingModel(
-        generator.uniform(-1, 1, side * side), renumbered, generator.uniform(-scale, scale, len(edges))
-    )
 
 
 @pytest.mark.parametrize("method", [cz.peel, cz.mini_bucket])
@@ -61,7 +53,7 @@ def test_any_order_and_any_guide_give_bounds(kind, make):
 
 @pytest.mark.parametrize("method", [cz.peel, cz.mini_bucket])
 def test_no_time_still_gives_finite_bounds(method):
-    model = glass(6, 250)
+    model = glass((6, 6), 250)
     result = method(model, time_limit=0)
     assert math.isfinite(result.gap)
     assert (result.converged, result.stop_reason) == (False, "time")
@@ -70,7 +62,7 @@ def test_no_time_still_gives_finite_bounds(method):
 
 @pytest.mark.parametrize(("scale", "widest_gap"), [(1, 0.05), (10, 1.0)])
 def test_peeling_is_tight_on_a_grid_of_twice_its_width(scale, widest_gap):
-    model = glass(18, scale)
+    model = glass((18, 18), scale)
     exact, result = cz.exact(model), cz.peel(model, max_width=9, time_limit=60, max_iterations=200)
     assert_brackets(result, exact.log_z)
     assert 0 < result.gap < widest_gap
@@ -79,14 +71,14 @@ def test_peeling_is_tight_on_a_grid_of_twice_its_width(scale, widest_gap):
 
 
 def test_growing_to_an_exact_program_replaces_the_estimates():
-    model = glass(13, 2)
+    model = glass((13, 13), 2)
     exact, result = cz.exact(model), cz.peel(model, gap=0, time_limit=200)
     assert (result.exact, result.standard_error) == (True, None)
     np.testing.assert_allclose(result.marginals, exact.marginals, atol=1e-10)
 
 
 def test_little_memory_changes_only_how_tables_are_kept():
-    tables, budget = simplify(glass(30, 2)).model.tables, Budget.start()
+    tables, budget = simplify(glass((30, 30), 2)).model.tables, Budget.start()
     values, order = [], OrderSearch(tables, budget).sweep
     for memory in (1e9, 8e6):
         passes = finish(Scheme(Kind.PEEL, order, False).build(tables, 11, memory), budget)

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from builders import weighted_colouring
 from oracles import enumerate_model, random_factor_graph, random_ising
 from scipy.special import softmax
 from scipy.stats import chisquare
@@ -88,8 +89,7 @@ def test_the_approximate_sampler_visits_both_modes_of_a_ferromagnet(model, machi
 
 @pytest.mark.usefixtures("without_perfect_samples")
 def test_approximate_samples_respect_zeros(machine):
-    differ = np.where(np.eye(4), -np.inf, np.random.default_rng(0).normal(0, 0.5, (4, 4)))
-    model = cz.FactorGraph([4] * 9, [(edge, differ) for edge in cz.lattice((3, 3))])
+    model = weighted_colouring(4)
     samples = cz.sample(model, 5000, time_limit=2, max_width=3, memory="10MB")  # too little for counting
     assert not samples.exact
     assert np.isfinite(model.log_weight(samples.states)).all()

@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 import pytest
+from builders import glass
 from oracles import assert_brackets, enumerate_model, random_factor_graph, random_ising, random_tree
 from portfolios import only
 from scipy.special import gammaln, logsumexp
@@ -15,15 +16,6 @@ from clampz.errors import InterruptWarning
 from clampz.peeling.engines import MixedAbove, OnePassAbove, OnePassBelow
 from clampz.planning.portfolios import SOLVE
 from clampz.simplify.trivial_bounds import TrivialBounds
-
-
-def glass(shape, scale, seed=0, periodic=False):
-    generator = np.random.default_rng(seed)
-    edges, count = cz.lattice(shape, periodic=periodic), math.prod(shape)
-    renumbered = generator.permutation(count)[edges]
-    return cz.IsingModel(
-        generator.uniform(-1, 1, count), renumbered, generator.uniform(-scale, scale, len(edges))
-    )
 
 
 def assert_marginals_bracketed(result, marginals):

@@ -113,28 +113,25 @@ def shrink(model: Model, allowed: Flags, guide: Integers, budget: Budget) -> Shr
     steps: list[Step] = []
 
     def take(step: Step) -> bool:
+        """Whether tables are left, which may shrink further."""
         nonlocal model, guide
         steps.append(step)
         if isinstance(step, Normalised) and step.reduction.impossible:
             return False
         model, guide = step.model, step.lower_states(guide)
-        return len(guide) > 0
+        return len(guide) > 0 and isinstance(model, FactorGraph)
 
     if isinstance(model, PairwiseModel):
         is_open = take(_narrowed(model._pairs, allowed)) and take(normalise(model, rescale=False))
     else:
         is_open = take(restricted(model, allowed))
-    while is_open and isinstance(model, FactorGraph) and not budget.expired:
+    while is_open and not budget.expired:
         before, left = len(model.tables.values), ~dead_ends(model.tables, guide)
         if not left.all():
             is_open = take(restricted(model, left))
-        if is_open and isinstance(model, FactorGraph) and (step := _eliminated(model, budget)).choices:
+        if is_open and (step := _eliminated(model, budget)).choices:
             is_open = take(step) and take(normalise(step.model, rescale=False))
-        if (
-            is_open
-            and isinstance(model, FactorGraph)
-            and len(model.tables.values) > _WORTH_ANOTHER_ROUND * before
-        ):
+        if is_open and len(model.tables.values) > _WORTH_ANOTHER_ROUND * before:
             break
     last = steps[-1]
     return Shrunk(steps, guide, isinstance(last, Normalised) and last.reduction.impossible)

@@ -59,8 +59,8 @@ def drawing(monkeypatch):
     """Walks count only the smallest components, as they would on a large formula."""
     start_again = walks.Walks.start_again
 
-    def kept_small(self):
-        start_again(self)
+    def kept_small(self, shares):
+        start_again(self, shares)
         self._walker.counters[walks._LARGEST] = 3
 
     monkeypatch.setattr(walks, "_FIRST_LARGEST", 3)
@@ -70,7 +70,6 @@ def drawing(monkeypatch):
 @pytest.mark.parametrize("trouble", ["none", "dead ends", "counts given up"])
 def test_the_mean_of_the_walks_is_z(trouble, monkeypatch):
     monkeypatch.setattr(walks, "_LEAST_CHANCE", 0.25)  # so that the scatter of few walks shows their variance
-    monkeypatch.setattr(walks, "_DOUBT", 1.0)
     scores, dead = [], 0
     for model in [three_sat(seed, 24, 3.7) for seed in range(10)] + [constrained(seed) for seed in range(8)]:
         if not len((model := simplify(model).model).cardinalities):
@@ -161,7 +160,7 @@ def test_the_counter_lowers_the_upper_bound_and_never_below_log_z():
 
 
 @pytest.mark.parametrize("seconds", [0, 0.004, 0.3])
-def test_mini_buckets_that_maximise_over_determined_variables_bound_log_z(seconds):
+def test_mini_buckets_within_the_determining_set_bound_log_z(seconds):
     gained = 0
     for model in simple_models(range(9)):
         found = run(model, DeterminingSet, DeterminedBuckets, seconds=seconds, max_width=2)

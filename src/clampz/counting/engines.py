@@ -48,11 +48,6 @@ def new_search(tables: Tables, orders: Orders, clauses: WeightedClauses | None =
     return CountingSearch(clauses, priorities_of(clauses, tables, orders))
 
 
-def marginals_of(search: CountingSearch) -> Floats:
-    """Among the solutions of its circuit."""
-    return probabilities(search.circuit)[search.clauses.state_literals].clip(0, 1)
-
-
 def rows_of(search: CountingSearch, sizes: Integers, count: int, generator: np.random.Generator) -> Integers:
     """Independent samples from the solutions of its circuit."""
     bit_count, literals = search.clauses.bit_count, search.clauses.state_literals
@@ -71,11 +66,8 @@ def ending(engine: Engine[Problem], search: CountingSearch, budget: Budget) -> F
     assert search.log_z is not None
     if search.log_z == -math.inf:
         return Finding(upper=-math.inf)
-    sizes, count, generator = (
-        engine.problem.model.cardinalities,
-        engine.query.count,
-        np.random.default_rng(budget.seed),
-    )
+    sizes, count = engine.problem.model.cardinalities, engine.query.count
+    generator = np.random.default_rng(budget.seed)
     rows, step = np.empty((count, len(sizes)), np.int64), 1 + _BITS_PER_SLICE // search.clauses.bit_count
     for first in range(0, count, step):
         if budget.interrupted:
@@ -83,7 +75,8 @@ def ending(engine: Engine[Problem], search: CountingSearch, budget: Budget) -> F
             break
         rows[first : first + step] = rows_of(search, sizes, min(step, count - first), generator)
     draws = Draws(rows, count, engine.name, drift=0.0) if count else None
-    answer = Answer.exactly(search.log_z, marginals=marginals_of(search), draws=draws)
+    shares = probabilities(search.circuit)[search.clauses.state_literals].clip(0, 1)
+    answer = Answer.exactly(search.log_z, marginals=shares, draws=draws)
     return exact_finding(answer, engine.query.marginal_bounds)
 
 

@@ -15,8 +15,9 @@ from ..core.finding import Estimate, Finding
 from ..core.ledger import Ledger
 from ..elimination.shared_orders import Orders
 from ..simplify.problem import Problem
+from .circuit import probabilities
 from .clauses import clauses_of, encoding_quote, is_formula
-from .engines import SECONDS_PER_WORK, ending, marginals_of, priorities_of, rows_of
+from .engines import SECONDS_PER_WORK, ending, priorities_of, rows_of
 from .walks import Walks
 
 _WORK_PER_SLICE = 1_000_000
@@ -51,7 +52,7 @@ class Walking(Engine[Problem]):
         self._share = None if encoding_quote(problem) is None else ledger.allowance.take(0)
         self._estimates: list[float] = []
         self._dropped: list[int] = []  # how many walks had ended when one was dropped
-        self._marginals: Floats = np.zeros(0)
+        self._shares: Floats | None = None  # the literals' probabilities
 
     def offers(self, budget: Budget) -> Iterator[Offer]:
         query, drawn, setup = self.query, self.ledger.draws, encoding_quote(self.problem)
@@ -114,10 +115,8 @@ class Walking(Engine[Problem]):
                 float(np.logaddexp(self._squares, 2 * estimate)),
                 math.exp(estimate - self._total),
             )
-            marginals = marginals_of(walks)
-            self._marginals = (
-                marginals if share == 1 else self._marginals + share * (marginals - self._marginals)
-            )
+            shares = probabilities(walks.circuit)[: len(walks.clauses.log_weights)]
+            self._shares = shares if self._shares is None else self._shares + share * (shares - self._shares)
             if self.query.count and len(places := np.flatnonzero(generator.random(self.query.count) < share)):
                 rows = rows_of(walks, model.cardinalities, len(places), generator)
                 self._rows = rows if self._rows is None else self._rows
@@ -127,7 +126,7 @@ class Walking(Engine[Problem]):
                 found.append(
                     Finding(lower=log_z, assignment=states[0], score=float(model.log_weight(states)[0]))
                 )
-        walks.start_again()
+        walks.start_again(self._shares)
         return found
 
     def _summary(self, risk: float) -> Finding:
@@ -137,13 +136,16 @@ class Walking(Engine[Problem]):
             np.array([np.logaddexp.reduce(b) - math.log(len(b)) for b in batches])
         )
         worth = math.exp(2 * self._total - self._squares)
+        error = max(error, math.sqrt(max(1 / worth - 1 / len(logs), 0.0)))  # as the single walks scatter
+        assert self._shares is not None
+        marginals = self._shares[clauses_of(self.problem).state_literals].clip(0, 1)
         estimate = Estimate(
             log_z=self._total - math.log(len(logs)),
             basis="sampling",
-            marginals=self._marginals,
+            marginals=marginals,
             standard_error=max(error, 1 / len(logs)),  # walks that all agree may have missed a rare branch
             is_steady=is_steady and worth >= _STEADY_WALKS,
-            noise=float(np.mean(self._marginals * (1 - self._marginals))) / worth,
+            noise=float(np.mean(marginals * (1 - marginals))) / worth,
         )
         likely = unbiased_lower(np.insert(logs, self._dropped, -np.inf), risk) if risk else -math.inf
         draws = None

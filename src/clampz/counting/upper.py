@@ -6,15 +6,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._arrays import Flags, Integers, starts_of
+from .._arrays import Flags, Integers, positions_of, starts_of
 from ..core.budget import Budget
+from ..core.costs import SIMPLIFY_ENTRY
 from ..core.engine import FAVOURITE, GROWTH, USUAL_PRIOR, Engine, Goal, Offer, Step
 from ..core.finding import Finding
 from ..elimination.bounded.scheme import Kind, Scheme
-from ..elimination.bounded.splits import UPPER
 from ..elimination.bounded.tightening import tighten_weighted
 from ..elimination.orders import OrderSearch
+from ..models import FactorGraph, Tables
 from ..simplify.problem import Problem
+from ..simplify.reduction import simplify
 from .ceiling import Ceiling
 from .clauses import clauses_of, encoding_quote, is_formula
 from .determining import DETERMINED, OPEN, shrink
@@ -25,14 +27,15 @@ _SECONDS_PER_EFFORT = 5e-9  # Most tests end early.
 _SECONDS_PER_LITERAL = 1e-6  # Grouping the set takes this long.
 _COPIES = 3  # The two copies of the clauses, with their selectors, take so many times the memory of one.
 _WORTH_A_PASS = 0.01  # A pass that removes a smaller share of the set is the last.
-_WORTH_MAXIMISING = 0.1  # With a smaller share of determined variables, plain mini-buckets do as well.
-_FIRST_BITS = 7.0
-_MORE_BITS = 3.0
-# The determined variables have these total weights, pass by pass.
-_COOLING = np.geomspace(0.5, 0.01, 16).tolist()
-_COLD = 1e-3  # Those weights are so many times smaller in the last pass, which needs no gradient.
-_PASSES = 3.0 * len(_COOLING)  # All of them cost as much as so many forward passes.
-_SECONDS_PER_ENTRY = 2e-7  # A first forward pass takes this long for each entry of the model.
+_WORTH_RELAXING = 0.1  # With a smaller share of determined variables, plain mini-buckets do as well.
+_FIRST_BITS = 10.0
+_MORE_BITS = 2.5  # A step then costs about as many times more as those of other engines do.
+_MOST_PASSES = 40
+_PATIENCE = 5  # A round ends when so many passes...
+_WORTH_PASSES = 0.01  # ...have closed less than this share of its gap...
+_CATCHING_UP = 0.15  # ...or this share of its distance from the best bound.
+_ROUND = 60.0  # A round costs about so many forward passes.
+_SECONDS_PER_ENTRY = 4e-6  # of the first round, for each entry of the model
 _MEMORY_SHARE = 0.2
 
 
@@ -83,11 +86,10 @@ class DeterminingSet(Engine[Problem]):
 
 
 class DeterminedBuckets(Engine[Problem]):
-    """Weighted mini-buckets that take the determined variables first, and maximise over them.
+    """Weighted mini-buckets on the tables that hold no determined variable.
 
-    For any states of the others, at most one choice of theirs has any weight. So its sum is its maximum, and
-    equals its norm of any power. Hölder's inequality bounds that norm if a variable's weights add up to the
-    inverse of the power (Ping, Liu and Ihler, 2015), so they may add up to almost nothing.
+    For any states of the other variables, at most one choice of the determined ones has any weight. That is
+    at most the product of those tables and the maxima of the rest, so the sum of this product bounds Z.
     """
 
     name, method = "determined buckets", "mini-bucket"
@@ -96,41 +98,60 @@ class DeterminedBuckets(Engine[Problem]):
 
     def offers(self, budget: Budget) -> Iterator[Offer]:
         known = self.ledger.note(Determined)
-        if known is None or known.variables.mean() < _WORTH_MAXIMISING or self._bits == math.inf:
+        if known is None or known.variables.mean() < _WORTH_RELAXING or self._bits == math.inf:
             return
-        if self._seconds and 2**self._bits > budget.max_entries:
+        if self._seconds and 2 ** (self._bits - _MORE_BITS) >= budget.max_entries:
             self.limit = "max_width"
             return
-        seconds = GROWTH * self._seconds or _PASSES * _SECONDS_PER_ENTRY * self.problem.traits.entries
+        seconds = GROWTH * self._seconds or _SECONDS_PER_ENTRY * self.problem.traits.entries
         yield Offer(
             (Goal.UPPER,), seconds, _MEMORY_SHARE * budget.memory, shortest=seconds / 4, prior=FAVOURITE
         )
 
     def work(self, offer: Offer, budget: Budget) -> Step:
-        known, tables = self.ledger.note(Determined), self.problem.model.tables
+        known = self.ledger.note(Determined)
         assert known is not None
-        orders = OrderSearch(tables, budget, last=~known.variables)
+        relaxed = simplify(_without(self.problem.model.tables, known.variables))
+        if not len(relaxed.variables):
+            self._bits = math.inf
+            yield Finding(
+                upper=-math.inf if relaxed.impossible else relaxed.lift_bounds(0, relaxed.model.offset)[1]
+            )
+            return
+        orders = OrderSearch(tables := relaxed.model.tables, budget)
         order = orders.greedy_for_approximation
-        yield orders.trial_seconds
+        yield orders.trial_seconds + SIMPLIFY_ENTRY[0] * self.problem.traits.entries
         scheme = Scheme(Kind.WEIGHTED, orders.sweep if order is None else order, order is not None)
         passes = yield from scheme.build(tables, min(self._bits, math.log2(budget.max_entries)), offer.memory)
         if passes is None:
             self._bits, self.limit = math.inf, "memory"
             return
         self._bits = math.inf if passes.is_exact else self._bits + _MORE_BITS
-        self._seconds = _PASSES * passes.cost.seconds()
-        totals, waiting, values = np.where(known.variables, _COOLING[0], 1.0), _COOLING[:0:-1], [math.inf]
+        self._seconds, uppers, reported = _ROUND * passes.cost.seconds(), [math.inf], math.inf
 
-        def cool(value: float) -> bool:
-            values.append(value)
-            if goes_on := bool(waiting) and value > -math.inf and not passes.is_exact:
-                totals[known.variables] = waiting.pop()
-            return goes_on
+        def goes_on(value: float) -> bool:
+            uppers.append(min(uppers[-1], relaxed.lift_bounds(value, value)[1]))
+            gap = min(uppers[-1] - self.ledger.lower, len(relaxed.variables))
+            needed = max(_WORTH_PASSES * gap, _CATCHING_UP * (uppers[-1] - self.ledger.upper))
+            is_slow = len(uppers) > _PATIENCE and uppers[-1 - _PATIENCE] - uppers[-1] <= needed
+            return not (is_slow or passes.is_exact or value == -math.inf or len(uppers) > _MOST_PASSES)
 
-        for seconds in tighten_weighted(passes, cool, totals):
-            if values[-1] < math.inf:
-                yield Finding(upper=values[-1])
-                values.append(math.inf)
+        for seconds in tighten_weighted(passes, goes_on):
+            if uppers[-1] < reported:
+                yield Finding(upper=(reported := uppers[-1]))
             yield seconds
-        passes.guide.weights[known.variables[passes.program.variables]] *= _COLD
-        yield Finding(upper=min(*values, (yield from passes.forward(UPPER))))
+        yield Finding(upper=uppers[-1])
+
+
+def _without(tables: Tables, variables: Flags) -> FactorGraph:
+    """The model in which the maximum of each table that holds any of these variables stands in for it."""
+    is_dropped = np.logical_or.reduceat(variables[tables.scopes], tables.scope_starts[:-1])
+    kept = np.flatnonzero(~is_dropped)
+    rest = Tables.build(
+        np.where(variables, 1, tables.cardinalities),
+        tables.arities[kept],
+        tables.scopes[positions_of(tables.scope_starts, kept)],
+        tables.values[positions_of(tables.starts, kept)],
+        math.fsum([tables.offset, *tables.tops()[is_dropped].tolist()]),
+    )
+    return FactorGraph._trusted(rest)

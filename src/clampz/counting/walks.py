@@ -45,31 +45,48 @@ _FIRST_EFFORT = 100_000  # The effort doubles after each dead end.
 _MOST_EFFORT = 1_000_000
 _SWEEPS = 3
 _LEAST_CHANCE = 0.02  # Propagation is often sure and wrong.
-_DOUBT = 0.05  # A value that its test leaves undecided has its odds multiplied by this.
+_SUREST = 200.0  # The messages to a bit are taken to give at most such odds.
+_SMOOTHING = 0.05  # This is added to the shares of the earlier solutions, which may be very few.
+# The odds of a value that its test leaves undecided are multiplied by a *doubt*, which falls at dead ends.
+_FIRST_DOUBT = 0.3
+_LEAST_DOUBT = 0.02
+_DOUBT_FALL = 0.6
+_DOUBT_RISE = 1.4  # With the fall, this lets about three walks in five find solutions.
+_LOG_CHANCE, _TRUST, _DOUBT = range(3)  # a walker's numbers
+#: The power to which messages are raised, or 0 to go by the earlier solutions; and the priorities' weight.
+_PROPOSALS = ((1.0, 0), (0.5, 1), (0.2, 0), (0.0, 0), (1.0, 1), (0.5, 0))
 
 
 class _Walker(NamedTuple):
     uniforms: Floats  #: One for each bit, which is drawn at most once in a walk.
     witness: Words  #: For each bit, its literal in a solution of its component, or NONE.
     rival: Words  #: The same for the other value of the bit that is being drawn.
+    shares: Floats  #: For each literal, its estimated probability.
     counters: Integers
-    log_chance: Floats  #: One entry: that of this walk's draws.
+    numbers: Floats
 
 
 class Walks(CountingSearch):
-    """Once a walk has ended, `log_z` is the log-weight of the solutions in its circuit."""
+    """Once a walk has ended, `log_z` is the log-weight of the solutions in its circuit.
+
+    No one proposal suits every formula. Half the walks take them in turn, and the others take the one whose
+    estimates have been highest, since a poor proposal's are nearly always too low.
+    """
 
     def __init__(self, clauses: WeightedClauses, priorities: Floats, generator: np.random.Generator) -> None:
-        super().__init__(clauses, priorities)
-        count, self._generator = clauses.bit_count, generator
+        count, self._generator, self._priorities = clauses.bit_count, generator, priorities
+        super().__init__(clauses, np.zeros(count))
         self._agenda, self._guide = new_agenda(count), new_guide(clauses)
         self._solution = np.full(count, NONE, np.int32)  # the witness of the last walk that found any
+        self._proposal, self._uses = 0, np.zeros(len(_PROPOSALS), np.int64)
+        self._merits = np.full(len(_PROPOSALS), -math.inf)  # logs of the sums of the estimates' square roots
         self._walker = _Walker(
             generator.random(count),
             self._solution.copy(),
             self._solution.copy(),
+            np.full(2 * count, 0.5),
             np.array([_FIRST_LARGEST, _LEAST_PATIENCE, _LEAST_PATIENCE, _FIRST_EFFORT, 0, 0, 0]),
-            np.zeros(1),
+            np.array([0.0, _PROPOSALS[0][0], _FIRST_DOUBT]),
         )
 
     @property
@@ -80,7 +97,7 @@ class Walks(CountingSearch):
     def estimate(self) -> float:
         """The log of the estimate of Z."""
         assert self.log_z is not None
-        return self.log_z - float(self._walker.log_chance[0])
+        return self.log_z - float(self._walker.numbers[_LOG_CHANCE])
 
     @property
     def is_exact(self) -> bool:
@@ -96,17 +113,35 @@ class Walks(CountingSearch):
         if not self.work:
             self._walker.witness[:] = self._solution
 
-    def start_again(self) -> None:
-        """Counting gets about as much work as drawing, and is tried on larger components while it ends."""
-        walker, counters = self._walker, self._walker.counters
-        if self.log_z == -math.inf:
+    def start_again(self, shares: Floats | None = None) -> None:
+        """`shares` are the literals' probabilities, as the walks so far estimate them.
+
+        Counting gets about as much work as drawing, and is tried on larger components while it ends.
+        """
+        walker, counters, numbers = self._walker, self._walker.counters, self._walker.numbers
+        if is_dead := self.log_z == -math.inf:
             walker.witness[:], counters[_EFFORT] = self._solution, min(2 * counters[_EFFORT], _MOST_EFFORT)
-        self._solution[:] = walker.witness
-        counters[_LARGEST] += 1 + counters[_LARGEST] // 16
+        if shares is not None:
+            walker.shares[:] = shares
+        self._solution[:], self._guide.messages[:] = walker.witness, 1.0
+        self._choose_proposal()
+        numbers[_DOUBT] = min(
+            max(numbers[_DOUBT] * (_DOUBT_FALL if is_dead else _DOUBT_RISE), _LEAST_DOUBT), 1
+        )
+        counters[_LARGEST] = min(counters[_LARGEST] * 17 // 16 + 1, self.clauses.bit_count)
         counters[_PATIENCE] = max(_LEAST_PATIENCE, (3 * counters[_PATIENCE] + counters[_DRAWING]) // 4)
         counters[[_DEADLINE, _DRAWS, _DRAWING, _IS_NEW]] = self.work + counters[_PATIENCE], 0, 0, 1
         self._generator.random(out=walker.uniforms)
-        self.log_z, walker.log_chance[0] = None, 0.0
+        self.log_z, numbers[_LOG_CHANCE] = None, 0.0
+
+    def _choose_proposal(self) -> None:
+        self._merits[self._proposal] = np.logaddexp(self._merits[self._proposal], self.estimate / 2)
+        self._uses[self._proposal] += 1
+        turn, is_free = divmod(int(self._uses.sum()), 2)
+        best = int(np.argmax(self._merits - np.log(np.maximum(self._uses, 1))))
+        self._proposal = best if is_free else turn % len(_PROPOSALS)
+        self._walker.numbers[_TRUST], weight = _PROPOSALS[self._proposal]
+        self._splitter.priorities[:] = weight * self._priorities
 
     def _run(self, until: int) -> int:
         search = self._solver, self._splitter, self.circuit, self._stack
@@ -169,12 +204,18 @@ def _draw(
         return NONE
     literal = first ^ 1 if is_refuted else first
     if not (is_refuted or is_other_refuted):
-        update(solver, guide, records, record, _SWEEPS)
-        own = guide.beliefs[first] * (_DOUBT if witness[bit] == NONE else 1.0)
-        other = guide.beliefs[first ^ 1] * (_DOUBT if walker.rival[bit] == NONE else 1.0)
-        chance = min(max(own / (own + other), _LEAST_CHANCE), 1 - _LEAST_CHANCE)
+        if walker.numbers[_TRUST] == 0:
+            odds = (walker.shares[first ^ 1] + _SMOOTHING) / (walker.shares[first] + _SMOOTHING)
+        else:
+            update(solver, guide, records, record, _SWEEPS)
+            prior = guide.weights[first ^ 1] / guide.weights[first]
+            told = min(max(guide.beliefs[first ^ 1] / guide.beliefs[first] / prior, 1 / _SUREST), _SUREST)
+            odds = prior * told ** walker.numbers[_TRUST]
+        doubt = walker.numbers[_DOUBT]
+        odds *= (doubt if walker.rival[bit] == NONE else 1.0) / (doubt if witness[bit] == NONE else 1.0)
+        chance = min(max(1 / (1 + odds), _LEAST_CHANCE), 1 - _LEAST_CHANCE)
         literal = first if walker.uniforms[bit] < chance else first ^ 1
-        walker.log_chance[0] += math.log(chance if literal == first else 1 - chance)
+        walker.numbers[_LOG_CHANCE] += math.log(chance if literal == first else 1 - chance)
         walker.counters[_DRAWS] += 1
     if literal != first:
         for each in bits:

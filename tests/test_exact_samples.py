@@ -161,3 +161,13 @@ def test_the_likely_bounds_cover_wherever_they_are_stopped():
 def test_blocks_on_several_threads_bound_log_z():
     model, log_z, _ = curie_weiss(12, 0.15)
     assert log_z < run(model, ReverseAnnealing, 0.15, threads=4, risk=1e-6).likely_upper < log_z + 0.5
+
+
+def test_a_sweep_gains_the_likely_upper_bound(machine, monkeypatch):
+    portfolio = Portfolio((TrivialBounds,), engines=(ReverseAnnealing,))
+    monkeypatch.setattr("clampz.queries.sweep_bounds._PORTFOLIO", portfolio)
+    monkeypatch.setattr("clampz.queries.sweep_moments.sampled_moments", lambda *_: {})
+    model, betas = curie_weiss(10, 0.15)[0], [0.5, 1.0]
+    curve = cz.sweep(model, betas, risk=1e-3, time_limit=0.3, threads=1)
+    distances = curve.likely_upper - [enumerate_model(model.scaled(beta)).log_z for beta in betas]
+    assert ((distances > 0) & (distances < 0.5)).all()

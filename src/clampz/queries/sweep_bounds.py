@@ -33,6 +33,7 @@ _PORTFOLIO = SOLVE.without(Annealing.name)
 _EXACT_DRAWS = SAMPLE._replace(engines=(Ordering, ExactDraws, Counting))
 # Answers that are not exact get this share of the time, and the annealing run the rest.
 _BOUNDING_SHARE = 0.35
+_SHARE_AT_RISK = 0.6  # Each beta needs exact samples of its own for a likely upper bound.
 # The tables whose marginals give the exact energy may take this share of a beta's time.
 _EXPANDING_SHARE = 0.05
 # A lone beta takes at most this share of the time, so that it leaves some for that run too.
@@ -86,7 +87,7 @@ class SweepBounds:
             query = replace(self._query, risk=own.risk, marginals=was_exact, factor_marginals=with_factors)
             answer = self._solve(beta, query, replace(budget, seed=own.seed) if own.risk else budget, seconds)
             if answer.exact != was_exact and not budget.expired:
-                part = 1.0 if answer.exact else _BOUNDING_SHARE
+                part = 1.0 if answer.exact else _SHARE_AT_RISK if share.risk else _BOUNDING_SHARE
                 due, each = budget.elapsed, part * budget.remaining / max(count - index - 1, 1)
             was_exact = answer.exact
             yield Point(answer, _mean_score(self._model, answer))

@@ -12,6 +12,7 @@ from ..core.estimates import best_estimate
 from ..core.finding import Estimate
 from ..core.intervals import nested
 from ..sampling.thermodynamics import Moments
+from .convexity import shared_bounds
 from .observables import Observables
 from .sweep_bounds import Point, SweepBounds
 
@@ -63,6 +64,11 @@ def joined_columns(
     vague = _VAGUE * bounds.log_states
     rows = [_log_z_row(point.answer, each, vague) for point, each in zip(points, moments, strict=True)]
     log_z, error, likely_lower, likely_upper, agrees = np.array(rows).T
+    if any(point.answer.risk for point in points):  # These all hold together, so convexity carries them on.
+        low, high = shared_bounds(betas, likely_lower, likely_upper, bounds.log_states)
+        pairs = zip(low, high, likely_lower, likely_upper, strict=True)
+        likely_lower, likely_upper = np.array([nested(*each) for each in pairs]).T
+        log_z = log_z.clip(likely_lower, likely_upper)
     slope_bounds, entropy_bounds, is_exact = bounds.intervals(points)
     values, errors = (np.array([getattr(each, name) for each in moments]).T for name in ("values", "errors"))
     values[:, agrees == 0], errors[:, agrees == 0] = np.nan, np.inf

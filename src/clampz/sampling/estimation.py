@@ -55,20 +55,20 @@ def best_pilot(
 ) -> Pilot | None:
     """The path from the uniform distribution, or from a product near the model if that is much better.
 
-    Each product has the marginals of an earlier run, or else of the pilot before it, whose replicas fall into
-    modes independently. The choice suits a run of so many nominal seconds.
+    Each product has the marginals of the run or the pilot before it, whose replicas fall into modes
+    independently. The choice suits a run of so many nominal seconds.
     """
     corners = np.array([[0.0, 0.0], [1.0, chains.penalty]])
     sweeps = int(min(_PILOT_SHARE * seconds / chains.sweep_seconds, _LONGEST_PILOT))
     if (best := pilot(chains, corners, generator, budget, sweeps)) is None:
         return None
     spent, even = best.seconds, np.repeat(1 / chains.cardinalities, chains.cardinalities)
-    for _ in range(_BASES if survey is None else 1):
+    for tried in range(_BASES):
         if least_loss(best.path.length, seconds / chains.sweep_seconds) < _HARD:
             break
         if seconds < _PILOTS_IN_A_RUN * PILOT_STEPS * chains.sweep_seconds:
             break
-        base = np.log((1 - _FLOOR) * (survey or best).marginals + _FLOOR * even)
+        base = np.log((1 - _FLOOR) * (best if tried or survey is None else survey).marginals + _FLOOR * even)
         based = pilot(chains.based_on(base), corners, generator, budget, sweeps)
         spent += best.seconds
         if based is None or based.log_z < best.log_z:

@@ -6,6 +6,9 @@ chains from no bonds and from all enclose the others. They meet soon at a contin
 where chains of spins do not. Giving each cluster one state at random turns the bonds into an assignment.
 
 Fields that all favour one state are edges to a *ghost* variable, whose cluster takes that state.
+
+Every attempt makes all its sweeps, but their searches take a little more or less time with the bonds. That
+can matter only to a call whose time limit falls within that variation of its last attempt's end.
 """
 
 from typing import NamedTuple

@@ -33,8 +33,8 @@ from ...core.slices import SLICE, Work, side_by_side
 from ..chains import Streams
 
 Values = NDArray[np.uint8]
-FIRST_DEPTH = 6
-_DEEPEST = 1 << 14
+_FIRST_DEPTH = 6  # Chains that will meet have begun to by then.
+_DEEPEST = 1 << 14  # Chains that need more sweeps are given up.
 _ENOUGH = 0.55  # With a lower share of attempts accepted, deeper ones cost less for each sample.
 _DEEPER = (2.0, 1.3)  # The depth grows so many times if no attempt was accepted, and if too few were.
 _STUCK = 0.9  # Sets that keep this share of their open sites at twice the depth show no sign of meeting.
@@ -73,7 +73,7 @@ class Sampler:
     """Attempts on one coupling, at a depth that grows until most are accepted."""
 
     def __init__(self, coupling: Coupling) -> None:
-        self.coupling, self.depth, self.is_stuck = coupling, FIRST_DEPTH, False
+        self.coupling, self.depth, self.is_stuck = coupling, _FIRST_DEPTH, False
         self._starts = np.repeat(coupling.start[:, None], coupling.lanes, axis=1)
         self._tried = self._accepted = 0  # at this depth
         self._open_sites, self._rate = math.inf, 0.0

@@ -23,7 +23,7 @@ from ..kinds import chain_quote, chains_for
 from ..populations import FEWEST_STEPS
 from ..schedules import PILOT_STEPS, Survey, guessed_length
 from .reversal import designed, reversed_runs
-from .source import Source, first_quote
+from .source import Source, may_couple, setup_quote
 
 _PROMISE = 0.7  # The likely upper bound's distance falls as the square root of the time, and faster at first.
 _LONGEST = 60.0  # With no time limit, no longer step is taken.
@@ -36,15 +36,15 @@ _FOR_MARGINALS = 0.5  # Where their intervals are wanted, this share of a step d
 
 
 class _FromThePast(Engine[Problem]):
-    """Its first steps are single attempts, until the chains meet or show no sign of it."""
+    """It builds the couplings, and makes single attempts until the chains meet or show no sign of it."""
 
     goal: Goal
     source: Source | None = None
     _steps = 0
 
-    @cached_property
-    def _first(self) -> Quote | None:
-        return first_quote(self.problem.model, self.problem.traits)
+    @classmethod
+    def serves(cls, problem: Problem) -> bool:
+        return may_couple(problem.model, problem.traits)
 
     @property
     @abstractmethod
@@ -55,18 +55,29 @@ class _FromThePast(Engine[Problem]):
     def offer(self, source: Source, memory: float, budget: Budget) -> Offer | None:
         """Its step once the chains have met. One attempt needs so much memory."""
 
+    @abstractmethod
+    def step(self, source: Source, offer: Offer, budget: Budget) -> Step:
+        """One attempt, if the chains have not met; or else the step that it offered."""
+
     def offers(self, budget: Budget) -> Iterator[Offer]:
-        if (first := self._first) is None or not self.wanted:
+        if not self.wanted:
             return
+        setup = setup_quote(self.problem.traits)
         if (source := self.source) is None:
-            yield Offer((self.goal,), *first, promise=_PROMISE)
+            yield Offer((self.goal,), *setup, promise=_PROMISE)
         elif (sampler := source.best(self.wanted)) is None:
             return
         elif not source.has_met:
             if sampler.seconds < _LONGEST:
-                yield Offer((self.goal,), sampler.seconds, first.memory + sampler.memory, promise=_PROMISE)
-        elif offer := self.offer(source, first.memory + _DEEPER * sampler.memory, budget):
+                yield Offer((self.goal,), sampler.seconds, setup.memory + sampler.memory, promise=_PROMISE)
+        elif offer := self.offer(source, setup.memory + _DEEPER * sampler.memory, budget):
             yield offer
+
+    def work(self, offer: Offer, budget: Budget) -> Step:
+        if self.source is None:
+            self.source = Source(self.problem.model)
+        else:
+            yield from self.step(self.source, offer, budget)
 
     def new_generator(self, budget: Budget) -> np.random.Generator:
         self._steps += 1
@@ -96,8 +107,7 @@ class CoupledDraws(_FromThePast):
         offer = Offer((self.goal,), seconds, rows + threads * memory, threads, CERTAIN)
         return offer if seconds < threads * _LONGEST else None
 
-    def work(self, offer: Offer, budget: Budget) -> Step:
-        self.source = source = self.source or Source(self.problem.model)
+    def step(self, source: Source, offer: Offer, budget: Budget) -> Step:
         generator, goes_on, count = self.new_generator(budget), source.has_met, self.query.count
         while (rows := (yield from source.draw(self._missing, generator, budget))) is not None:
             self._batches.append(rows := rows[: self._missing])
@@ -149,8 +159,7 @@ class ReverseAnnealing(_FromThePast):
         offer = Offer((self.goal,), seconds, memory, threads, _PROMISE, shortest=shortest)
         return offer if useful < threads * _LONGEST else None
 
-    def work(self, offer: Offer, budget: Budget) -> Step:
-        self.source = source = self.source or Source(self.problem.model)
+    def step(self, source: Source, offer: Offer, budget: Budget) -> Step:
         if source.has_met:
             self._seconds = offer.seconds
             yield from self._test(source, offer.seconds, budget)

@@ -10,23 +10,32 @@ from ...models import IsingModel, Model
 from ...simplify.problem import Traits
 from ...simplify.rounding import LARGE
 from .clusters import ClusterCoupling
-from .coupling import FIRST_DEPTH, Coupling, Sampler
+from .coupling import Coupling, Sampler
 from .spins import SpinCoupling
 from .tables import MOST_STATES, TableCoupling
 
 _GAMBLE = 12.0  # Chains that have not met go deeper if others need so many times as long to give the samples.
-_STATE_SECONDS = 2e-7  # These two price a sweep before any coupling is built.
-_LINK_SECONDS = 6e-8
-_BYTES_PER_LINK = 150
-_BYTES_PER_ENTRY = 20
+_LONGEST_SWEEP = 1.0  # A sweep cannot be interrupted, so a slower coupling is not tried.
+_LINK_COSTS = (3e-7, 150)  # Building the couplings takes these seconds and bytes for each link...
+_ENTRY_COSTS = (2e-8, 20)  # ...and these for each number that the model holds.
 
 
-def first_quote(model: Model, traits: Traits) -> Quote | None:
-    """For building the couplings of a simple model and trying one; None if it can have none."""
-    if not traits.is_pairwise or model.cardinalities.max() > MOST_STATES:
-        return None
-    seconds = FIRST_DEPTH * (_STATE_SECONDS * traits.states + _LINK_SECONDS * traits.links)
-    return Quote(seconds, _BYTES_PER_LINK * traits.links + _BYTES_PER_ENTRY * traits.stored)
+def may_couple(model: Model, traits: Traits) -> bool:
+    """A quick test. Only a model with shared tables keeps zeros among its unary weights."""
+    return (
+        traits.is_pairwise
+        and model.cardinalities.max() <= MOST_STATES
+        and (traits.is_shared or not traits.has_zeros)
+    )
+
+
+def setup_quote(traits: Traits) -> Quote:
+    return Quote(
+        *(
+            link * traits.links + entry * traits.stored
+            for link, entry in zip(_LINK_COSTS, _ENTRY_COSTS, strict=True)
+        )
+    )
 
 
 def couplings_of(model: Model) -> list[Coupling]:
@@ -37,8 +46,8 @@ def couplings_of(model: Model) -> list[Coupling]:
     else:
         sites = TableCoupling(model)
         largest = sites.largest
-    clusters = ClusterCoupling.of(model) if largest <= LARGE else None
-    return [each for each in (sites, clusters) if each is not None and largest <= LARGE]
+    both = () if largest > LARGE else (sites, ClusterCoupling.of(model))
+    return [each for each in both if each is not None and each.sweep_seconds <= _LONGEST_SWEEP]
 
 
 class Source:

@@ -75,6 +75,17 @@ def test_the_packing_meets_the_relaxation_by_triangles():
         assert value - 1e-6 <= rest.constant + abs(rest.couplings).sum() <= 1.003 * value
 
 
+def test_searches_that_see_only_part_of_each_hub_still_end_at_the_same_bound(monkeypatch):
+    model, values = network(1, 14), []
+    for reach in 3, 1000:
+        monkeypatch.setattr("clampz.signed.packing._FIRST_REACH", reach)
+        packing = Packing(15, *anchored(model), np.ones(15, np.int8))
+        finish(repeated(packing.improve, 0.1), Budget.start())
+        rest = packing.rest(is_filled=True)
+        values.append(rest.constant + abs(rest.couplings).sum())
+    assert values[0] == pytest.approx(values[1], 3e-3)
+
+
 def test_contracting_the_held_ties_keeps_an_optimum_and_the_differences_between_scores():
     settled = 0
     for seed in range(36):

@@ -19,8 +19,10 @@ from ..core.budget import Budget
 from ..core.engine import BOUNDS, Offer, Step
 from ..core.finding import Finding
 from ..core.jit import lean_kernel, lean_subroutine
+from ..models import IsingModel
 from ..sampling.local_search import Climber
 from ..simplify.normalisation import TIE
+from ..simplify.problem import Problem
 from .dual import Costs, decode, tighten
 from .maximiser import Maximiser
 
@@ -38,6 +40,7 @@ _SEARCH_PROMISES = {True: 0.1, False: 0.5}  # A search can end in a proof while 
 _ROOT_STALLED = 0.01  # The root has stalled when it gains less than this share of the gap...
 _ROOT_ROUNDS = 4  # ...in so many rounds.
 _NODE_STALLED = 0.1  # A node has stalled when one round gains less than this share of the gap.
+_MOST_SEARCHED = 500  # A search that starts from no bound does not end on more spins.
 _MOST_ROUNDS = 20  # One node gets no more.
 _FIRST_DEPTH = 16
 _FADING = 1.02  # Each failure weighs this many times the last, so that old ones fade.
@@ -92,10 +95,15 @@ class Relaxation(OnCosts):
     def _climber(self) -> Climber:
         return Climber(self.problem.model.tables, 0)
 
+    @classmethod
+    def serves(cls, problem: Problem) -> bool:
+        """With no fields, every message between spins is 0. Only a search could use them."""
+        model = problem.model
+        is_blind = isinstance(model, IsingModel) and not model.fields.any()
+        return problem.traits.has_tables and not (is_blind and problem.traits.count > _MOST_SEARCHED)
+
     def offers(self, budget: Budget) -> Iterator[Offer]:
-        if self.problem.traits.has_tables and (
-            self._root is None or self.ledger.gap < _REVIVING * self._stalled_gap
-        ):
+        if self._root is None or self.ledger.gap < _REVIVING * self._stalled_gap:
             seconds = _ROOT_ROUNDS * _SECONDS_PER_ENTRY * self.problem.traits.entries
             yield Offer(BOUNDS, seconds, self.memory, promise=_ROOT_PROMISES[self.problem.traits.is_spins])
 

@@ -15,6 +15,7 @@ original, so half its bound is a bound (roof duality). Where its optima all have
 original's, and likewise for -1 (Hammer, Hansen and Simeone, 1984).
 """
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
@@ -66,6 +67,8 @@ def minimum_cut(model: IsingModel, budget: Budget, unbalanced_seconds: float) ->
     if signs is not None:
         sides, upper, is_best = _attractive(signs * model.fields, model.edges, sizes, budget)
         return Cut(((sides > 0) == (signs > 0)).astype(np.int64), model.offset + upper, is_best, settled)
+    if not model.fields.any():  # nothing would flow
+        return Cut(np.zeros(count, np.int64), math.inf, False, settled)
     crossed = np.outer(repulsive, [0, count])
     edges = np.concatenate([model.edges + crossed, model.edges + count - crossed])
     fields = np.concatenate([model.fields, -model.fields])

@@ -34,10 +34,14 @@ _SECONDS_PER_CALL = 5e-5
 _ARCS_IN_A_SLICE = int(SLICE_SECONDS / _SECONDS_PER_ARC)
 _SWEEPS = 3  # One round sweeps over the amounts so many times.
 _FIRST_MOVES = 16  # A new cycle's ties mostly have room, so each move of its amount falls far short.
-_FIRST_REACH = 50  # The arcs that one search may look at. They double when most searches need more.
+_FIRST_REACH = 200  # The arcs that one search may look at. They double...
+_OUT_OF_REACH = 0.4  # ...when so many searches are cut short for each that finds a cycle.
+_SCANS = 3  # No one spin may use more than a third of the reach.
+_SCATTER = 2_654_435_761  # A large prime, whose multiples spread evenly.
 _HUB_COST = 0.1  # The key of a spin whose arcs would use up the reach.
 _CHEAP = 0.999  # A cycle that costs more is as likely as not in the packing already.
-_LEAST_SIZE = 1e-100  # A tie weaker than this share of the largest is priced as if it were so strong.
+_WEAK = 0.8  # A weak tie would hold back its cycles, so it is priced as this quantile of the broken ones.
+_LEAST_SIZE = 1e-200  # Sums of the rates stay finite.
 _ROUNDING = 4 * TIE  # It exceeds a tie, so that a pin's rounding never passes for a closed gap.
 _PRICE, _FLOOR, _RATE, _SHARE = range(4)  # of a tie; it costs its price or its floor, whichever is more
 _SEARCHED, _FOUND, _CUT_SHORT = range(3)
@@ -89,8 +93,9 @@ class Packing:
         self.follow(spins)
         self._market = market = np.zeros((len(edges), 4))
         market[self._seeds, _SHARE] = 1.0
-        market[:, _PRICE] = market[:, _SHARE] - 1
-        market[:, _RATE] = 1 / np.maximum(self._sizes, max(_LEAST_SIZE * self._sizes.max(initial=0), 1e-300))
+        usual = np.quantile(self._sizes[self._seeds], _WEAK) if len(self._seeds) else 0.0
+        market[:, _RATE] = 1 / np.maximum(self._sizes, max(usual, _LEAST_SIZE))
+        market[:, _PRICE] = market[:, _SHARE] - market[:, _RATE] * self._sizes
         self.floors = market[:, _FLOOR]  #: The least share of each tie, which the caller may set.
         self._generator, self._reach, self._lead = np.random.default_rng(0), _FIRST_REACH, 0.0
 
@@ -122,7 +127,7 @@ class Packing:
             used = _separate(self._graph, self._market, seeds, self._reach, paths, new, tally)
             self._lead += used * _SECONDS_PER_ARC
             yield used * _SECONDS_PER_ARC
-        if tally[_CUT_SHORT] > (found := tally[_FOUND]):
+        if tally[_CUT_SHORT] > _OUT_OF_REACH * (found := tally[_FOUND]):
             self._reach = min(2 * self._reach, 2 * arcs)
         starts, members, amounts = self._cycles
         live = self._generator.permutation(np.flatnonzero(amounts))
@@ -137,14 +142,14 @@ class Packing:
     def room(self) -> Floats:
         """About how much more load each tie could take."""
         market = self._market
-        room: Floats = np.maximum(market[:, _SHARE] - market[:, _PRICE], 0.0) * self._sizes
+        room: Floats = np.maximum(market[:, _SHARE] - market[:, _PRICE], 0.0) / market[:, _RATE]
         return room
 
     def rest(self, is_filled: bool) -> Rest:
         """What is left once the amounts are cut down to fit the ties, and perhaps raised to fill them."""
         starts, members, amounts = self._cycles
         if len(amounts):
-            fits = 1 / np.maximum(self._loads(amounts) * self._market[:, _RATE], 1.0)
+            fits = self._sizes / np.maximum(self._loads(amounts), np.maximum(self._sizes, _LEAST_SIZE))
             amounts = amounts * np.minimum.reduceat(fits[members], starts[:-1])
         if is_filled:
             _fill(_Cycles(starts, members, amounts), self._sizes - self._loads(amounts))
@@ -209,38 +214,46 @@ def _separate(
         seed, found = seeds[tally[_SEARCHED]], tally[_FOUND]
         tally[_SEARCHED] += 1
         if new.starts[found] + len(paths.marks) <= len(new.members):  # any cycle fits
-            closing, used = _closing_tie(graph, market, seed, reach, paths)
+            closing, used, is_short = _closing_tie(graph, market, seed, tally[_SEARCHED], reach, paths)
             arcs += used
             if closing >= 0:
                 new.starts[found + 1] = _trace(graph, paths.marks, closing, new.members, new.starts[found])
                 for _ in range(_FIRST_MOVES):
                     _move(new, found, market)
                 tally[_FOUND] += 1
-            elif used >= reach:
+            elif is_short:
                 tally[_CUT_SHORT] += 1
     return arcs
 
 
 @lean_subroutine
-def _closing_tie(graph: _Arcs, market: Floats, seed: int, reach: int, paths: _Paths) -> tuple[int, int]:
-    """A tie that closes a cheap frustrated cycle in a tree of short paths, or -1; and the arcs looked at.
+def _closing_tie(
+    graph: _Arcs, market: Floats, seed: int, turn: int, reach: int, paths: _Paths
+) -> tuple[int, int, bool]:
+    """A tie that closes a cheap frustrated cycle in a tree of short paths, or -1.
+
+    It comes with the arcs looked at, and whether the reach left any out.
 
     The parity of a spin is that of the negative ties above it, and only a leaf is ever moved. Its key counts
     loads and arcs as well as costs, so that roomy ties come first and hubs last.
     """
     (marks, lengths, keys, heap), closing, least, arcs, size = paths, -1, math.inf, 0, 2
-    most = _CHEAP - max(market[seed, _PRICE], market[seed, _FLOOR])
+    most, is_partial = _CHEAP - max(market[seed, _PRICE], market[seed, _FLOOR]), False
     for side in range(2):
         spin = heap[side] = graph.ends[2 * seed + side]
         marks[spin, _STAMP] = marks[spin, _ABOVE] = seed
         marks[spin, _PARITY], marks[spin, _DEPTH] = side * graph.is_negative[seed], side
         keys[side] = lengths[spin, _COST] = lengths[spin, _KEY] = 0.0
-    while size and (arcs < reach or keys[0] == 0) and closing < 0 and most > 0:
+    while size and arcs < reach and closing < 0 and most > 0:
         key, spin = keys[0], heap[0]
         size = pop(keys, heap, size)
         if key > lengths[spin, _KEY]:
             continue
-        for arc in range(graph.starts[spin], graph.starts[spin + 1]):
+        first, last = graph.starts[spin], graph.starts[spin + 1]
+        if last - first > reach // _SCANS:  # some of a hub's arcs, from a place that differs between searches
+            first += max(turn * _SCATTER % (last - first) - reach // _SCANS // 2, 0)
+            last, is_partial = min(last, first + reach // _SCANS), True
+        for arc in range(first, last):
             other, tie, arcs = graph.others[arc], graph.ties[arc] >> 1, arcs + 1
             price, floor = market[tie, _PRICE], market[tie, _FLOOR]
             cost, far = lengths[spin, _COST] + max(price, floor), key + max(price + 1, floor)
@@ -257,7 +270,7 @@ def _closing_tie(graph: _Arcs, market: Floats, seed: int, reach: int, paths: _Pa
                 marks[other, _PARITY], marks[other, _DEPTH] = parity, marks[spin, _DEPTH] + 1
                 lengths[other, _COST], lengths[other, _KEY] = cost, far
                 size = push(keys, heap, size, far, other)
-    return closing, arcs
+    return closing, arcs, is_partial or arcs >= reach
 
 
 @lean_subroutine

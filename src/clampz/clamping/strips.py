@@ -31,9 +31,9 @@ from ..simplify.rounding import LARGE
 
 _SECONDS_PER_LINK = 2e-7  # Recognising a ferromagnet takes this long.
 _BYTES_PER_LINK = 100
-_SECONDS_PER_ROW = 1.2e-3  # Finding a row's strip takes this long, apart from its variables...
+_SECONDS_PER_ROW = 3e-4  # Finding a row's strip takes this long, apart from its variables...
 _SECONDS_PER_MEMBER = 1e-6  # ...and this long for each.
-_SECONDS_PER_PLAN = 1e-3
+_SECONDS_PER_PLAN = 6e-4
 _OVERRUN = 3.0  # A strip may take this many times its share of the step before it is put off.
 _MEMORY_SHARE = 0.4
 _ROUNDING = 1e-14  # of each strip's log Z
@@ -83,6 +83,7 @@ class Strips:
         #: Each row and its strip, in ascending order, for as long as they can be solved.
         self.members = {first: np.arange(first, min(first + self._length, count)) for first in self._firsts}
         self.spent = 0.0  #: Nominal seconds so far.
+        self.put_off = 0.0  #: The nominal seconds of the strips that the last step had no time for.
         self._gains = {first: [-math.inf, math.inf] for first in self._firsts}
 
     @property
@@ -95,7 +96,7 @@ class Strips:
 
         A strip that needs more than its share of the seconds stays as it was.
         """
-        alike, strips = defaultdict(list), {}
+        alike, strips, self.put_off = defaultdict(list), {}, 0.0
         for first, members in list(self.members.items()):
             if budget.expired:
                 return
@@ -169,6 +170,7 @@ class Strips:
         if plan is None or not plan.fits(False, budget.memory, budget.max_entries):
             return None
         if plan.seconds(False, 1) > seconds:
+            self.put_off += 4 * plan.seconds(False, 1)
             return math.nan
         self.spent += plan.seconds(False, 1)
         answer = run_exact(plan, budget, False)
@@ -182,6 +184,7 @@ class FerromagnetStrips(Engine[Problem]):
     _strips: Strips | None = None
     _constant = 0.0
     _costs = (0.0, 0.0)  # of the last two steps
+    _offered = 0.0  # for the last
     _has_begun = False
 
     def offers(self, budget: Budget) -> Iterator[Offer]:
@@ -192,7 +195,9 @@ class FerromagnetStrips(Engine[Problem]):
         elif self._strips is not None and self._strips.members:
             before, last = self._costs
             growth = min(max(last / before, 1.5), 16.0) if before else 1.5
-            seconds = growth * last or 3 * _SECONDS_PER_ROW * len(self._strips.members)
+            seconds = growth * last or 2 * _SECONDS_PER_ROW * len(self._strips.members)
+            if self._strips.put_off:
+                seconds = max(_OVERRUN * self._offered, min(last + self._strips.put_off, 16 * last))
             memory = _BYTES_PER_LINK * traits.links + min(_MEMORY_SHARE * budget.memory, 1e8 * seconds)
             yield Offer(BOUNDS, seconds, memory, budget.threads if last > 0.5 else 1, prior=FAVOURITE / 2)
 
@@ -205,11 +210,10 @@ class FerromagnetStrips(Engine[Problem]):
                     found[1],
                 )
             return
-        before, bounds = strips.spent, strips.bounds
+        before = strips.spent
         strips.deepen(_OVERRUN * offer.seconds, budget)
         seconds, slack = strips.spent - before, _ROUNDING * abs(self._constant)
-        is_put_off = np.array_equal(bounds, strips.bounds)
-        self._costs = self._costs[1], _OVERRUN * offer.seconds if is_put_off else seconds
+        self._costs, self._offered = (self._costs[1], seconds), offer.seconds
         lower, upper = (strips.bounds + self._constant + [-slack, slack]).tolist()
         if math.isfinite(lower + upper):
             yield Finding(lower=lower, upper=upper)

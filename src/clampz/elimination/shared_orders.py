@@ -30,7 +30,7 @@ _HOPE = (100.0, 0.5)
 _STALLED_HOPE = (OUT_OF_REACH, 0.15)  # ...and after.
 _YOUNG_SECONDS = 0.15  # Off a lattice, the first orders are poor, and a search of so many seconds...
 _YOUNG_HOPE = (1e5, 0.5)  # ...has made plans on pedigrees some ten thousand times faster.
-_ON_A_LATTICE = 0.03  # A lattice that is too large to order at once is seldom narrow, so its search can wait.
+_SELDOM_NARROW = 0.02  # The search can wait on a lattice, or a graph denser than one, that has no plan yet.
 
 
 class Orders(NamedTuple):
@@ -104,9 +104,9 @@ class Ordering(_Ordering):
         if not search.pays(_WORTH_SEARCHING) or (search.has_stalled and self.ledger.gap <= self.query.gap):
             return
         if plan is None:
-            yield Offer(
-                (Goal.EXACT,), seconds, promise=_ON_A_LATTICE if search.is_like_a_lattice else promise
-            )
+            traits = self.problem.traits
+            is_wide = search.is_like_a_lattice or (traits.is_pairwise and traits.is_dense)
+            yield Offer((Goal.EXACT,), seconds, promise=_SELDOM_NARROW if is_wide else promise)
         elif plan.largest < _TOO_WIDE * budget.max_entries:
             yield Offer((Goal.EXACT,), seconds, promise=promise, pending=plan.seconds(False, 1) / hope)
 

@@ -18,6 +18,7 @@ from ..elimination.bounded.scheme import Kind, Scheme
 from ..elimination.bounded.splits import LOWER, UPPER
 from ..elimination.shared_orders import Orders
 from ..models import Tables
+from ..simplify.problem import Problem
 from .envelope import Envelope
 from .growing import Growing, Leader, UpperBeliefs
 from .rounds import Effort, Outcome, lower_round, one_pass, upper_round
@@ -31,6 +32,12 @@ _MOST_PASSES = 60
 _REACH = 7.0  # Rejection sampling needs an upper bound within about so many nats.
 _CLOSING = 0.8  # At best the upper bound's distance falls as the time to this power.
 _LONGEST_FOR_DRAWS = 120.0  # With no time limit, perfect samples are not awaited for longer.
+_WORTH_A_GUIDE = 0.05  # With a smaller gap for each variable, it matters little where the slack falls.
+_FEW_NEIGHBOURS = 6  # A bucket holds most of a variable's neighbours if it has no more than so many.
+
+
+def _sparsity(problem: Problem) -> float:
+    return min(1.0, _FEW_NEIGHBOURS * problem.traits.count / max(problem.traits.links, 1)) ** 2
 
 
 class _Above(Growing):
@@ -72,7 +79,7 @@ class _OnePass(Growing):
 
     def prior(self, orders: Orders) -> float:
         """On a lattice, nothing else gives a useful interval sooner."""
-        return FAVOURITE if orders.search.is_like_a_lattice else FAVOURITE / 4
+        return FAVOURITE if orders.search.is_like_a_lattice else FAVOURITE / 4 * _sparsity(self.problem)
 
     def tables(self) -> Work[Tables]:
         return self.propagated_tables()
@@ -105,9 +112,21 @@ class _Guided(Growing):
 
     def prior(self, orders: Orders) -> float:
         """Peeling suits lattices, and the other kinds suit other graphs."""
-        if orders.search.is_like_a_lattice:
-            return FAVOURITE / 4 if self.splits is Kind.PEEL else LONG_SHOT
-        return LONG_SHOT if self.splits is Kind.PEEL else 2 * USUAL_PRIOR
+        if not orders.search.is_like_a_lattice:
+            prior = LONG_SHOT if self.splits is Kind.PEEL else 2 * USUAL_PRIOR * _sparsity(self.problem)
+        elif self.splits is Kind.PEEL:
+            prior = FAVOURITE / 4 * min(1, self.ledger.gap / self.problem.traits.count / _WORTH_A_GUIDE)
+        else:
+            prior = LONG_SHOT
+        return prior / (1 + self._lag()) ** 2
+
+    def _lag(self) -> float:
+        """By how many gaps one pass trails some other method on this side. A guide seldom makes up one."""
+        ledger, is_upper = self.ledger, Goal.UPPER in self.goals
+        own = ledger.bounds_by.get((OnePassAbove if is_upper else OnePassBelow).name)
+        if own is None or not 0 < ledger.gap < math.inf or not math.isfinite(own[is_upper]):
+            return 0.0
+        return (own[1] - ledger.upper if is_upper else ledger.lower - own[0]) / ledger.gap
 
     @property
     def effort(self) -> Effort:

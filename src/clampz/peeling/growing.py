@@ -22,7 +22,8 @@ from .widths import Widths
 
 MEMORY_SHARE = 0.45  #: A round takes at most this share of the memory, so that the two sides can run at once.
 _STEPS_PER_VARIABLE = 2.8
-_SECONDS_TO_PLAN = 6e-6  # Planning takes this long for each variable, with the fresh memory that it touches.
+_SECONDS_TO_PLAN = 1.5e-6  # Planning takes this long for each variable, with the fresh memory that it touches.
+_SECONDS_TO_LAY_OUT = 1e-7  # A pass that only goes forwards takes this long to lay out each step.
 _SECONDS_TO_START = 1e-3
 _BYTES_PER_ENTRY = 32  # A round holds the model's own tables as values, beliefs and a reparametrised copy.
 _WORTH_A_ROUND = 1.4  # Tables that grow by less than this factor would hardly move a bound.
@@ -108,7 +109,7 @@ class Growing(Engine[Problem]):
         if orders is None or self._has_ended or (kind := self.kind(orders)) is None:
             return
         if not self._most_memory:
-            self.widths = Widths(self.problem, kind, budget)
+            self.widths = Widths(self.problem, kind, budget, is_plain=not self.goes_backwards)
             self._most_memory = max(MEMORY_SHARE * budget.memory, min(2 * self._fixed_bytes, budget.memory))
         if self.passes_left <= 0:
             self.limit = "iterations"
@@ -205,7 +206,7 @@ class Growing(Engine[Problem]):
                     widths.most = bits
                 may_replan = False
                 continue
-            widths.learn_cost(passes, spread, self._fixed_bytes)
+            widths.learn_cost(passes, spread)
             better = widths.bits_within(each, room)
             if not may_replan or passes.is_exact or abs(better - widths.bits) < math.log2(_MISJUDGED):
                 return passes
@@ -217,6 +218,7 @@ class Growing(Engine[Problem]):
         if self.goes_backwards:
             passes = yield from scheme.build(tables, bits, budget.memory, self.needed > 9)
         elif (program := (yield from scheme.plan(tables, bits, budget.memory))) is not None:
+            yield _SECONDS_TO_LAY_OUT * program.step_count
             layout = lay_out(program, False, budget.memory)
             fits = (
                 layout.bytes + 8 * program.sizes.max() + BYTES_PER_STEP * program.step_count <= budget.memory

@@ -27,7 +27,7 @@ _SMOOTHINGS = 2  # A bucket gains from its size only if its neighbours' grow too
 class Widths:
     """What the last round on one problem cost and lost at each variable."""
 
-    def __init__(self, problem: Problem, kind: Kind, budget: Budget) -> None:
+    def __init__(self, problem: Problem, kind: Kind, budget: Budget, is_plain: bool = False) -> None:
         sizes = problem.model.cardinalities
         variable = float(np.log2(sizes).mean() if kind is not Kind.PEEL else np.log2(np.median(sizes)))
         #: Peeling spins gains most from an odd number of them, which splits evenly about the one removed.
@@ -36,10 +36,8 @@ class Widths:
         self.fewest = min(self.most, self._above(_FEWEST_VARIABLES * variable))
         #: The size of a first round, which lies between `fewest` and `most`.
         self.first = min(self.most, self._above(max(_FIRST_BITS, _FIRST_VARIABLES * variable)))
-        self._cost, self._table_bytes = (
-            Cost.on_a_grid(round(problem.traits.grid_count)),
-            0.0,
-        )  # as if every bucket had 0 bits
+        # These two are as if every bucket had 0 bits.
+        self._cost, self._table_bytes = Cost.on_a_grid(round(problem.traits.grid_count), is_plain), 0.0
         self._loads: Floats | None = None  # each bucket's share of the work, at equal sizes
         self._slacks = np.zeros(0)
         self.bits = 0.0  #: Of the last round, as the one size that would have cost as much.
@@ -84,8 +82,8 @@ class Widths:
         spread[ranked[: np.searchsorted(np.cumsum(self._loads[ranked]), share)]] = high
         return spread
 
-    def learn_cost(self, passes: Passes, spread: float | Floats, fixed_bytes: float) -> None:
-        """From a program that has been planned. `fixed_bytes` of its memory do not grow with the tables."""
+    def learn_cost(self, passes: Passes, spread: float | Floats) -> None:
+        """From a program that has been planned."""
         program, is_bucket = passes.program, passes.program.shifts == NONE
         buckets = program.variables[is_bucket][np.cumsum(is_bucket) - is_bucket]
         work = sums_by(buckets, program.work, len(program.cardinalities))
@@ -95,7 +93,7 @@ class Widths:
         self._cost = Cost(
             cost.steps, cost.rows / math.exp2(self.bits / 2), cost.entries / math.exp2(self.bits)
         )
-        self._table_bytes = max(passes.bytes - fixed_bytes, 8 * program.sizes.max()) / math.exp2(self.bits)
+        self._table_bytes = max(passes.table_bytes, 8 * program.sizes.max()) / math.exp2(self.bits)
         if not len(self._slacks):
             self._slacks = np.zeros(len(loads))
 

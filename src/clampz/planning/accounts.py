@@ -20,7 +20,7 @@ from .goals import Standing, levels_of
 
 _USUAL = 0.6  # After one step an engine is taken to have this exponent, which is that of the better methods.
 _STEEPEST = 1.5  # A higher exponent comes from the cost of setting up, and does not last.
-_EXPLORING = 0.006  # No engine's exponent counts as less, so each keeps about a hundredth of the time.
+_EXPLORING = 0.003  # No engine's exponent counts as less, so each keeps about a two-hundredth of the time.
 _WINDOW = 3.0  # The exponent is measured since the engine had spent so many times less.
 _LEADING = 1.5  # An engine that is further behind than this will not catch up, so it has no share to come.
 _UNDER_WAY = 2.0  # A step that has begun is worth this many times as much, so that steps seldom interleave.

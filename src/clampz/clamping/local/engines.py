@@ -30,8 +30,8 @@ _DYING_OUT = 1.3  # Fields damp the walks, so they converge even if their influe
 _DEEPER = 4.0  # Each pass over the marginals costs about this many times the last.
 _FIRST_WINDOW = 4  # A window's table holds from so many spins...
 _LAST_WINDOW = 18  # ...to so many, since Ctrl-C waits for one window.
-_SECONDS_PER_SPIN = 4e-7  # Each spin of a window takes this long to choose...
-_SECONDS_PER_ENTRY = 7e-10  # ...and this long for each entry of the table.
+_SECONDS_PER_SPIN = 1.4e-7  # Each spin of a window takes this long to choose...
+_SECONDS_PER_ENTRY = 3e-10  # ...and this long for each entry of the table.
 
 
 class _Local(OnSpins):

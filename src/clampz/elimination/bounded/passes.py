@@ -115,6 +115,12 @@ class Passes:
         arrays = (self.memory.values, self.memory.beliefs, self.guide.values, self.guide.slopes)
         return sum(array.nbytes for array in arrays) + BYTES_PER_STEP * self.program.step_count
 
+    @property
+    def table_bytes(self) -> int:
+        """The part of `bytes` that grows with the buckets."""
+        own = self.tables.values.nbytes * (1 + bool(len(self.guide.places)))
+        return self.bytes - own - BYTES_PER_STEP * self.program.step_count
+
     def forward(self, side: float, sharing: float = 0.0) -> Work[float]:
         """The program's value."""
         self._setting, self._in_place = (side, sharing), self.segments[-1]

@@ -83,7 +83,7 @@ class Strips:
         #: Each row and its strip, in ascending order, for as long as they can be solved.
         self.members = {first: np.arange(first, min(first + self._length, count)) for first in self._firsts}
         self.spent = 0.0  #: Nominal seconds so far.
-        self.put_off = 0.0  #: The nominal seconds of the strips that the last step had no time for.
+        self.put_off = 0  #: The rows that the last step had no time for.
         self._gains = {first: [-math.inf, math.inf] for first in self._firsts}
 
     @property
@@ -96,7 +96,7 @@ class Strips:
 
         A strip that needs more than its share of the seconds stays as it was.
         """
-        alike, strips, self.put_off = defaultdict(list), {}, 0.0
+        alike, strips, self.put_off = defaultdict(list), {}, 0
         for first, members in list(self.members.items()):
             if budget.expired:
                 return
@@ -120,7 +120,9 @@ class Strips:
             for first, wider in firsts:
                 if found is None:
                     del self.members[first]
-                elif not math.isnan(sum(found)):
+                elif math.isnan(sum(found)):
+                    self.put_off += 1
+                else:
                     self._gains[first], self.members[first] = found, wider
 
     def _both_ways(self, members: Integers, first: int) -> tuple[Ferromagnet, Ferromagnet]:
@@ -170,7 +172,6 @@ class Strips:
         if plan is None or not plan.fits(False, budget.memory, budget.max_entries):
             return None
         if plan.seconds(False, 1) > seconds:
-            self.put_off += 4 * plan.seconds(False, 1)
             return math.nan
         self.spent += plan.seconds(False, 1)
         answer = run_exact(plan, budget, False)
@@ -196,8 +197,8 @@ class FerromagnetStrips(Engine[Problem]):
             before, last = self._costs
             growth = min(max(last / before, 1.5), 16.0) if before else 1.5
             seconds = growth * last or 2 * _SECONDS_PER_ROW * len(self._strips.members)
-            if self._strips.put_off:
-                seconds = max(_OVERRUN * self._offered, min(last + self._strips.put_off, 16 * last))
+            if 2 * self._strips.put_off > len(self._strips.members):
+                seconds = _OVERRUN * self._offered
             memory = _BYTES_PER_LINK * traits.links + min(_MEMORY_SHARE * budget.memory, 1e8 * seconds)
             yield Offer(BOUNDS, seconds, memory, budget.threads if last > 0.5 else 1, prior=FAVOURITE / 2)
 

@@ -54,6 +54,7 @@ class OrderSearch:
         self._annealer: OrderAnnealer | None = None
         self._cost_at_gain, self._spent_at_gain = math.inf, 0.0
         self._tried = self._annealed = 0.0  # nominal seconds
+        self._approximate: dict[float, Integers | None] = {}  # by the seconds that it was given
         self._bits = np.log2(tables.cardinalities)
         if hint is not None:
             self._keep(plan_exact(tables, self._deferring(hint)))
@@ -200,10 +201,15 @@ class OrderSearch:
         """A greedy order for a search, which builds no tables and so may follow one too wide for a plan."""
         return self._greedy(0, math.inf, self.graph.node_count)
 
-    @cached_property
-    def greedy_for_approximation(self) -> Integers | None:
-        """A greedy order that joins no more neighbours than a table of bounded elimination would."""
-        return self._greedy(0, math.inf, _MOST_JOINED, _GREEDY_SECONDS)
+    def greedy_for_approximation(self, seconds: float = math.inf) -> Integers | None:
+        """A greedy order that joins no more neighbours than a table of bounded elimination would.
+
+        Work of only so many `seconds` does not wait long for it.
+        """
+        patience = _GREEDY_SECONDS if seconds > _GREEDY_SECONDS else _FIRST_GREEDY_SECONDS
+        if patience not in self._approximate and self._approximate.get(_FIRST_GREEDY_SECONDS) is None:
+            self._approximate[patience] = self._greedy(0, math.inf, _MOST_JOINED, patience)
+        return self._approximate.get(patience, self._approximate.get(_FIRST_GREEDY_SECONDS))
 
 
 def restricted_order(order: Integers, variables: Integers) -> Integers:

@@ -39,11 +39,11 @@ class Orders(NamedTuple):
     search: OrderSearch
     plan: ExactPlan | None  #: The best so far.
 
-    def greedy(self) -> Integers | None:
+    def greedy(self, seconds: float = math.inf) -> Integers | None:
         """An order with narrow buckets, to be judged by the bounds that it gives."""
         if self.plan is not None and self.plan.order is not self.search.sweep:
             return self.plan.order
-        return self.search.greedy_for_approximation
+        return self.search.greedy_for_approximation(seconds)
 
 
 def ordering_quote(problem: Problem) -> Quote:

@@ -53,9 +53,9 @@ class JoinGraph(Growing):
             return Kind.PEEL if orders.search.is_like_a_lattice else Kind.MIXED
         return Kind.BUCKETS if leader.scheme.kind is Kind.WEIGHTED else leader.scheme.kind
 
-    def scheme(self, kind: Kind, orders: Orders) -> Scheme:
+    def scheme(self, kind: Kind, orders: Orders, seconds: float) -> Scheme:
         leader = self.ledger.note(Leader)
-        return super().scheme(kind, orders) if leader is None else replace(leader.scheme, kind=kind)
+        return super().scheme(kind, orders, seconds) if leader is None else replace(leader.scheme, kind=kind)
 
     def offers(self, budget: Budget) -> Iterator[Offer]:
         """Once log Z is known, tables that need no split may be near, and they give exact marginals."""

@@ -22,7 +22,9 @@ from .widths import Widths
 
 MEMORY_SHARE = 0.45  #: A round takes at most this share of the memory, so that the two sides can run at once.
 _STEPS_PER_VARIABLE = 2.8
-_SECONDS_TO_PLAN = 1.5e-6  # Planning takes this long for each variable, with the fresh memory that it touches.
+_SECONDS_TO_PLAN = (
+    1.5e-6  # Planning takes this long for each variable, with the fresh memory that it touches.
+)
 _SECONDS_TO_LAY_OUT = 1e-7  # A pass that only goes forwards takes this long to lay out each step.
 _SECONDS_TO_START = 1e-3
 _BYTES_PER_ENTRY = 32  # A round holds the model's own tables as values, beliefs and a reparametrised copy.
@@ -63,6 +65,7 @@ class Growing(Engine[Problem]):
     needed: float  #: The cost of a round, in forward passes.
     widths: Widths
     _seconds = 0.0  # of the last step
+    _bits = 0.0  # of the last round that ended
     _most_memory = 0.0
     _least_memory = _LEAST_BYTES
     _has_ended = False
@@ -80,9 +83,9 @@ class Growing(Engine[Problem]):
     def prior(self, orders: Orders) -> float:
         return USUAL_PRIOR
 
-    def scheme(self, kind: Kind, orders: Orders) -> Scheme:
+    def scheme(self, kind: Kind, orders: Orders, seconds: float) -> Scheme:
         """Peeling needs the straight front of a sweep. The other kinds gain most from narrow buckets."""
-        order = None if kind is Kind.PEEL else orders.greedy()
+        order = None if kind is Kind.PEEL else orders.greedy(seconds)
         return Scheme(kind, orders.search.sweep if order is None else order, order is not None)
 
     @property
@@ -137,7 +140,7 @@ class Growing(Engine[Problem]):
 
     def _later_offer(self) -> tuple[Offer, float]:
         widths, top = self.widths, self._top
-        least = min(widths.bits + math.log2(_WORTH_A_ROUND), top)
+        least = min(self._bits + math.log2(_WORTH_A_ROUND), top)
         usual = widths.bits_within((GROWTH * self._seconds - self._setup_seconds) / self.needed, math.inf)
         bits = min(max(usual, least), top)
         memory = min(self._fixed_bytes + 2 * widths.table_bytes(bits), self._most_memory)
@@ -159,8 +162,8 @@ class Growing(Engine[Problem]):
     @property
     def is_at_limit(self) -> bool:
         """Whether the tables can grow no more."""
-        least = min(self.widths.bits + math.log2(_WORTH_A_ROUND), self.widths.most)
-        return self._has_ended or self._top < max(least, self.widths.bits + 0.01)
+        least = min(self._bits + math.log2(_WORTH_A_ROUND), self.widths.most)
+        return self._has_ended or self._top < max(least, self._bits + 0.01)
 
     @property
     def wants_envelope(self) -> bool:
@@ -171,16 +174,17 @@ class Growing(Engine[Problem]):
         assert orders is not None
         kind, tables = self.kind(orders), (yield from self.tables())
         assert kind is not None
-        scheme, is_repeat = self.scheme(kind, orders), bool(self._seconds) and self.is_at_limit
+        scheme, is_repeat = self.scheme(kind, orders, offer.seconds), bool(self._seconds) and self.is_at_limit
         if (passes := (yield from self._fitted(scheme, tables, orders, offer.seconds, budget))) is None:
             if budget.memory >= int(self._most_memory):
                 self._has_ended, self.limit = True, "memory"
             return
-        self._seconds = (
-            offer.seconds if is_repeat else self._setup_seconds + self.needed * passes.cost.seconds()
-        )
-        self._has_ended = passes.is_exact
+        seconds = offer.seconds if is_repeat else self._setup_seconds + self.needed * passes.cost.seconds()
+        reached = seconds, self.widths.bits, passes.is_exact
+        if self.goes_backwards:  # such a round is of use even if it is dropped
+            self._seconds, self._bits, self._has_ended = reached
         yield from self.round(scheme, passes, offer, budget)
+        self._seconds, self._bits, self._has_ended = reached
         self.widths.learn_slacks(passes)
 
     def _fitted(
@@ -194,7 +198,7 @@ class Growing(Engine[Problem]):
         )
         bits, least = (
             widths.bits_within(each, room),
-            max(widths.bits + math.log2(_WORTH_A_ROUND), widths.fewest),
+            max(self._bits + math.log2(_WORTH_A_ROUND), widths.fewest),
         )
         while True:
             spread = widths.spread(bits, orders.search.graph)

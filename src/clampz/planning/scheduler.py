@@ -146,11 +146,13 @@ class Scheduler:
     def _bids_of(self, subproblem: Subproblem) -> list[_Bid]:
         bids, is_repeatable = [], self._is_repeatable
         for account in subproblem.accounts:
-            if (job := account.job) is not None and (
-                not subproblem.wants(job.offer.goals) or self._is_late(job)
-            ):
+            if (job := account.job) is not None and not subproblem.wants(job.offer.goals):
                 self._retire([account])
                 continue
+            if job is not None and self._is_late(account, job):
+                self._retire([account])  # a shorter step may still fit
+                if (job := account.job) is not None:
+                    continue
             offer = job.offer if job else self._first_that_fits(subproblem, account)
             if offer is None and account.engine.bytes_held and not account.offers:
                 account.engine.release()
@@ -176,11 +178,11 @@ class Scheduler:
         seconds = budget.remaining - (0.0 if end == 1 else (1 - end) * (budget.deadline - budget.began))
         return seconds * min(threads, speedup(min(threads, budget.threads))) / self._slowness(account)
 
-    def _is_late(self, job: Job) -> bool:
+    def _is_late(self, account: Account, job: Job) -> bool:
         offer, pace = job.offer, job.pace
         if not offer.is_whole or pace.nominal <= _JUDGED_AFTER * offer.seconds:
             return False
-        needed = (offer.seconds - pace.nominal) * pace.real / pace.nominal / speedup(offer.threads)
+        needed = (offer.seconds - pace.nominal) * self._slowness(account) / speedup(offer.threads)
         return needed > _HOPELESS * self._budget.remaining
 
     def _admit(self, bid: _Bid, bids: list[_Bid]) -> bool:

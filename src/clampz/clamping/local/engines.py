@@ -1,5 +1,6 @@
 """Local clamping as engines. Their modules load SciPy, so they are imported on use."""
 
+import math
 from collections.abc import Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -25,7 +26,8 @@ _SECONDS_PER_WEDGE = 2e-8  # Clamping a spin revises every path of two edges tha
 _WIDTH = 1e-9  # An interval this narrow needs no more work.
 _FIRST_THRESHOLD = 3e-3  # The first pass follows the walks that could move log Z by so many nats.
 _LAST_THRESHOLD = 1e-15
-_STEEPNESS = 1.4  # A pass that is to cost k times as much lowers the threshold by k to this power.
+_STEEPNESS = 1.2  # A pass that is to cost k times as much lowers the threshold by k to this power at first...
+_STEEPNESSES = (0.7, 2.2)  # ...and later by the power that the passes so far have had, within this range.
 _DYING_OUT = 1.3  # Fields damp the walks, so they converge even if their influence grows by this factor.
 _DEEPER = 4.0  # Each pass over the marginals costs about this many times the last.
 _FIRST_WINDOW = 4  # A window's table holds from so many spins...
@@ -112,7 +114,8 @@ class LocalClamping(_Product):
     """Bounds log Z on both sides by the product formula over self-avoiding walks; `product` says why."""
 
     name = "local-clamping"
-    _threshold = _FIRST_THRESHOLD
+    _threshold, _steepness = _FIRST_THRESHOLD, _STEEPNESS
+    _first_walk = 0.0  # its nominal seconds
 
     @cached_property
     def _clamping_seconds(self) -> float:
@@ -146,9 +149,16 @@ class LocalClamping(_Product):
 
     def work(self, offer: Offer, budget: Budget) -> Step:
         setup = _PRODUCT_COST * self.layout_seconds * (self._formula is None)
-        self._threshold /= (offer.seconds / self.seconds) ** _STEEPNESS if self.seconds else 1.0
+        self._threshold /= (offer.seconds / self.seconds) ** self._steepness if self.seconds else 1.0
         formula = self.formula()
-        self.seconds = formula.walk(self._threshold, budget) + budget.threads * self._clamping_seconds
+        walked = formula.walk(self._threshold, budget)
+        self.seconds, self._first_walk = (
+            walked + budget.threads * self._clamping_seconds,
+            self._first_walk or walked,
+        )
+        if walked > 2 * self._first_walk:
+            steepness = math.log(_FIRST_THRESHOLD / self._threshold) / math.log(walked / self._first_walk)
+            self._steepness = min(max(steepness, _STEEPNESSES[0]), _STEEPNESSES[1])
         yield Finding(lower=formula.bounds[0], upper=formula.bounds[1])
         yield setup + self.seconds
 

@@ -10,6 +10,7 @@ import clampz as cz
 from clampz.clamping.local import product
 from clampz.clamping.local.product import ProductFormula, aligning_signs
 from clampz.core.budget import Budget
+from clampz.core.slices import finish
 from clampz.simplify.reduction import simplify
 
 SCALES = [1e-9, 0.3, 1, 3, 30, 250]
@@ -28,14 +29,14 @@ def test_walks_bound_log_z_wherever_they_stop_and_close_at_the_end(scale, monkey
         model = simplify(random_ising(seed, 8, scale)).model
         log_z = enumerate_model(model).log_z
         formula = ProductFormula(model, np.random.default_rng(seed).normal(size=len(model.fields)))
-        formula.walk(1e-3, Budget.start(time_limit=0))
+        finish(formula.walk(1e-3, budget := Budget.start(time_limit=0)), budget)
         assert_holds(formula, log_z)
         for threshold, steps in ((0.3, 1000), (1e-9, 5), (1e-2, 1000), (1e-9, 40)):
             with monkeypatch.context() as patch:
                 patch.setattr(product, "_MAX_STEPS", steps)
-                formula.walk(threshold, Budget.start(threads=1 + seed % 3))
+                finish(formula.walk(threshold, budget := Budget.start(threads=1 + seed % 3)), budget)
             assert_holds(formula, log_z)
-        formula.walk(0, Budget.start())
+        finish(formula.walk(0, budget := Budget.start()), budget)
         assert assert_holds(formula, log_z) <= 1e-9 * max(1, abs(log_z))
 
 
@@ -50,7 +51,7 @@ def test_windows_bound_a_disguised_ferromagnet_at_every_width(scale):
         log_z = enumerate_model(model).log_z
         for width in (1, 2, 3, 4, 9):
             formula = ProductFormula(model, aligning_signs(model))
-            formula.grow(width, Budget.start())
+            finish(formula.grow(width, budget := Budget.start()), budget)
             above = assert_holds(formula, log_z)
         assert above < 1e-5
 
@@ -67,7 +68,7 @@ def test_both_kinds_of_neighbourhood_bracket_onsager_above_the_critical_temperat
     log_z = 1600 * (math.log(2) + np.log(inside).mean() / 2)  # finite size changes it by under 1e-9
     model = cz.IsingModel(np.zeros(1600), edges, np.full(len(edges), coupling))
     walked, grown = ProductFormula(model, np.ones(1600)), ProductFormula(model, np.ones(1600))
-    walked.walk(1e-7, Budget.start())
-    grown.grow(9, Budget.start())
+    finish(walked.walk(1e-7, budget := Budget.start()), budget)
+    finish(grown.grow(9, budget := Budget.start()), budget)
     assert assert_holds(walked, log_z) < 3
     assert assert_holds(grown, log_z) < 1

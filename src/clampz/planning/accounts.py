@@ -68,12 +68,16 @@ class Account:
         return self.engine.bytes_held if self.job is None else self.job.offer.memory
 
     def record(self, findings: Iterable[Finding]) -> None:
-        """Note its own best on each goal, and the nominal time that it took to get there."""
+        """Note its own best on each goal."""
         for finding in findings:
             for goal, level in levels_of(finding, self.engine.query.count).items():
                 self._levels[goal] = min(level, self._levels.get(goal, math.inf))
             if finding.estimate is not None and finding.estimate.basis != "bounds":
                 self._estimate = finding.estimate.log_z
+
+    def end_step(self) -> None:
+        """Only whole steps are judged, since one may start far behind where it ends."""
+        self.job = None
         for goal, level in self._levels.items():
             history = self._history[goal]
             if len(history) > 1 and self.pace.nominal < 1.2 * history[-2][0]:  # the points stay few
@@ -82,8 +86,9 @@ class Account:
 
     def rates(self, offer: Offer, standings: dict[Goal, Standing]) -> tuple[float, float]:
         """The nats that the step gains in a nominal second, and the engine's lasting weight in the time."""
-        spent = self.pace.nominal - (0.0 if self.job is None else self.job.pace.nominal) + _LEAST_SECONDS
-        horizon, rate, weight = spent + offer.seconds / 2, 0.0, 0.0
+        begun = 0.0 if self.job is None else self.job.pace.nominal
+        horizon = self.pace.nominal - begun + max(offer.seconds, begun) / 2 + _LEAST_SECONDS
+        rate = weight = 0.0
         for goal in offer.goals:
             if (standing := standings.get(goal)) is not None:
                 exponent, lag = self._prospect(goal, standing, offer)

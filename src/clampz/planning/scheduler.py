@@ -244,10 +244,9 @@ class Scheduler:
             pace.add(piece.real, piece.nominal)
         for finding in piece.findings:
             subproblem.add(account.engine, finding)
-        if piece.findings or piece.has_ended:
-            account.record(piece.findings)
+        account.record(piece.findings)
         if piece.has_ended:
-            account.job = None
+            account.end_step()
         elif is_stopped and job.offer.seconds > INSTANT:
             self._retire([account])
         ancestor: Subproblem | None = subproblem

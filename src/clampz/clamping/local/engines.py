@@ -1,7 +1,7 @@
 """Local clamping as engines. Their modules load SciPy, so they are imported on use."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Generator, Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -11,6 +11,7 @@ from ..._arrays import Integers
 from ...core.budget import Budget
 from ...core.engine import BOUNDS, FAVOURITE, GROWTH, LONG_SHOT, USUAL_PRIOR, Goal, Offer, Step
 from ...core.finding import Finding
+from ...core.slices import Work
 from ...elimination.shared_orders import Orders
 from ...simplify.problem import OnSpins
 
@@ -32,8 +33,7 @@ _DYING_OUT = 1.3  # Fields damp the walks, so they converge even if their influe
 _DEEPER = 4.0  # Each pass over the marginals costs about this many times the last.
 _FIRST_WINDOW = 4  # A window's table holds from so many spins...
 _LAST_WINDOW = 18  # ...to so many, since Ctrl-C waits for one window.
-_SECONDS_PER_SPIN = 1.4e-7  # Each spin of a window takes this long to choose...
-_SECONDS_PER_ENTRY = 3e-10  # ...and this long for each entry of the table.
+_REPORTS = 8  # A pass reports its bounds about so often, since it may never be given the time to end.
 
 
 class _Local(OnSpins):
@@ -100,6 +100,23 @@ class _Product(_Local):
             self.bytes_held = _BYTES_PER_LINK * self.problem.traits.links
         return self._formula
 
+    def narrow(
+        self, begin: Callable[["ProductFormula"], Work[None]], offer: Offer, budget: Budget
+    ) -> Generator[float | Finding, None, float]:
+        """Make one pass over the spins, and return its nominal seconds."""
+        setup = _PRODUCT_COST * self.layout_seconds * (self._formula is None)
+        formula, spent, reported = self.formula(), 0.0, 0.0
+        yield setup
+        for seconds in begin(formula):
+            spent += seconds
+            if budget.expired or _REPORTS * (spent - reported) > offer.seconds:
+                (lower, upper), reported = formula.bounds, spent
+                yield Finding(lower=lower, upper=upper)
+            yield seconds
+        lower, upper = formula.bounds
+        yield Finding(lower=lower, upper=upper)
+        return spent
+
     def memory(self, budget: Budget) -> float:
         return (
             _PRODUCT_COST * _BYTES_PER_LINK + _BYTES_PER_THREAD * budget.threads
@@ -145,22 +162,17 @@ class LocalClamping(_Product):
             yield Offer(BOUNDS, seconds, self.memory(budget), prior=self._prior())
         else:
             seconds, memory = GROWTH * self.seconds, self.memory(budget)
-            yield Offer(BOUNDS, seconds, memory, budget.threads, shortest=1.5 * self.seconds)
+            yield Offer(BOUNDS, seconds, memory, budget.threads, shortest=1.5 * self.seconds, longest=seconds)
 
     def work(self, offer: Offer, budget: Budget) -> Step:
-        setup = _PRODUCT_COST * self.layout_seconds * (self._formula is None)
         self._threshold /= (offer.seconds / self.seconds) ** self._steepness if self.seconds else 1.0
-        formula = self.formula()
-        walked = formula.walk(self._threshold, budget)
-        self.seconds, self._first_walk = (
-            walked + budget.threads * self._clamping_seconds,
-            self._first_walk or walked,
-        )
+        clamping = budget.threads * self._clamping_seconds
+        walked = yield from self.narrow(lambda formula: formula.walk(self._threshold, budget), offer, budget)
+        self.seconds, self._first_walk = walked + clamping, self._first_walk or walked
         if walked > 2 * self._first_walk:
             steepness = math.log(_FIRST_THRESHOLD / self._threshold) / math.log(walked / self._first_walk)
             self._steepness = min(max(steepness, _STEEPNESSES[0]), _STEEPNESSES[1])
-        yield Finding(lower=formula.bounds[0], upper=formula.bounds[1])
-        yield setup + self.seconds
+        yield clamping
 
 
 class FerromagnetWindows(_Product):
@@ -170,10 +182,9 @@ class FerromagnetWindows(_Product):
     _width = 0
 
     def _seconds_at(self, width: int) -> float:
-        per_window = 2 * width**2 * (_SECONDS_PER_SPIN + _SECONDS_PER_ENTRY * 2.0**width)
-        return self.problem.traits.grid_count * per_window + _PRODUCT_COST * self.layout_seconds * (
-            not self._formula
-        )
+        from .windows import window_seconds
+
+        return self.problem.traits.count * window_seconds(width)
 
     def offers(self, budget: Budget) -> Iterator[Offer]:
         """Its first step finds out whether the model is a ferromagnet at all."""
@@ -200,7 +211,5 @@ class FerromagnetWindows(_Product):
         self._width += 1
         while self._width < _LAST_WINDOW and self._seconds_at(self._width + 1) <= offer.seconds:
             self._width += 1
-        self.seconds, formula = self._seconds_at(self._width), self.formula()
-        formula.grow(self._width, budget)
-        yield Finding(upper=formula.bounds[1])
-        yield self.seconds
+        self.seconds = self._seconds_at(self._width)
+        yield from self.narrow(lambda formula: formula.grow(self._width, budget), offer, budget)

@@ -18,10 +18,11 @@ from scipy.special import expit, log_expit
 from ..._arrays import Floats, Integers, sums_by
 from ...core.budget import Budget
 from ...core.jit import lean_kernel
+from ...core.slices import Work, side_by_side
 from ...graph.balance import balancing_signs
 from ...models import IsingModel
 from .walks import SECONDS_PER_EDGE, WalkGraph, pulls_of, walk
-from .windows import MAX_SPINS, grow_windows
+from .windows import MAX_SPINS, grow_windows, window_seconds
 
 _LEVEL_FALL = 0.9  # Pulls within this ratio count as equal, so that a lattice is taken row by row.
 _LEVELS = 100
@@ -49,22 +50,22 @@ class ProductFormula:
         upper, lower = self._score - log_expit(self._log_odds).sum(axis=0)
         return float(lower), float(upper)
 
-    def walk(self, threshold: float, budget: Budget) -> float:
-        """Follow the walks that could move log Z by more than `threshold`. Returns the nominal seconds."""
+    def walk(self, threshold: float, budget: Budget) -> Work[None]:
+        """Follow the walks that could move log Z by more than `threshold`."""
         bounds = self._log_odds
         thresholds = threshold / np.maximum(expit(-bounds[:, 0]), _CLOSED)  # a likely state matters less
         costs = np.zeros(len(bounds), np.int64)
 
-        def narrow(roots: Integers) -> None:
+        def narrow(roots: Integers) -> Work[None]:
             graph, left_for, clamped = self._graph.copy(), np.zeros(len(bounds), np.uint32), 0
-            while len(roots) and not budget.expired:
+            while len(roots):
                 done = walk(graph, roots, thresholds, _MAX_STEPS, clamped, left_for, bounds, costs)
+                yield SECONDS_PER_EDGE * float(costs[roots[:done]].sum())
                 clamped, roots = int(roots[done - 1]), roots[done:]
 
-        self._share(narrow, budget)
-        return SECONDS_PER_EDGE * float(costs.sum())
+        yield from self._share(narrow, budget)
 
-    def grow(self, width: int, budget: Budget) -> None:
+    def grow(self, width: int, budget: Budget) -> Work[None]:
         """Lower the upper bound of a ferromagnet, by windows of `width` by twice `width` spins.
 
         The leanings must have been its `aligning_signs`.
@@ -73,17 +74,20 @@ class ProductFormula:
         assert (self._graph.log_odds >= 0).all()
         bounds, spins = self._log_odds, min(2 * width**2, MAX_SPINS)
 
-        def narrow(roots: Integers) -> None:
+        def narrow(roots: Integers) -> Work[None]:
             bits, influences = np.full(len(bounds), -1), np.empty(len(bounds))
-            while len(roots) and not budget.expired:
-                roots = roots[grow_windows(self._graph, roots, width, spins, bits, influences, bounds) :]
+            while len(roots):
+                done = grow_windows(self._graph, roots, width, spins, bits, influences, bounds)
+                yield done * window_seconds(width)
+                roots = roots[done:]
 
-        self._share(narrow, budget)
+        yield from self._share(narrow, budget)
 
-    def _share(self, narrow: Callable[[Integers], None], budget: Budget) -> None:
+    def _share(self, narrow: Callable[[Integers], Work[None]], budget: Budget) -> Work[None]:
         """Threads take the open roots in turn, since the early ones cost the most."""
         roots = np.flatnonzero(np.diff(log_expit(self._log_odds))[:, 0] > _CLOSED)
-        budget.map(narrow, [roots[first :: budget.threads].copy() for first in range(budget.threads)])
+        shares = [narrow(roots[first :: budget.threads].copy()) for first in range(budget.threads)]
+        yield from side_by_side(shares, budget)
 
 
 def aligning_signs(model: IsingModel) -> Integers | None:

@@ -35,7 +35,7 @@ _SLICE_SHARE = 0.03  # Between the two, a slice is this share of the work so far
 _INPUT_SHARE = 0.55  # A step that others build on is planned to end by this share of the time limit.
 _JUDGED_AFTER = 0.15  # The pace of a step is trusted once it has done this share of its work.
 _HOPELESS = 1.2  # It is given up if it then needs this many times the time that is left.
-_EVICTING = 4.0  # A step takes the memory of an engine whose rate is so many times lower.
+_EVICTING = 1.5  # A step takes the memory of an engine whose rate is so many times lower.
 
 
 class _Bid(NamedTuple):

@@ -107,10 +107,15 @@ class Budget:
             return self
         return replace(self, deadline=min(self.deadline, self.lease.cutoff), lease=None)
 
+    @property
+    def usable_threads(self) -> int:
+        """Fewer than `threads` while the scheduler has given some to other steps."""
+        return self.threads if self.lease is None else min(self.threads, self.lease.threads)
+
     def map(self, work: Callable[[_Item], _Outcome], items: Iterable[_Item]) -> list[_Outcome]:
         """Do the work on each item, on this budget's threads. Calls may be nested."""
         queue = list(enumerate(items))[::-1]
-        threads = self.threads if self.lease is None else min(self.threads, self.lease.threads)
+        threads = self.usable_threads
         if threads == 1 or len(queue) < 2:
             return [work(item) for _, item in reversed(queue)]
         outcomes: dict[int, _Outcome] = {}

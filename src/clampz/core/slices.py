@@ -26,7 +26,7 @@ def finish(work: Work[_Outcome], budget: Budget) -> _Outcome | None:
 
 
 def side_by_side(works: Sequence[Work[_Outcome]], budget: Budget) -> Work[list[_Outcome]]:
-    """The outcomes in the order given. Each slice is one of every work, on the budget's threads."""
+    """The outcomes in the order given. In each slice, as many works take their turn as there are threads."""
     outcomes: dict[int, _Outcome] = {}
 
     def advance(index: int) -> float:
@@ -36,8 +36,11 @@ def side_by_side(works: Sequence[Work[_Outcome]], budget: Budget) -> Work[list[_
             outcomes[index] = stop.value
             return 0.0
 
-    while going := [index for index in range(len(works)) if index not in outcomes]:
-        yield sum(budget.map(advance, going))
+    waiting = list(range(len(works)))
+    while waiting:
+        turn, waiting = waiting[: (count := budget.usable_threads)], waiting[count:]
+        yield sum(budget.map(advance, turn))
+        waiting += [index for index in turn if index not in outcomes]
     return [outcomes[index] for index in range(len(works))]
 
 

@@ -119,7 +119,7 @@ class DeterminedBuckets(Engine[Problem]):
             )
             return
         orders = OrderSearch(tables := relaxed.model.tables, budget)
-        order = orders.greedy_for_approximation
+        order = orders.greedy_for_approximation()
         yield orders.trial_seconds + SIMPLIFY_ENTRY[0] * self.problem.traits.entries
         scheme = Scheme(Kind.WEIGHTED, orders.sweep if order is None else order, order is not None)
         passes = yield from scheme.build(tables, min(self._bits, math.log2(budget.max_entries)), offer.memory)

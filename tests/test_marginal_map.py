@@ -90,7 +90,7 @@ def test_ratings_bound_the_scores(kind, make):
         if not (over := sorted(some_of(model, seed))):
             continue
         maximised, scores = np.isin(np.arange(len(model.labels)), over), scores_by_enumeration(model, over)
-        order = OrderSearch(model.tables, Budget.start(), last=maximised).greedy_for_approximation
+        order = OrderSearch(model.tables, Budget.start(), last=maximised).greedy_for_approximation()
         passes = finish(Scheme(kind, order, True).build(model.tables, 2 + seed % 2, 1e9), budget)
         relaxation = MaxSumBound(passes, kind, maximised)
         assert relaxation.tighten(budget)

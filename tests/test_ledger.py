@@ -41,3 +41,9 @@ def test_intervals_for_marginals_that_contradict_each_other_are_dropped():
     with pytest.warns(RuntimeWarning, match="'a' and 'b'"):
         ledger.add("b", Finding(marginal_bounds=np.array([[0.3, 0.4], [0.6, 0.7]])))
     assert (ledger.marginal_bounds, ledger.upper) == (None, np.inf)
+
+
+def test_what_a_copy_learns_leaves_the_names_behind_the_first_ledgers_bounds_alone():
+    (ledger := Ledger()).add("first", Finding(lower=0.0, upper=2.0))
+    ledger.copy().add("second", Finding(lower=1.0, upper=1.5))
+    assert (ledger.lower, ledger.upper, ledger.answer(False).method) == (0.0, 2.0, "first")

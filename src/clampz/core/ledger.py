@@ -22,6 +22,7 @@ from .risk import Allowance
 
 _Note = TypeVar("_Note")
 _UNBOUNDED = (-math.inf, math.inf)
+_CONTAINERS = frozenset((dict, list, set))
 
 
 class Ledger:
@@ -72,9 +73,12 @@ class Ledger:
     def copy_from(self, other: "Ledger") -> None:
         """Become the same as another. Arrays are shared, since none is changed in place."""
         vars(self).update(
-            (name, value.copy() if isinstance(value, dict | set) else value)
-            for name, value in vars(other).items()
+            {name: each.copy() if type(each) in _CONTAINERS else each for name, each in vars(other).items()}
         )
+
+    def copy(self) -> "Ledger":
+        (twin := Ledger.__new__(Ledger)).copy_from(self)
+        return twin
 
     def add(self, engine: str, finding: Finding) -> None:
         method, lower = finding.method or engine, max(finding.lower, finding.score)

@@ -10,7 +10,6 @@ the same answer. Later they are collected as they end, and rates are corrected b
 
 import math
 from collections.abc import Iterator, Sequence
-from contextlib import nullcontext
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -68,7 +67,9 @@ class Scheduler:
         try:
             for root in self._roots:
                 yield from self._open(root)
-            with one_blas_thread() if any(each.accounts for each in self._subproblems()) else nullcontext():
+            if not any(each.accounts for each in self._subproblems()):
+                return
+            with one_blas_thread():
                 while (piece := self._next_slice()) is not None:
                     yield from self._settle(piece)
         finally:
@@ -83,7 +84,6 @@ class Scheduler:
     def _open(self, subproblem: Subproblem) -> Iterator[None]:
         portfolio, budget = subproblem.query.portfolio, self._budget
         for account in subproblem.open_accounts((*portfolio.opening, *portfolio.presolve)):
-            account.engine.ledger.copy_from(subproblem.ledger)
             for offer in account.engine.offers(replace(subproblem.budget, deadline=math.inf, lease=None)):
                 left = budget.remaining * speedup(offer.threads) / self._slowness(account)
                 seconds = max(min(offer.seconds, _PRESOLVE_SHARE * left), min(offer.seconds, offer.shortest))

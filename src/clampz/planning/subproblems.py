@@ -1,6 +1,5 @@
 """One problem under way: its ledger, its engines' accounts, and the parts that a reducer has made of it."""
 
-import copy
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -35,9 +34,10 @@ class Subproblem:
         self._reducer: Reducer[Any] | None = None
 
     def open_accounts(self, kinds: Sequence[type[Engine[Any]]]) -> Iterator[Account]:
+        """Each starts from the ledger as it is when the account is asked for."""
         for kind in kinds:
             if kind.serves(self.problem):
-                self._all_accounts.append(Account(kind(self.problem, self.query, copy.copy(self.ledger))))
+                self._all_accounts.append(Account(kind(self.problem, self.query, self.ledger.copy())))
                 yield self._all_accounts[-1]
 
     def family(self) -> Iterator["Subproblem"]:
@@ -112,7 +112,7 @@ class Subproblem:
         """What is known now, with the reason why the work would end here."""
         query, ledger = self.query, self.ledger
         if self._reducer is not None and not self.is_solved:
-            (ledger := copy.copy(ledger)).copy_from(self.ledger)
+            ledger = ledger.copy()
             answers = [part.answer() for part in self.parts]
             enter(ledger, self._reducer, self._reducer.combined(answers, self.budget))
         answer = replace(ledger.answer(query.needs_marginals), state=self.problem.hints, turns=self._turns())

@@ -10,7 +10,8 @@ import pytest
 from oracles import assert_brackets, enumerate_model, random_factor_graph, random_ising, random_network
 
 import clampz as cz
-from clampz.core import jit
+from clampz.core import jit, kernel_cache
+from clampz.planning import compile_ahead
 
 PROGRAM = """
 import sys
@@ -72,3 +73,22 @@ def test_a_kernel_is_avoided_only_while_that_is_quicker_than_compiling_it(monkey
     assert not kernel.is_worth_avoiding(lambda: 60.0)
     monkeypatch.setattr(jit._interpreting, "total", 60.0)
     assert not kernel.is_worth_avoiding(lambda: 0.0)
+
+
+def test_a_large_model_starts_helpers_at_the_first_compile_and_their_first_job_runs(monkeypatch):
+    started, launch = [], subprocess.Popen
+    monkeypatch.setattr(jit, "may_interpret", True)
+    monkeypatch.setattr(jit, "compile_listeners", [])
+    monkeypatch.setattr(compile_ahead, "_is_armed", False)
+    monkeypatch.setattr(kernel_cache, "has_file_for", lambda _: False)
+    monkeypatch.setattr(subprocess, "Popen", lambda command, **options: started.append((command, options)))
+    monkeypatch.setattr("atexit.register", lambda *_: None)
+    for variables, threads in (100, 3), (1600, 1), (1600, 3), (1600, 3):
+        compile_ahead.compile_ahead_if_cold(variables, threads)
+    assert not started
+    for listener in jit.compile_listeners * 2:
+        listener()
+    assert [command[-2:] for command, _ in started] == [["0", "2"], ["1", "2"]]
+    command, options = started[0]
+    with launch([*command[:-1], "1000"], **options) as helper:  # as one of a thousand, it has one job
+        assert helper.wait() == 0

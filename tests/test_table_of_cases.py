@@ -21,10 +21,13 @@ RASH = cz.FactorGraph(
 
 
 @pytest.mark.filterwarnings("ignore::clampz.errors.IncompleteWarning")
-@pytest.mark.parametrize("planning", [0, 30, 10**9], ids=["alone", "halved", "together"])
+@pytest.mark.parametrize("planning", [None, 0, 30, 10**9], ids=["on logs", "alone", "halved", "together"])
 @pytest.mark.parametrize("make", [random_network, random_factor_graph])
 def test_each_row_equals_enumeration(make, planning, monkeypatch):
-    monkeypatch.setattr("clampz.queries.compiled.row_groups._PLANNING", planning)
+    monkeypatch.setattr("clampz.queries.compiled.row_groups._PLANNING", planning or 0)
+    if planning is None:
+        monkeypatch.setattr("clampz.queries.compiled.parts._PLAIN", 0)
+        monkeypatch.setattr("clampz.queries.compiled.row_groups.lanes_for", lambda *_: 0)
     for seed in range(6):
         model, generator = make(seed, 6), np.random.default_rng(seed)
         rows = generator.integers(model.cardinalities, size=(70, 6)).astype(float)

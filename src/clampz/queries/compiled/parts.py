@@ -1,7 +1,8 @@
 """Answering a query on the part of the model that it needs.
 
 A part and its plan depend on which variables have evidence, not on what the evidence is, so they are kept.
-Small plans run on plain weights in one kernel call. All else goes to `solve`'s engines, with the kept order.
+Small plans run on plain weights in one kernel call, and brief ones on logs. All else goes to `solve`'s
+engines, with the kept order.
 A model whose tables are shared, or too large to copy, goes to them whole.
 """
 
@@ -18,6 +19,7 @@ from ...core.display import showing
 from ...core.engine import Query
 from ...elimination.exact.lanes import sum_product
 from ...elimination.exact.plan import ExactPlan, plan_exact
+from ...elimination.exact.run import eliminate
 from ...elimination.orders import OrderSearch
 from ...elimination.shared_orders import ordering_quote
 from ...errors import LimitError
@@ -32,8 +34,10 @@ from .evidence import Evidence, Names
 
 _TINY = 3_000  # entries; dropping tables from so small an elimination saves too little to give up exactness
 _WORTH_ORDERING = 60_000  # entries, which take about as long as one greedy order
-_QUICK = 300_000  # entries; beyond it, the vector loops of `solve` pay for its setting up
-_QUICK_BYTES = 32  # for each entry, at most
+_PLAIN = 60_000  # Beyond so many entries, the vector loops on logs pay for their setting up.
+_PLAIN_BYTES = 32  # Plain weights take at most so many for each entry.
+_MOST_TOTAL = 1e5  # Sums of log-weights up to this size round well within the tolerance.
+_BRIEF = 0.1  # A plan of more seconds goes to the engines, which can stop it, or find a better one.
 _MOST_PARTS, _MOST_SCOPES = 4096, 2_000_000  # kept at a time; the second is over all their scopes
 _SEARCH_SECONDS, _SEARCH_SHARE = 1.0, 3.0  # at most, and in runs of the plan, since many runs will follow
 _NONE = frozen(np.zeros(0, np.int64))
@@ -129,11 +133,12 @@ class Parts:
 
     def _quickly(self, planned: Planned, values: Floats, query: Query, budget: Budget) -> Answer | None:
         plan, constant = planned.plan, self._model.offset + planned.part.least
-        if plan is None or plan.operations > min(_QUICK, budget.memory / _QUICK_BYTES):
+        if plan is None or (plan.operations > budget.max_entries and plan.largest > budget.max_entries):
             return None
-        if plan.operations > budget.max_entries and plan.largest > budget.max_entries:
-            return None
-        log_z, beliefs = sum_product(plan.unordered, values, planned.wanted)
+        if plan.operations <= min(_PLAIN, budget.memory / _PLAIN_BYTES):
+            log_z, beliefs = sum_product(plan.unordered, values, planned.wanted)
+        else:
+            log_z, beliefs = _on_logs(plan, values, bool(planned.wanted.any()), budget)
         if log_z == -math.inf:
             return Answer.exactly(log_z, method="exact")
         if math.isnan(log_z) or abs(constant) > LARGE * max(1.0, abs(log_z + constant)):
@@ -177,6 +182,20 @@ class Parts:
             clamped=(),
             state=None,
         )
+
+
+def _on_logs(plan: ExactPlan, values: Floats, backward: bool, budget: Budget) -> tuple[float, Floats]:
+    """As `sum_product`. log Z is NaN unless the plan is brief and its weights are moderate."""
+    size = np.abs(values).max(where=values > -np.inf, initial=0.0)
+    if size * plan.tables.factor_count > _MOST_TOTAL or plan.seconds(backward, 1) > min(
+        _BRIEF, budget.remaining
+    ):
+        return math.nan, values
+    if not plan.fits(backward, budget.memory, budget.max_entries):
+        return math.nan, values
+    valued = replace(plan, tables=plan.tables._replace(values=values))
+    *_, answer = (each for each in eliminate(valued, budget, backward) if isinstance(each, Answer))
+    return answer.log_z, values if answer.factor_marginals is None else answer.factor_marginals
 
 
 def _weighted(model: Model, weights: Floats) -> Model:

@@ -23,6 +23,7 @@ from ..solve import within_bounds
 
 MAX_CELLS = 1 << 22
 _SHOWN_CELLS = 64
+_ROUNDING = 4e-15  # A log Z is off by this share of its size.
 _LEAST_GUESS = 1e-300  # A cell that may be possible keeps some weight, so that the table has a sum.
 
 
@@ -102,6 +103,10 @@ def cell_by_cell(
     lowers, estimates, uppers = logs.T
     if uppers.max() == -math.inf:
         return Answer.exactly(-math.inf, method=whole.method)
+    # The odds between cells are differences of their logs, so they are only as good as those.
+    is_open = uppers > lowers
+    drift = float((uppers[is_open] - lowers[is_open]).max(initial=0.0))
+    drift += rounding if (rounding := _ROUNDING * abs(uppers.max())) > TOLERANCE else 0.0
     lowers, uppers = (
         each + sign * TOLERANCE * np.abs(np.nan_to_num(each, posinf=0, neginf=0))
         for each, sign in ((lowers, -1), (uppers, 1))
@@ -114,7 +119,7 @@ def cell_by_cell(
         )
         whole = replace(whole, converged=False, stop_reason=budget.stop_reason)
     table = within_bounds(_mixed(whole.marginals, estimates), bounds, np.array([count]))
-    return replace(whole, marginals=table, marginal_bounds=bounds)
+    return replace(whole, marginals=table, marginal_bounds=bounds, drift=whole.drift + drift)
 
 
 def _mixed(guesses: Floats | None, estimates: Floats) -> Floats:

@@ -29,7 +29,7 @@ _TOO_WIDE = 2**14  # No better order is likely to fit if the tables are so many 
 _HOPE = (100.0, 0.5)
 _STALLED_HOPE = (OUT_OF_REACH, 0.15)  # ...and after.
 _YOUNG_SECONDS = 0.15  # Off a lattice, the first orders are poor, and a search of so many seconds...
-_YOUNG_HOPE = (1e5, 0.5)  # ...has made plans on pedigrees some ten thousand times faster.
+_YOUNG_HOPE = (math.inf, 0.5)  # ...has made plans on pedigrees and formulas millions of times faster.
 _SELDOM_NARROW = 0.02  # The search can wait on a lattice, or a graph denser than one, that has no plan yet.
 
 

@@ -21,7 +21,7 @@ class Ceiling:
         self._groups, self._members = _group(clauses, is_determining)
 
     def over(self, bits: Words | Integers, literal: int = NONE) -> float:
-        """A bound on the log-weight of a component's solutions, or of those that have the literal."""
+        """A bound on the log-weight of some components' solutions, or of those that have the literal."""
         weights, bits = self._weights, bits[bits != literal >> 1]
         inside, outside = bits[self._is_determining[bits]], bits[~self._is_determining[bits]]
         members, (groups, places) = (

@@ -28,6 +28,7 @@ from ..simplify.satisfiability import (
     Agenda,
     age,
     bump,
+    fill,
     new_agenda,
     retreat,
     satisfy,
@@ -51,8 +52,7 @@ def shrink(clauses: WeightedClauses, status: Integers, order: Integers, effort: 
     starts = starts_of(np.concatenate([sizes, sizes, np.full(2 * len(own), 3)]))
     solver = new_solver(3 * count, starts, np.concatenate([literals, literals + shift, equal.ravel()]))
     agenda, left = new_agenda(3 * count), len(order)
-    agenda.heap[:shift] = agenda.places[:shift] = np.arange(shift)
-    agenda.counters[0] = shift
+    fill(agenda, 2 * np.arange(shift))
     by_bit = np.repeat(np.arange(len(sizes)), sizes)[np.argsort(literals >> 1, kind="stable")]
     graph = clauses.starts, literals, starts_of(np.bincount(literals >> 1, minlength=count)), by_bit
     yield _SECONDS_PER_LITERAL * len(literals)

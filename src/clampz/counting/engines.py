@@ -94,6 +94,7 @@ class Counting(Engine[Problem]):
     _operations = math.inf  # of the plan whose order the search follows
     _checked = (0, 0)  # the work, and the untouched decisions, when the pace was last taken
     _pending = 0.0
+    _bounded = 0  # the work when the upper bound was last taken
 
     @property
     def _setup(self) -> Quote | None:
@@ -125,7 +126,7 @@ class Counting(Engine[Problem]):
         assert self._setup is not None
         if self._search is None or self._starts_again(orders):
             self._search = new_search(self.problem.model.tables, orders, clauses_of(self.problem))
-            self._checked = 0, 0
+            self._checked, self._bounded = (0, 0), 0
             self._operations, self._pending = math.inf if orders.plan is None else orders.plan.operations, 0.0
             yield self._setup.seconds
         search = self._search
@@ -143,7 +144,9 @@ class Counting(Engine[Problem]):
             return
         self._take_pace(search)
         known, lower = self.ledger.note(Determined), search.lower_bound()
-        upper = math.inf if known is None else search.upper_bound(known.ceiling.over)
+        upper = math.inf
+        if known is not None and search.work >= 2 * self._bounded:  # it may take as long as a step
+            upper, self._bounded = search.upper_bound(known.ceiling.over), search.work
         # Solutions are rare among the assignments, so the middle of a wide interval says less than they do.
         seen = Estimate(log_z=lower, basis="bounds", rank=math.inf) if is_formula(self.problem) else None
         yield Finding(lower=lower, upper=upper, estimate=seen)

@@ -146,7 +146,7 @@ class CountingSearch:
     def upper_bound(self, ceiling: Callable[[Words, int], float]) -> float:
         """The log-weight counted so far, and a `ceiling` on each component and second branch still to come.
 
-        That takes the bits of a component and a literal that holds, or NONE. A counted value is too low only
+        That takes the bits of components and a literal that holds, or NONE. A counted value is too low only
         in a branch that has no solution, so that branch's product is still no less than its true value of 0.
         """
         frames, records, items, (depth, end) = self._stack
@@ -162,9 +162,11 @@ class CountingSearch:
             if frame[_CHILD] == _UNSPLIT or level == _DEEPEST_BOUNDED:
                 below = whole
                 continue
-            below, child = below + values[items[frame[_SECOND] : last]].sum(), frame[_CHILD]
+            waiting, child = [bits[:0]], frame[_CHILD]
             while child < frame[_TOP]:
-                below, child = below + ceiling(own(child), NONE), record_end(records, child)
+                waiting.append(own(child))
+                child = record_end(records, child)
+            below += values[items[frame[_SECOND] : last]].sum() + ceiling(np.concatenate(waiting), NONE)
             if frame[_BRANCH] == _FIRST:
                 below = np.logaddexp(below, ceiling(bits, frame[_DECISION] ^ 1))
             elif frame[_BRANCH] == _LAST:

@@ -68,6 +68,14 @@ def new_agenda(bit_count: int) -> Agenda:
     )
 
 
+def fill(agenda: Agenda, decisions: Integers) -> None:
+    """Let it try these literals in order. They must cover all the bits that it has held."""
+    bits, count = decisions >> 1, len(decisions)
+    agenda.heap[:count], agenda.places[bits], agenda.phases[bits] = bits, np.arange(count), decisions
+    agenda.scores[bits], agenda.scores[-1] = np.linspace(1, 0, count), 2.0
+    agenda.counters[:] = count, _CONFLICTS_PER_RESTART, 1, 1
+
+
 class Satisfier:
     """Clauses of two literals or more. What it learns serves later calls.
 
@@ -93,19 +101,21 @@ class Satisfier:
 
     def prefer(self, decisions: Integers) -> None:
         """Start again, to try these literals in order. There is one for each bit."""
-        solver, agenda, bits = self._solver, self._agenda, decisions >> 1
+        solver = self._solver
         if solver.counters[LEVEL]:
             kept = len(self.forced)
             solver.truth[:-2].reshape(-1, 2)[solver.trail[kept : solver.counters[ASSIGNED]] >> 1] = 0
             solver.counters[[ASSIGNED, PROPAGATED, LEVEL]] = kept, kept, 0
-        agenda.heap[:], agenda.places[bits], agenda.phases[bits] = bits, np.arange(len(bits)), decisions
-        agenda.scores[bits], agenda.scores[-1] = np.linspace(1, 0, len(bits)), 2.0
-        agenda.counters[:] = len(bits), _CONFLICTS_PER_RESTART, 1, 1
+        fill(self._agenda, decisions)
 
     def solve(self, budget: Budget, wanted: int = NONE) -> Flags | None:
         """Each bit's value, or None. It has the `wanted` literal, unless no solution does."""
         solver = self._solver
-        while not self.contradictory and make_room(solver):
+        while not self.contradictory:
+            if not make_room(solver):  # the reasons of a long trail fill it
+                self.prefer(self._agenda.phases.astype(np.int64))
+                if not make_room(solver):
+                    break
             outcome = _advance(solver, self._agenda, 0, wanted, self.work + _WORK_PER_SLICE)
             self.contradictory = outcome == REFUTED
             if outcome == SATISFIED:

@@ -25,7 +25,7 @@ _FEWEST_ENTRIES = 16  # A star's table has from so many entries...
 _MOST_ENTRIES = 1 << 20  # ...to so many.
 _MORE_ENTRIES = 4  # They grow by this factor from pass to pass, while the marginals settle.
 _MOST_PASSES = 12  # On the largest tables, later passes gain nothing.
-_MANY_STATES = 12  # With so many states for each variable, stars are likely to beat bounded elimination.
+_MANY_STATES = 12  # With so many states for each variable, stars can compete with bounded elimination.
 
 
 class _Chosen(NamedTuple):
@@ -51,7 +51,11 @@ class ChoosingStars(Engine[Problem]):
 
 
 def _prior(problem: Problem) -> float:
-    return FAVOURITE if problem.traits.states >= _MANY_STATES * problem.traits.count else 3 * LONG_SHOT
+    """They lead on images with many labels, whose tables are too large for bounded elimination."""
+    traits = problem.traits
+    if traits.states < _MANY_STATES * traits.count:
+        return 3 * LONG_SHOT
+    return FAVOURITE / 8 if traits.has_tables else FAVOURITE
 
 
 class _OnStars(Engine[Problem]):

@@ -22,6 +22,7 @@ from .exact.plan import MAX_BITS, ExactPlan, plan_exact
 _LOOKUPS = 20_000_000  # One greedy order may take so many, beyond what a sparse graph needs.
 _GREEDY_SECONDS = 0.15  # One greedy order cannot be interrupted, so it is given up after this long.
 _FIRST_GREEDY_SECONDS = 0.02  # The first one is given up sooner, since the bounds wait for it.
+_WIDE_GREEDY_SECONDS = 0.3  # One of any width gets longer, but Ctrl-C still waits for it.
 _MOST_JOINED = 24  # A table of bounded elimination holds about so many neighbours.
 _GREEDY_NODES = 300_000  # Larger graphs get a greedy order only when they are nearly trees.
 _TRIALS_FIRST = 8  # So many trials come before annealing and separators...
@@ -199,7 +200,7 @@ class OrderSearch:
 
     def of_any_width(self) -> Integers | None:
         """A greedy order for a search, which builds no tables and so may follow one too wide for a plan."""
-        return self._greedy(0, math.inf, self.graph.node_count)
+        return self._greedy(0, math.inf, self.graph.node_count, _WIDE_GREEDY_SECONDS)
 
     def greedy_for_approximation(self, seconds: float = math.inf) -> Integers | None:
         """A greedy order that joins no more neighbours than a table of bounded elimination would.

@@ -16,7 +16,7 @@ from clampz.planning.simulation import simulated
 from clampz.planning.solver import infer
 from clampz.sampling import engines
 from clampz.sampling.bipartite_chains import BipartiteChains
-from clampz.sampling.estimation import Job, anneal, pooled
+from clampz.sampling.estimation import AnnealingJob, anneal, pooled
 from clampz.sampling.ferromagnet_chains import FerromagnetChains
 from clampz.sampling.kinds import chains_for
 from clampz.sampling.populations import Plan
@@ -40,7 +40,7 @@ def job_for(model, sweeps, populations=8, blocks=2, entries=0, is_based=False):
     if is_based:
         chains = chains.based_on(generator.normal(0, 0.5, model.cardinalities.sum()))
     path = pilot(chains, np.array([[0, 0], [1, chains.penalty]], float), generator, FOREVER, 32).path
-    return Job(Plan(chains, path, 1e-3, 2, blocks, populations, sweeps, 1), entries, 0)
+    return AnnealingJob(Plan(chains, path, 1e-3, 2, blocks, populations, sweeps, 1), entries, 0)
 
 
 def estimate_of(model, job):

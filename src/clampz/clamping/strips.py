@@ -36,7 +36,7 @@ _SECONDS_PER_MEMBER = 1e-6  # ...and this long for each.
 _SECONDS_PER_PLAN = 6e-4
 _OVERRUN = 3.0  # A strip may take this many times its share of the step before it is put off.
 _MEMORY_SHARE = 0.4
-_ROUNDING = 1e-14  # of each strip's log Z
+_ROUNDING = 1e-14  # Each strip's log Z may round by this share.
 
 
 class Ferromagnet(NamedTuple):

@@ -35,7 +35,7 @@ _PATIENCE = 5  # A round ends when so many passes...
 _WORTH_PASSES = 0.01  # ...have closed less than this share of its gap...
 _CATCHING_UP = 0.15  # ...or this share of its distance from the best bound.
 _ROUND = 60.0  # A round costs about so many forward passes.
-_SECONDS_PER_ENTRY = 4e-6  # of the first round, for each entry of the model
+_SECONDS_PER_ENTRY = 4e-6  # A first forward pass takes this long for each entry of the model.
 _MEMORY_SHARE = 0.2
 
 

@@ -34,7 +34,8 @@ from ..simplify.running import check_model
 from .spin_rows import Completion, SpinNeighbours, as_spins, chunks
 from .table_rows import summed_log_weights
 
-_MOST_EXPANDED = 10_000_000  # entries of shared tables, to sum over blanks without a solver
+# Shared tables are expanded to so many entries to sum over blanks without a solver.
+_MOST_EXPANDED = 10_000_000
 _UNLIKELY = -1.0  # A row whose lower bound is below this is not called certain.
 
 

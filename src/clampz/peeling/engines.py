@@ -21,7 +21,7 @@ from ..models import Tables
 from ..simplify.problem import Problem
 from .envelope import Envelope
 from .growing import Growing, Leader, UpperBeliefs
-from .rounds import Effort, Outcome, lower_round, one_pass, upper_round
+from .rounds import Effort, RoundOutcome, lower_round, one_pass, upper_round
 
 _ENVELOPE_SHARE = 0.1  # The guide that an envelope keeps may take this share of a round's memory.
 #: Doubling the tables closes about this share of the gap, which a further pass must match.
@@ -61,7 +61,7 @@ class _Above(Growing):
         fits = passes.is_fresh or passes.guide.values.nbytes < _ENVELOPE_SHARE * budget.memory
         return Envelope.of(passes, value) if self.wants_envelope and is_lowest and fits else None
 
-    def lead(self, scheme: Scheme, passes: Passes, outcome: Outcome) -> Step:
+    def lead(self, scheme: Scheme, passes: Passes, outcome: RoundOutcome) -> Step:
         leader, widths = self.ledger.note(Leader), self.widths
         known = self.ledger.note(UpperBeliefs)
         if outcome.beliefs is not None and (known is None or outcome.value <= known.upper):

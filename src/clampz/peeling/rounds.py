@@ -38,13 +38,13 @@ class Effort(NamedTuple):
     most_passes: int
 
 
-class Outcome(NamedTuple):
+class RoundOutcome(NamedTuple):
     value: float  #: The best of its passes.
     needed: float  #: The cost, in forward passes, of coming close to that.
     beliefs: Floats | None = None  #: Those of the last backward pass, if there was one.
 
 
-Round = Generator[float | Finding, None, Outcome]
+Round = Generator[float | Finding, None, RoundOutcome]
 
 
 def upper_round(
@@ -73,7 +73,7 @@ def upper_round(
         yield seconds
     yield from _emptied(waiting)
     needed = ROUND_TRIP * max(2, patience.useful_passes(distance())) - BACKWARD
-    return Outcome(patience.losses[-1], needed, beliefs)
+    return RoundOutcome(patience.losses[-1], needed, beliefs)
 
 
 def _emptied(waiting: list[Finding]) -> list[Finding]:
@@ -95,7 +95,7 @@ def one_pass(passes: Passes, side: float, note: Callable[[float], object] | None
         if side == LOWER
         else _bound(passes, upper=value, note=note and note(value))
     )
-    return Outcome(value, 1.0)
+    return RoundOutcome(value, 1.0)
 
 
 def lower_round(passes: Passes, ledger: Ledger, effort: Effort, with_factors: bool = False) -> Round:
@@ -136,7 +136,7 @@ def _raised(passes: Passes, ledger: Ledger, effort: Effort, with_factors: bool) 
         if refutes:
             yield Finding(estimate=estimate_of(passes, value, "bounds", with_factors))
     needed = ROUND_TRIP * max(2, patience.useful_passes(distance)) - BACKWARD
-    return Outcome(-patience.losses[-1], needed, beliefs)
+    return RoundOutcome(-patience.losses[-1], needed, beliefs)
 
 
 def propagated(passes: Passes, upper_beliefs: Floats | None, most_passes: int) -> Work[list[float]]:
@@ -163,13 +163,13 @@ def estimate_of(passes: Passes, value: float, basis: str, with_factors: bool) ->
     return estimate_from(value, basis, passes.tables, passes.beliefs()[1], with_factors, rank)
 
 
-def run_round(work: Round, name: str, ledger: Ledger) -> Work[Outcome]:
+def run_round(work: Round, name: str, ledger: Ledger) -> Work[RoundOutcome]:
     """A round outside the scheduler, whose findings go straight to a ledger of the caller's own."""
     while True:
         try:
             item = next(work)
         except StopIteration as stop:
-            outcome: Outcome = stop.value
+            outcome: RoundOutcome = stop.value
             return outcome
         if isinstance(item, Finding):
             ledger.add(name, item)

@@ -9,7 +9,7 @@ from ..models import IsingModel, Model
 
 _STRESS_STEPS = 60
 _POWER_STEPS = 100  # Factions stand well clear of the other eigenvectors, and the rest need only look right.
-_APART = 0.1  # from the middle to each faction, where one disc of everybody would have radius 1
+_APART = 0.1  # Each faction lies this far from the middle, where one disc of everybody would have radius 1.
 
 
 def edges_of(model: Model) -> Integers:

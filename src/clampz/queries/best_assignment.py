@@ -28,7 +28,7 @@ from .reporting import finite, run_line
 
 _SHOWN_VARIABLES = 20
 _LARGEST_LOG = 709.0
-_REPORTING = 10  # times as long as a report takes, until the next
+_REPORTING = 10  # The next report waits this many times as long as the last one took.
 
 
 @dataclass(frozen=True, eq=False, repr=False)

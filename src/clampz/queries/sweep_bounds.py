@@ -45,7 +45,7 @@ _ROUNDOFF = 2.0**-53  # Each addition rounds log Z by up to this share of it.
 IMPOSSIBLE = "there is nothing to sweep: the evidence is impossible at any temperature"
 
 
-class Point(NamedTuple):
+class SolvedBeta(NamedTuple):
     """What the engines found at one beta."""
 
     answer: Answer
@@ -63,7 +63,7 @@ class SweepBounds:
         extremes = np.array(_extreme_scores(model))
         self._extremes = extremes + score_allowances(model, np.abs(extremes), extremes) * [-1, 1]
 
-    def points(self, share: Share) -> Iterator[Point]:
+    def points(self, share: Share) -> Iterator[SolvedBeta]:
         """One for each beta. While answers are exact they may take all the time, and otherwise a part.
 
         A large model takes some time to prepare however little it is given, so a beta whose turn is already
@@ -90,7 +90,7 @@ class SweepBounds:
                 part = 1.0 if answer.exact else _SHARE_AT_RISK if share.risk else _BOUNDING_SHARE
                 due, each = budget.elapsed, part * budget.remaining / max(count - index - 1, 1)
             was_exact = answer.exact
-            yield Point(answer, _mean_score(self._model, answer))
+            yield SolvedBeta(answer, _mean_score(self._model, answer))
 
     def _solve(self, beta: float, query: Query, budget: Budget, seconds: float) -> Answer:
         model = self._model.scaled(beta)
@@ -100,10 +100,10 @@ class SweepBounds:
         self._hints = answer.state if beta else self._hints
         return as_requested(answer, query, model)
 
-    def _at_no_cost(self, beta: float) -> Point:
+    def _at_no_cost(self, beta: float) -> SolvedBeta:
         """No score passes the extremes; and log Z is convex in beta, so it lies above its tangent at 0."""
         if beta == 0 and self._uniform is not None:
-            return Point(Answer.exactly(self._uniform[0], method="exact"), self._uniform[1])
+            return SolvedBeta(Answer.exactly(self._uniform[0], method="exact"), self._uniform[1])
         lower, upper = -math.inf, self.log_states + float((beta * self._extremes).max())
         if self._uniform is not None:
             log_z, mean = self._uniform
@@ -111,7 +111,7 @@ class SweepBounds:
             lower = min(log_z + beta * mean - abs(beta) * error, upper)
         log_z, reason = lower if lower > -math.inf else upper, self._budget.stop_reason
         ending: dict[str, Any] = {"estimated_by": "bounds", "converged": False, "stop_reason": reason}
-        return Point(Answer(log_z=log_z, lower=lower, upper=upper, method="trivial", **ending))
+        return SolvedBeta(Answer(log_z=log_z, lower=lower, upper=upper, method="trivial", **ending))
 
     def specific_heat(self, beta: float, log_z: float, budget: Budget) -> tuple[float, float]:
         """beta^2 times the second derivative of an exact log Z, and its error; NaN if that is not had.
@@ -148,18 +148,18 @@ class SweepBounds:
         drawn = infer(self._model.scaled(beta), query, budget, None, self._hints).draws
         return drawn.rows if drawn is not None and drawn.exact else None
 
-    def tightened(self, points: list[Point]) -> list[Point]:
+    def tightened(self, points: list[SolvedBeta]) -> list[SolvedBeta]:
         """The same points, with what the bounds at other betas prove about each."""
         bounds = np.array([(each.lower, each.upper) for each, _ in points]).T
         shared = zip(*shared_bounds(self._betas, bounds[0], bounds[1], self.log_states), strict=True)
         return [
             point
             if point.answer.exact
-            else Point(tightened(point.answer, Answer(log_z=low, lower=low, upper=high)), point.slope)
+            else SolvedBeta(tightened(point.answer, Answer(log_z=low, lower=low, upper=high)), point.slope)
             for point, (low, high) in zip(points, shared, strict=True)
         ]
 
-    def intervals(self, points: list[Point]) -> tuple[Floats, Floats, Flags]:
+    def intervals(self, points: list[SolvedBeta]) -> tuple[Floats, Floats, Flags]:
         """Rows [low, high] for the mean score and for the entropy, and whether each beta's are exact."""
         betas, slopes = self._betas, np.array([point.slope for point in points])
         log_z, lower, upper = np.array([(each.log_z, each.lower, each.upper) for each, _ in points]).T

@@ -14,7 +14,7 @@ from ..core.intervals import nested
 from ..sampling.thermodynamics import Moments
 from .convexity import shared_bounds
 from .observables import Observables
-from .sweep_bounds import Point, SweepBounds
+from .sweep_bounds import SolvedBeta, SweepBounds
 
 _SUREST = 1e-6  # No doubt counts as less than this share of the largest, so that weights stay finite.
 _VAGUE = 0.05  # Bounds that are this share of log Z at beta = 0 apart cannot stand in for an estimate.
@@ -54,7 +54,7 @@ def _log_z_row(answer: Answer, moments: Moments, vague: float) -> tuple[float, f
 
 def joined_columns(
     betas: Floats,
-    points: list[Point],
+    points: list[SolvedBeta],
     moments: list[Moments],
     bounds: SweepBounds,
     observables: Observables,

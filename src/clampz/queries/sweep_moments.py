@@ -23,7 +23,7 @@ from ..simplify.rounding import cancellable_in_scores
 from .observables import Observables
 from .sampling import BYTES_PER_STATE
 from .small_models import enumerated
-from .sweep_bounds import IMPOSSIBLE, Point, SweepBounds
+from .sweep_bounds import IMPOSSIBLE, SolvedBeta, SweepBounds
 
 _UNKNOWN = Moments(math.nan, np.full(6, np.nan), math.inf, np.full(6, np.inf), False)
 _BRIEF = 0.3  # Annealing gets so many seconds for the magnetisation alone, unless the rest took longer.
@@ -46,7 +46,7 @@ def has_magnetisation(model: Model) -> bool:
 def measured_moments(
     reduction: Reduction | None,
     betas: Floats,
-    points: list[Point],
+    points: list[SolvedBeta],
     bounds: SweepBounds,
     observables: Observables,
     share: Share,

@@ -31,7 +31,7 @@ from ..simplify.running import check_model, to_result
 from .convexity import MAX_BETAS
 from .observables import Function, Observables
 from .reporting import warn_incomplete
-from .sweep_bounds import IMPOSSIBLE, Point, SweepBounds
+from .sweep_bounds import IMPOSSIBLE, SolvedBeta, SweepBounds
 from .sweep_columns import joined_columns
 from .sweep_moments import has_magnetisation, measured_moments
 from .sweep_result import Sweep
@@ -94,7 +94,9 @@ def sweep(
         for point in bounds.points(for_bounds):
             if callback is not None:
                 callback(to_result(model, point.answer, budget))
-            points.append(Point(replace(point.answer, marginals=None, factor_marginals=None), point.slope))
+            points.append(
+                SolvedBeta(replace(point.answer, marginals=None, factor_marginals=None), point.slope)
+            )
             line.update(None, f"bounds at {len(points):,} of {counted(len(distinct), 'beta')}")
         points = bounds.tightened(points)
         moments = measured_moments(reduction, distinct, points, bounds, functions, for_annealing, budget)

@@ -18,11 +18,11 @@ from ..core.jit import lean_kernel
 from ..graph.balance import balancing_signs
 from ..models import IsingModel, Model
 from .chains import Replicas, uniform
-from .spin_chains import RATIOS_IN_A_LOG, Singles, Spins
+from .spin_chains import RATIOS_IN_A_LOG, Singles, SpinStates
 
 #: Of all pairs of spins. Sides of equal size are then a third full, where a matrix product begins to pay.
 _LEAST_DENSITY = 1 / 6
-_FEWEST_EDGES = 2000  # with fewer, the interpreter's part in a sweep outweighs the product
+_FEWEST_EDGES = 2000  # With fewer, the interpreter's part in a sweep outweighs the product.
 
 
 def larger_side(model: IsingModel) -> Flags | None:
@@ -36,7 +36,7 @@ def larger_side(model: IsingModel) -> Flags | None:
     return side
 
 
-class BipartiteChains(Spins):
+class BipartiteChains(SpinStates):
     def __init__(self, model: IsingModel, is_summed: Flags) -> None:
         super().__init__(model)
         self._summed, self._kept = np.flatnonzero(is_summed), np.flatnonzero(~is_summed)

@@ -16,7 +16,16 @@ from ..core.finding import Finding
 from ..core.ledger import Ledger
 from ..core.risk import Allowance, Share
 from ..simplify.problem import Problem
-from .estimation import Job, Outcome, anneal, best_pilot, effective_size, least_loss, pooled, run_shares
+from .estimation import (
+    AnnealingJob,
+    AnnealingOutcome,
+    anneal,
+    best_pilot,
+    effective_size,
+    least_loss,
+    pooled,
+    run_shares,
+)
 from .kinds import chain_quote, chains_for
 from .populations import FEWEST_STEPS, enough_sweeps, outcomes_of, planned, populations_for
 from .schedules import PILOT_STEPS, Pilot, Survey, guessed_length
@@ -111,10 +120,10 @@ class Annealing(Engine[Problem]):
         )
         if plan is None:
             return
-        job = Job(
+        job = AnnealingJob(
             plan, traits.entries - traits.states if query.factor_marginals else 0, -(-count // plan.runs)
         )
-        outcomes: list[Outcome] = []
+        outcomes: list[AnnealingOutcome] = []
         counted, lower, is_unbroken = np.zeros(0), -math.inf, True
         for outcome in outcomes_of(anneal, job, plan, share.seed, (budget, budget), query.executor):
             is_unbroken &= outcome is not None and not outcome.is_hurried
@@ -130,7 +139,7 @@ class Annealing(Engine[Problem]):
             yield Finding(estimate=pooled(outcomes, job, model.offset), draws=draws, note=outcomes[0].survey)
 
 
-def _draws(outcomes: list[Outcome], count: int, seed: int) -> Draws | None:
+def _draws(outcomes: list[AnnealingOutcome], count: int, seed: int) -> Draws | None:
     """The runs' rows, resampled by the runs' weights."""
     settled = [each for each in outcomes if each.rows is not None]
     if not settled:

@@ -13,7 +13,7 @@ from ..core.budget import Budget
 from ..core.estimates import STEADY_RUNS, pooled_error
 from ..core.finding import Estimate
 from .chains import Chains
-from .populations import OutOfTimeError, Plan, Run, shares_of
+from .populations import AnnealingRun, OutOfTimeError, Plan, shares_of
 from .schedules import PILOT_STEPS, Pilot, Survey, pilot
 
 _SETTLING = 0.1  # This share of the sweeps is made at beta = 1, for the marginals.
@@ -31,13 +31,13 @@ _ONE_MODE = 0.1  # No larger error is stated from a base, which is used only whe
 _UNSEEN_LOSS = 2.0  # Where a replica loses more nats than this, the scatter understates the error.
 
 
-class Job(NamedTuple):
+class AnnealingJob(NamedTuple):
     plan: Plan
     entries: int  #: Of the factors that are not unary, if their marginals are wanted; or else 0.
     rows: int  #: How many to return from each run.
 
 
-class Outcome(NamedTuple):
+class AnnealingOutcome(NamedTuple):
     """What one run found."""
 
     log_estimates: Floats  #: One for each population, with no offset.
@@ -85,15 +85,15 @@ def least_loss(length: float, steps: float) -> float:
     return length**2 / (2 * max(steps, 1.0))
 
 
-def anneal(job: Job, seed: int, budget: Budget) -> Outcome | None:
+def anneal(job: AnnealingJob, seed: int, budget: Budget) -> AnnealingOutcome | None:
     """One run, or None if the budget ends before it reaches the model."""
     plan = job.plan
-    run, settling = Run(plan, seed, budget), max(1, int(_SETTLING * plan.sweeps))
+    run, settling = AnnealingRun(plan, seed, budget), max(1, int(_SETTLING * plan.sweeps))
     try:
         run.advance(plan.path.length, plan.sweeps - settling, plan.path.settings[-1])
     except OutOfTimeError:
         return None
-    outcome = Outcome(run.log_estimates(), run.is_hurried, run.survey())
+    outcome = AnnealingOutcome(run.log_estimates(), run.is_hurried, run.survey())
     if outcome.log_estimates.max() == -np.inf:
         return outcome
     log_weights, replicas, chains = run.allowed_log_weights(), run.replicas, plan.chains
@@ -110,7 +110,7 @@ def anneal(job: Job, seed: int, budget: Budget) -> Outcome | None:
     return outcome._replace(marginals=marginals, entries=entries, rows=rows, effective_size=size, means=means)
 
 
-def _settled(run: Run, job: Job, sweeps: int) -> tuple[Floats, Floats]:
+def _settled(run: AnnealingRun, job: AnnealingJob, sweeps: int) -> tuple[Floats, Floats]:
     """Marginals of the variables and the factors, as the copies that merging made drift apart."""
     replicas, chains, counts = run.replicas, job.plan.chains, np.zeros(job.entries)
     snapshots = max(1, min(_SNAPSHOTS, sweeps // _SWEEPS_FOR_A_SNAPSHOT)) if job.entries else 1
@@ -123,7 +123,7 @@ def _settled(run: Run, job: Job, sweeps: int) -> tuple[Floats, Floats]:
     return chains.marginals(replicas.tallies.sum(axis=0) / (sweeps // snapshots * draws)), counts / draws
 
 
-def pooled(outcomes: Sequence[Outcome], job: Job, offset: float) -> Estimate | None:
+def pooled(outcomes: Sequence[AnnealingOutcome], job: AnnealingJob, offset: float) -> Estimate | None:
     """The estimate from runs of one plan, or None if too few populations found any weight."""
     logs, plan = np.concatenate([each.log_estimates for each in outcomes]), job.plan
     if len(logs) < 2 or logs.max() == -np.inf:
@@ -163,12 +163,12 @@ def log_mean_error(logs: Floats, plan: Plan) -> tuple[float, tuple[float, bool]]
     return log_z, (max(error, loss - _UNSEEN_LOSS), False)
 
 
-def run_shares(outcomes: Sequence[Outcome]) -> Floats:
+def run_shares(outcomes: Sequence[AnnealingOutcome]) -> Floats:
     """Each run's share of the weight."""
     return shares_of(np.array([np.logaddexp.reduce(each.log_estimates) for each in outcomes]))
 
 
-def effective_size(outcomes: Sequence[Outcome]) -> float:
+def effective_size(outcomes: Sequence[AnnealingOutcome]) -> float:
     """How many independent samples these runs are worth, by their weights and scatter. None may weigh 0."""
     shares = run_shares(outcomes)
     size = 1 / float(shares**2 @ [1 / each.effective_size for each in outcomes])

@@ -19,14 +19,14 @@ from .chains import Replicas, Streams, uniform
 from .spin_chains import LANES, Singles, SpinChains
 
 Words = NDArray[np.uint64]
-_FEWEST_SPINS = 256  # a smaller model mixes soon enough without
-_MOST_NEIGHBOURS = 16  # on average; with more, single flips slow down little and clusters cost much
-_WEAK_FIELDS = 0.05  # of the couplings; stronger ones pin the clusters
+_FEWEST_SPINS = 256  # A smaller model mixes soon enough without clusters.
+_MOST_NEIGHBOURS = 16  # With more on average, single flips slow down little and clusters cost much.
+_WEAK_FIELDS = 0.05  # Fields above this share of the couplings pin the clusters.
 #: Of beta times the coupling to a spin's further neighbours. Lattices order between 1 and 1.4.
 _NEAR_TRANSITION = (1.0, 1.55)
 _WITH_FLIPS = 1.3  # Cluster flips make a run through the transition so many times as slow.
 _SEEDS = 5  # One often misses the large clusters, and many would flip them all together.
-_MOST_PASSES = 32  # over the edges and back, while clusters grow
+_MOST_PASSES = 32  # Clusters grow for at most so many passes over the edges and back.
 
 
 def has_transition(model: IsingModel) -> bool:

@@ -24,16 +24,17 @@ from .schedules import SLICE_SECONDS, Path, Pilot, Survey
 _Job = TypeVar("_Job")
 _Outcome = TypeVar("_Outcome")
 FEWEST_STEPS = 32
-_MOST_REPLICAS = 16_384  # more would only polish an error that is already small
-_STAGES, _STEPS_IN_A_STAGE = 48, 4  # populations are resampled only between stages
-_STAGE_SECONDS = 0.002  # of sweeps, beside which the interpreter's part in a stage is small
-_HASTIEST = 0.1  # of enough sweeps; with fewer, more replicas would only give more poor rows
-_POPULATIONS = 16  # for a standard error, even if half of them do not end
-_WAVES = 2  # of runs, so that the first ends in good time even on a machine that has slowed
-_UNEVEN = 0.5  # the effective share of a population below which it is resampled
-_FORBIDDING = 1e200  # a penalty that outweighs any score
-_PLANNED_SHARE = 0.85  # of the time, so that a run seldom has to hurry
-_TRUST_IN_PILOT = 0.2  # its timing counts for this share of a run's sweeps
+_MOST_REPLICAS = 16_384  # More would only polish an error that is already small.
+_STAGES = 48  # Populations are resampled only between stages.
+_STEPS_IN_A_STAGE = 4
+_STAGE_SECONDS = 0.002  # A stage sweeps this long, beside which the interpreter's part in it is small.
+_HASTIEST = 0.1  # With less than this share of enough sweeps, more replicas would only give more poor rows.
+_POPULATIONS = 16  # So many give a standard error, even if half of them do not end.
+_WAVES = 2  # Runs come in waves, so that the first ends in good time even on a machine that has slowed.
+_UNEVEN = 0.5  # A population is resampled when its effective share falls below this.
+_FORBIDDING = 1e200  # This penalty outweighs any score.
+_PLANNED_SHARE = 0.85  # A run is planned for this share of the time, so that it seldom has to hurry.
+_TRUST_IN_PILOT = 0.2  # The pilot's timing counts for this share of a run's sweeps.
 
 
 class Plan(NamedTuple):
@@ -121,7 +122,7 @@ class OutOfTimeError(Exception):
     """The budget ended in the middle of a run."""
 
 
-class Run:
+class AnnealingRun:
     """Independent populations, annealed side by side."""
 
     def __init__(self, plan: Plan, seed: int, budget: Budget) -> None:

@@ -19,8 +19,8 @@ from .chains import Chains
 
 PILOT_STEPS = 32  #: For each leg of a path.
 SLICE_SECONDS = 0.03  #: Between looks at the clock.
-_FROZEN = 3.0  # times the spread that a variable in equilibrium can have; beyond it, replicas are stuck
-_LEAST_SPREAD = 1e-3  # so that every part of a path has some length
+_FROZEN = 3.0  # Replicas are stuck if they spread this many times as far as variables in equilibrium can.
+_LEAST_SPREAD = 1e-3  # This gives every part of a path some length.
 _TRUST_IN_SURVEY = 0.7  # The pilot keeps a share of the steps, so that no part of the path goes short.
 _CALL_SECONDS = 1e-5
 _STEP_SECONDS = 5e-5  # This is the interpreter's part in a step of a pilot.

@@ -28,12 +28,12 @@ from .chains import DRIFT, Chains, Replicas, uniform
 
 LANES = 64
 Singles = NDArray[np.float32]
-_EXACT_SINGLES = 2**24  # whole numbers up to this are exact in single precision
+_EXACT_SINGLES = 2**24  # Whole numbers up to this are exact in single precision.
 _LEAST_UNIT = 1e-300
 RATIOS_IN_A_LOG = 512  #: Each lies between 1/2 and 2, so their product stays in range.
 
 
-class Spins(Chains):
+class SpinStates(Chains):
     """What all chains on spins share. A state is -1 or +1, and a tally is that of +1."""
 
     lanes, dtype = LANES, np.float32
@@ -85,7 +85,7 @@ class Spins(Chains):
         return len(self._fields)
 
 
-class _Neighbourhoods(NamedTuple):
+class _NeighbourLists(NamedTuple):
     """Spin i is coupled to `neighbours[starts[i]:starts[i + 1]]`, by `unit` times the `levels` there.
 
     The neighbours that come after it begin at `splits[i]`.
@@ -98,14 +98,14 @@ class _Neighbourhoods(NamedTuple):
     unit: float
 
 
-class SpinChains(Spins):
+class SpinChains(SpinStates):
     """One spin at a time, on any graph. Each sweep adds up the scores afresh."""
 
     def __init__(self, model: IsingModel) -> None:
         super().__init__(model)
         ends, count = model.edges.ravel(), len(model.fields)
         order = np.argsort(2 * ends + (model.edges[:, ::-1].ravel() > ends), kind="stable")
-        self._graph = _Neighbourhoods(
+        self._graph = _NeighbourLists(
             starts := starts_of(np.bincount(ends, minlength=count)),
             starts[:-1] + np.bincount(model.edges.max(axis=1), minlength=count),
             ends[order ^ 1].astype(np.int32),
@@ -151,7 +151,7 @@ def _gather(_: Any, pulls: Any, spins: Any, neighbours: Any, couplings: Any, beg
 
 @lean_kernel
 def _sweep(
-    graph: _Neighbourhoods,
+    graph: _NeighbourLists,
     fields: Floats,
     base: Floats,
     settings: Floats,

@@ -25,9 +25,9 @@ from .estimation import log_mean_error
 from .kinds import chain_quote, chains_for
 from .populations import (
     FEWEST_STEPS,
+    AnnealingRun,
     OutOfTimeError,
     Plan,
-    Run,
     enough_sweeps,
     outcomes_of,
     planned,
@@ -87,7 +87,7 @@ class Moments(NamedTuple):
     observed_errors: Floats = np.zeros(0)
 
 
-class _Job(NamedTuple):
+class _SweepJob(NamedTuple):
     plan: Plan
     stops: Floats  #: Settings, in order along the path.
     lengths: Floats
@@ -160,7 +160,7 @@ def _one_side(
         plan = plan._replace(
             runs=_SPARE_RUNS * plan.runs
         )  # A pilot's timing is rough, so the clock ends them.
-    job = _Job(plan, np.c_[betas, penalty * (1 + np.abs(betas))], lengths, probes)
+    job = _SweepJob(plan, np.c_[betas, penalty * (1 + np.abs(betas))], lengths, probes)
     runs = [each or [] for each in outcomes_of(_visit, job, plan, share.seed, (budget, budget), None)]
     found = {}
     for index, beta in enumerate(betas.tolist()):
@@ -184,10 +184,10 @@ def _counts(stop: _Stop | None) -> bool:
     return stop is not None and not stop.is_hurried
 
 
-def _visit(job: _Job, seed: int, budget: Budget) -> list[_Stop]:
+def _visit(job: _SweepJob, seed: int, budget: Budget) -> list[_Stop]:
     """One run, as far as the budget lets it go."""
     plan, stops = job.plan, []
-    run, sweeps = Run(plan, seed, budget), max(1, int(_MEASURING * plan.sweeps / len(job.stops)))
+    run, sweeps = AnnealingRun(plan, seed, budget), max(1, int(_MEASURING * plan.sweeps / len(job.stops)))
     pace = (1 - _MEASURING) * plan.sweeps / max(plan.path.length, _TINY)
     with suppress(OutOfTimeError):
         for setting, length, step in zip(
@@ -198,7 +198,7 @@ def _visit(job: _Job, seed: int, budget: Budget) -> list[_Stop]:
     return stops
 
 
-def _measured(run: Run, job: _Job, sweeps: int) -> _Stop:
+def _measured(run: AnnealingRun, job: _SweepJob, sweeps: int) -> _Stop:
     """Weights stay as they are at one setting, so every look has an equal say."""
     plan, replicas, (magnet, observe) = job.plan, run.replicas, job.probes
     log_estimates, is_hurried, sweeps = run.log_estimates(), run.is_hurried, run.affordable(sweeps)

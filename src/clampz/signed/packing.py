@@ -56,7 +56,7 @@ class Rest(NamedTuple):
     couplings: Floats
 
 
-class _Arcs(NamedTuple):
+class _TieArcs(NamedTuple):
     starts: Integers  #: Of each spin's arcs.
     others: Integers  #: The spin that each arc leads to...
     ties: Integers  #: ...and twice its tie, plus 1 if that is negative.
@@ -85,7 +85,7 @@ class Packing:
     def __init__(self, count: int, edges: Integers, couplings: Floats, spins: Rows) -> None:
         ends, is_negative = edges.flatten(), (couplings < 0).astype(np.int64)
         order, starts = np.argsort(ends, kind="stable"), starts_of(np.bincount(ends, minlength=count))
-        self._graph = _Arcs(
+        self._graph = _TieArcs(
             starts, ends[order ^ 1], (order & ~1) + is_negative[order // 2], ends, is_negative
         )
         self._cycles = _Cycles(np.zeros(1, np.int64), np.zeros(0, np.int64), np.zeros(0))
@@ -206,7 +206,7 @@ def _balance(cycles: _Cycles, market: Floats) -> None:
 
 @lean_kernel
 def _separate(
-    graph: _Arcs, market: Floats, seeds: Integers, reach: int, paths: _Paths, new: _Cycles, tally: Integers
+    graph: _TieArcs, market: Floats, seeds: Integers, reach: int, paths: _Paths, new: _Cycles, tally: Integers
 ) -> int:
     """Search from one seed after another, for a slice. Returns the arcs that it looked at."""
     arcs = 0
@@ -228,7 +228,7 @@ def _separate(
 
 @lean_subroutine
 def _closing_tie(
-    graph: _Arcs, market: Floats, seed: int, turn: int, reach: int, paths: _Paths
+    graph: _TieArcs, market: Floats, seed: int, turn: int, reach: int, paths: _Paths
 ) -> tuple[int, int, bool]:
     """A tie that closes a cheap frustrated cycle in a tree of short paths, or -1.
 
@@ -274,7 +274,7 @@ def _closing_tie(
 
 
 @lean_subroutine
-def _trace(graph: _Arcs, marks: Integers, tie: int, members: Integers, place: int) -> int:
+def _trace(graph: _TieArcs, marks: Integers, tie: int, members: Integers, place: int) -> int:
     """Write the cycle that a tie closes in the tree from this place on, and return where it ends."""
     members[place], first, second = tie, graph.ends[2 * tie], graph.ends[2 * tie + 1]
     while first != second:

@@ -18,7 +18,8 @@ _FAILING, _HEAVY, _FLIPS, _RAISES, _RANDOM = range(5)
 _TRUE, _SUM, _WEIGHT, _PLACE = range(4)
 _MOST_TRIED = 40  # A flip is chosen from so many failing clauses.
 _LEVEL_MOVES = 0.15  # This share of the flips that gain nothing are made.
-_MODULUS, _MULTIPLIER = 2**31 - 1, 48271  # of Lehmer's generator
+_MODULUS = 2**31 - 1  # These two are those of Lehmer's generator.
+_MULTIPLIER = 48271
 
 
 class Flipper(NamedTuple):

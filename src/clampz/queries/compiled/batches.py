@@ -21,7 +21,7 @@ from ...models.checks import as_log_weights
 from ...models.tables import MAX_LOG_WEIGHT
 from ...planning.portfolios import BEST
 from ..best_assignment import find_best
-from .masks import Masking, Rows, batch_size, checked_mask
+from .masks import MaskedRows, Masking, batch_size, checked_mask
 
 _SPINS = np.array([-1.0, 1.0])
 _PRODUCTS = np.array([1.0, -1.0, -1.0, 1.0])
@@ -128,7 +128,7 @@ class Batches:
             piece: list[Any] = [it if len(it) == 1 else it[first : first + step] for it in (*arrays, *masks)]
             yield piece[: len(arrays)], piece[-1] if masks else None
 
-    def _rows(self, arrays: list[Floats], present: Flags | None, by_weights: bool) -> Rows:
+    def _rows(self, arrays: list[Floats], present: Flags | None, by_weights: bool) -> MaskedRows:
         """The weights as tables. `by_weights` says that each edge's marginal will be needed."""
         layout = self._layout
         if "factors" in self._names:

@@ -22,7 +22,7 @@ from ...models.base import FREE
 _MOST_GROWTH = 2.0  # One more state may make the largest bucket so many times larger.
 
 
-class Rows(NamedTuple):
+class MaskedRows(NamedTuple):
     plan: BatchedPlan
     logs: Floats  #: A row for each member, with its tables end to end.
     is_shared: bool
@@ -59,7 +59,7 @@ class Masking:
     def _padded(self) -> BatchedPlan:
         return BatchedPlan(self._sizes + 1, *self._graph)
 
-    def rows(self, tables: list[Floats], is_shared: bool, mask: Flags | None) -> Rows:
+    def rows(self, tables: list[Floats], is_shared: bool, mask: Flags | None) -> MaskedRows:
         """`tables` are the unary ones, in one array, and then the others. Each has the batch's axis."""
         count = batch_size(tables if mask is None else [*tables, mask])
         tables = [tables[0] + self._evidence.reshape(tables[0].shape[1:]), *tables[1:]]
@@ -79,12 +79,12 @@ class Masking:
         for table, first, end in zip(tables, starts, starts[1:], strict=False):
             logs[:, first:end] = table.reshape(len(table), end - first)
         if mask is None or is_padded:
-            return Rows(self._padded if is_padded else self._plan, logs, is_shared, shapes, is_padded)
+            return MaskedRows(self._padded if is_padded else self._plan, logs, is_shared, shapes, is_padded)
         shape, absent = self._plan.shape, np.zeros(logs.shape[1])
         absent[: self._firsts[-1]], absent[self._firsts[:-1]] = -np.inf, 0.0
         lacking = np.pad(np.cumsum(~mask[:, shape.scopes], axis=1), ((0, 0), (1, 0)))[:, shape.scope_starts]
         present = np.repeat(np.diff(lacking, axis=1) == 0, np.diff(shape.starts), axis=1)
-        return Rows(self._plan, np.where(present, logs, absent), False, shapes, present=present)
+        return MaskedRows(self._plan, np.where(present, logs, absent), False, shapes, present=present)
 
 
 def batch_size(arrays: Sequence[Any]) -> int:

@@ -27,10 +27,11 @@ from .batches import Batch, Batches, Decoded
 from .cases import Cases, named_cases
 from .evidence import Evidence, Names, variables_named
 from .joint import MAX_CELLS, Joint, cell_by_cell
-from .parts import Parts, Request
+from .parts import RelevantParts, Request
 from .row_groups import Rows, RowSolver
 
-_DEFAULT_SECONDS, _DEFAULT_GAP = 10, 1e-6
+_DEFAULT_SECONDS = 10
+_DEFAULT_GAP = 1e-6
 _BYTES_PER_CELL = 100
 _NO_VARIABLES = FactorGraph([], [])
 
@@ -82,7 +83,7 @@ class Compiled:
         self.model, self._names = model, Names(model)
         self._limits: Limits = {"time_limit": _DEFAULT_SECONDS, **limits}
         with showing("ordering", self._progress({})):
-            self._parts = Parts(self._names, self._start({})[0])
+            self._parts = RelevantParts(self._names, self._start({})[0])
 
     def solve(
         self,

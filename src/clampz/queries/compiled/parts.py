@@ -32,14 +32,16 @@ from ...simplify.rounding import LARGE
 from ..solve import as_requested
 from .evidence import Evidence, Names
 
-_TINY = 3_000  # entries; dropping tables from so small an elimination saves too little to give up exactness
-_WORTH_ORDERING = 60_000  # entries, which take about as long as one greedy order
+_TINY = 3_000  # Dropping tables from an elimination of fewer entries saves too little to give up exactness.
+_WORTH_ORDERING = 60_000  # So many entries take about as long as one greedy order.
 _PLAIN = 60_000  # Beyond so many entries, the vector loops on logs pay for their setting up.
 _PLAIN_BYTES = 32  # Plain weights take at most so many for each entry.
 _MOST_TOTAL = 1e5  # Sums of log-weights up to this size round well within the tolerance.
 _BRIEF = 0.1  # A plan of more seconds goes to the engines, which can stop it, or find a better one.
-_MOST_PARTS, _MOST_SCOPES = 4096, 2_000_000  # kept at a time; the second is over all their scopes
-_SEARCH_SECONDS, _SEARCH_SHARE = 1.0, 3.0  # at most, and in runs of the plan, since many runs will follow
+_MOST_PARTS = 4096  # So many parts are kept at a time...
+_MOST_SCOPES = 2_000_000  # ...with so many variables over all their scopes.
+_SEARCH_SECONDS = 1.0  # The search for an order takes no longer than this...
+_SEARCH_SHARE = 3.0  # ...or than so many runs of the plan, since many runs will follow.
 _NONE = frozen(np.zeros(0, np.int64))
 
 
@@ -60,7 +62,7 @@ class Planned(NamedTuple):
     entries: slice  #: Where these lie.
 
 
-class Parts:
+class RelevantParts:
     """One model's parts. Nothing that is kept is ever written to, so threads may share it."""
 
     def __init__(self, names: Names, budget: Budget) -> None:

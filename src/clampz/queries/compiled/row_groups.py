@@ -25,7 +25,7 @@ from ...simplify.relevance import ROUNDING, part_values
 from ...simplify.rounding import LARGE
 from ..reporting import is_vague
 from .evidence import Evidence, Names
-from .parts import Parts, Planned, Request
+from .parts import Planned, RelevantParts, Request
 
 # Costs are counted in the entries that one lane goes through.
 _PLANNING = 200_000  # Making a plan costs about this much.
@@ -54,7 +54,7 @@ class RowSolver:
     def __init__(
         self,
         names: Names,
-        parts: Parts,
+        parts: RelevantParts,
         targets: tuple[int, ...] | None,
         query: Query,
         slack: float,

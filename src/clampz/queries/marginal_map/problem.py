@@ -22,7 +22,7 @@ from ...simplify.reduction import simplify
 from ...simplify.relevance import ROUNDING, Relevance, can_copy_tables, part_model, part_values
 from ..best_assignment import BestAssignment
 from ..compiled.evidence import Evidence, Names
-from ..compiled.parts import Parts, Request
+from ..compiled.parts import RelevantParts, Request
 
 _TIED = 1e-10  # Scores are tied within this share of their size, which is a tenth of the tolerance on bounds.
 _BYTES_PER_SCORE = 200  # Remembering a score takes so much, apart from its states.
@@ -75,10 +75,10 @@ class MarginalProblem(Problem):
         return OrderSearch(self.model._outline(), self._budget, last=self.maximised)
 
     @cached_property
-    def parts(self) -> Parts:
+    def parts(self) -> RelevantParts:
         """For the model with the maximised variables clamped, to any states."""
         clamped = self.model._with(evidence=frozen(np.where(self.maximised, 0, FREE)))
-        return Parts(Names(clamped), self._budget.within(self._budget.remaining / 5))
+        return RelevantParts(Names(clamped), self._budget.within(self._budget.remaining / 5))
 
     @property
     def expansion_seconds(self) -> float:

@@ -27,7 +27,7 @@ _STIFFENINGS = 3
 _FAINT = 1e-4  # A variable is faint if its sqrt(v) is below this.
 _MOST_PRODUCTS = 2000
 _HALVINGS = 50
-_FIRST, _SECOND = np.array([[[0], [0], [1], [1]], [[0], [1], [0], [1]]])  # each cell's states
+_FIRST, _SECOND = np.array([[[0], [0], [1], [1]], [[0], [1], [0], [1]]])  # These are each cell's states.
 
 
 class Newton:

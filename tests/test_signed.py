@@ -16,6 +16,7 @@ from clampz.core.engine import Portfolio, Query
 from clampz.core.slices import finish, repeated
 from clampz.optimisation.cycles import CyclePacking, Held
 from clampz.optimisation.heuristics import Greedy, SimulatedAnnealing
+from clampz.optimisation.maximiser import Scores
 from clampz.optimisation.shrinking import contract
 from clampz.planning.remainders import Contraction
 from clampz.planning.scheduler import Scheduler, solved
@@ -177,6 +178,18 @@ def test_the_frustration_index_is_an_interval_that_closes(tmp_path, capsys):
     assert json.loads(capsys.readouterr().out)["frustration"] == [index, index]
     assert cz.most_probable(network(2)).frustration is None
     assert cz.ranked(model, 2)[1].frustration is None
+
+
+@pytest.mark.parametrize("pin", [1e9, 1e13, 1e17])
+def test_a_huge_tie_does_not_round_the_frustration_index_away(pin):
+    model = cz.IsingModel([0] * 4, [(0, 1), (1, 2), (0, 2), (2, 3)], [0.3, 0.4, -0.5, pin])
+    assert cz.most_probable(model).frustration == (0.3, 0.3)
+    low, high = cz.most_probable(model, time_limit=0, max_width=0).frustration
+    assert low <= 0.3 <= high
+
+
+def test_a_vanishing_weight_beside_a_huge_one_leaves_no_grain():
+    assert Scores(cz.IsingModel([2.0**100, 1e-305], [(0, 1)], [2.0**99])).grain == 0
 
 
 @pytest.mark.parametrize("small", [3, 100])

@@ -53,8 +53,8 @@ def _divisor(values: Floats) -> float:
     largest = float(np.abs(values).max(initial=0, where=values > -np.inf))
     finest, divisor = math.ldexp(1.0, max(math.frexp(largest)[1] - _GRAIN_BITS, -1000)), 0
     while len(values := values[(values != 0) & (values > -np.inf)]):
-        steps = values[:_SAMPLE] / finest
-        if (steps != np.rint(steps)).any():
+        steps = np.rint(values[:_SAMPLE] / finest)
+        if (steps * finest != values[:_SAMPLE]).any():  # A quotient that underflows is whole, too.
             return 0.0
         divisor = math.gcd(divisor, int(np.gcd.reduce(steps.astype(np.int64))))
         values = values[np.rint(values / (divisor * finest)) * (divisor * finest) != values]

@@ -49,19 +49,10 @@ class BestAssignment(Tabular):
     log_optima: float | None = field(default=None, kw_only=True)
     #: Its place in the list of `ranked`. Then `upper` and `exact` speak of the score in that place.
     rank: int = field(default=1, kw_only=True)
+    #: Bounds on the frustration index: the least total size of the ties that an assignment breaks. It is None
+    #: unless the model is a signed network: an Ising model with a negative coupling, and no fields or offset.
+    frustration: tuple[float, float] | None = field(default=None, kw_only=True)
     _answer: Answer | None = field(default=None, kw_only=True)  # what `start=` resumes from
-    _all_ties: float | None = field(default=None, kw_only=True)  # the sum of their sizes, in a signed network
-
-    @property
-    def frustration(self) -> tuple[float, float] | None:
-        """Bounds on the frustration index: the least total size of the ties that an assignment breaks.
-
-        It is None unless the model is a signed network, which is an Ising model with a negative coupling and
-        with no fields or offset. Breaking a tie costs twice its size, so the bounds are those on the score.
-        """
-        if self._all_ties is None or self.rank > 1 or self.assignment is None:
-            return None
-        return max((self._all_ties - self.upper) / 2, 0.0), (self._all_ties - self.score) / 2
 
     @property
     def optima(self) -> float | None:
@@ -192,17 +183,20 @@ def _named(model: Model, answer: Answer, budget: Budget) -> BestAssignment:
         seconds=budget.elapsed,
         labels=model.labels,
         state_names=model.state_names,
+        frustration=_frustration(model, answer),
         _answer=answer,
-        _all_ties=_all_ties(model),
     )
 
 
-def _all_ties(model: Model) -> float | None:
-    if (
-        not isinstance(model, IsingModel)
-        or model.offset
-        or model.fields.any()
-        or (model.couplings >= 0).all()
-    ):
+def _frustration(model: Model, answer: Answer) -> tuple[float, float] | None:
+    """Breaking a tie costs twice its size, so no assignment breaks less than this one by over half the gap.
+
+    The broken ties are added up on their own, since in the score a huge tie would round them away.
+    """
+    if not isinstance(model, IsingModel) or answer.assignment is None:
         return None
-    return math.fsum(abs(model.couplings).tolist())
+    if model.offset or model.fields.any() or (model.couplings >= 0).all():
+        return None
+    terms = model.couplings * (2 * answer.assignment - 1)[model.edges].prod(axis=1)
+    broken = math.fsum((-terms[terms < 0]).tolist())
+    return max(broken - max(answer.gap, answer.drift) / 2, 0.0), broken

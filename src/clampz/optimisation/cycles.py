@@ -21,9 +21,11 @@ from ..signed.costs import PACKING_BYTES_PER_LINK, PACKING_SECONDS_PER_LINK
 from ..signed.packing import Packing
 from ..signed.patience import SignedPatience
 from ..simplify.problem import OnSpins
+from .heuristics import SimulatedAnnealing
 from .maximiser import Maximiser
 
 _SHORTEST = 2e-3
+_LARGE = 50_000  # With more links it waits for annealing, since each broken tie costs a search.
 _PROMISE = 0.3  # It keeps this while it is near the best bound, since its own moves in fits.
 _FEWEST_HELD = 0.1  # for each spin; contracting fewer ties is not worth starting again
 _MORE_HELD = 1.2  # Nor is it worth another try before there are so many times as many.
@@ -48,6 +50,8 @@ class CyclePacking(OnSpins, Maximiser):
 
     def offers(self, budget: Budget) -> Iterator[Offer]:
         traits, best = self.problem.traits, self.ledger.assignment
+        if traits.links > _LARGE and SimulatedAnnealing.name not in self.ledger.bounds_by:
+            return
         if traits.links and best is not None and not (self._patience.is_over and best is self._followed):
             links = traits.links + 2 * traits.count
             seconds = max(PACKING_SECONDS_PER_LINK * links, _SHORTEST)

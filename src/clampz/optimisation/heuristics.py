@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 _RECOMBINING = 0.4  # of a run on spins, at most about
 _THREADED = 0.5  # A run has all the threads if it is so many seconds long for each.
+_BYTES_PER_REPLICA = 24  # for each spin, while they are scored
 _COLDEST = 1 / 30  # A run on tables ends at this share of its first temperature.
 _SECONDS_PER_LOOKUP = 3e-9
 _SECONDS_PER_STATE = 2e-8
@@ -79,7 +80,7 @@ class SimulatedAnnealing(Maximiser):
         seconds = max(shortest, GROWTH * self._seconds, 1e-3)
         # More threads make more replicas, which pay only once the runs are long.
         threads = budget.threads if traits.is_spins and seconds > _THREADED * budget.threads else 1
-        memory += 4 * LANES * threads * traits.count * traits.is_spins
+        memory += _BYTES_PER_REPLICA * LANES * threads * traits.count * traits.is_spins
         shortest = max(shortest * threads, self._seconds / GROWTH)
         yield Offer(
             (Goal.LOWER,), max(seconds, shortest), memory, threads, promise=promise, shortest=shortest

@@ -5,7 +5,7 @@ FEWEST_SWEEPS = 16
 SLICE_SECONDS = 0.01
 ANNEALING_BYTES_PER_LINK = 120
 PACKING_BYTES_PER_LINK = 250
-PACKING_SECONDS_PER_LINK = 4e-7  #: A few rounds, beside which taking the bound costs little.
+PACKING_SECONDS_PER_LINK = 2e-7  #: A few rounds, beside which taking the bound costs little.
 
 
 def sweep_seconds(count: int, links: int) -> float:

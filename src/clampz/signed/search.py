@@ -69,7 +69,7 @@ class Search:
 
 def _ranked(ties: csr_array, rows: Rows) -> tuple[Rows, bool]:
     """Best first, and whether the best score is common."""
-    scores = np.array([spins @ (ties @ spins) for spins in rows])
+    scores = np.einsum("ij,ji->i", rows, ties @ rows.T.astype(np.float64))
     is_best = scores >= scores.max() - _TIE * abs(scores.max())
     return rows[np.argsort(-scores, kind="stable")], bool(is_best.mean() >= _COMMON)
 

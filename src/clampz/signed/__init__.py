@@ -1,1 +1,1 @@
-"""Ising models as signed graphs: annealing, packing frustrated cycles, and completing squares."""
+"""Ising models as signed graphs: annealing, contraction, and bounds that see frustration."""

@@ -85,13 +85,13 @@ class Minor(NamedTuple):
         """The same with spins of up to three ties left to follow their neighbours, which keeps an optimum.
 
         Such a spin adds |a s + b t + c u| at its best. That is even in the three spins, and every even
-        function of three spins is a constant plus couplings between them, which averaging over `_PATTERNS`
-        finds.
+        function of three spins is a constant plus couplings between them, which `_PATTERNS` picks out.
         """
         ties, kept, steps = self
-        while (gone := independent(ties, np.diff(ties.indptr) <= _LOW_DEGREE)).sum() > _LEAST_ROUND * len(
-            kept
-        ):
+        while True:
+            gone = independent(ties, np.diff(ties.indptr) <= _LOW_DEGREE)
+            if gone.mean() <= _LEAST_ROUND:
+                return Minor(ties, kept, steps)
             rest = np.flatnonzero(~gone)
             stars = ties[gone][:, rest]
             ends, couplings = np.zeros((stars.shape[0], 3), np.int64), np.zeros((stars.shape[0], 3))
@@ -104,4 +104,3 @@ class Minor(NamedTuple):
             steps = (csr_array(own + (ties * gone[:, None]).tocsr()[:, rest]), *steps)
             ties = ties[rest][:, rest] + symmetric(len(rest), pairs, added.ravel())
             kept = kept[rest]
-        return Minor(ties, kept, steps)

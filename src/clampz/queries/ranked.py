@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Hashable, Iterable
+from dataclasses import replace
 
 import numpy as np
 
@@ -15,10 +16,12 @@ from ..core.display import showing
 from ..core.engine import Query
 from ..errors import LimitError, check_callback
 from ..models import Model
+from ..planning.portfolios import BEST
 from ..planning.scheduler import Scheduler
 from ..planning.subproblems import Subproblem
 from ..simplify.gates import with_gates
 from ..simplify.running import check_model
+from .best_assignment import find_best
 from .compiled.evidence import variables_named
 from .marginal_map.k_best import K_BEST, RankedProblem
 from .marginal_map.problem import Scored
@@ -27,6 +30,7 @@ from .reporting import run_line, warn_incomplete
 
 _BYTES_PER_STATE = 32  # The beam holds so many for each state that it tries, for each of the k.
 _BYTES_PER_ITEM = 1500  # An item of the list takes so many, apart from its states.
+_FIRST_SHARE = 0.4  # The best assignment may take this share of the time.
 _SHOWN_ITEMS = 20
 _SHOWN_CHANGES = 4
 _REPORTING = 10  # The next report comes after so many times as long as the last one took.
@@ -112,6 +116,10 @@ def ranked(
             score = -math.inf if problem.reduction.impossible else problem.model.offset
             problem.offer(Scored(np.zeros(0, np.int64), score, score), "simplify")
             root.ledger.add("simplify", problem.listed([score], -math.inf))
+        elif over is None:  # The engines of the best assignment find it far sooner than those of the ranks.
+            share = budget.within(_FIRST_SHARE * budget.remaining)
+            best = find_best(gated, replace(query, portfolio=BEST), share)
+            root.ledger.add(best.method, problem.start_from(best, budget))
         for _ in Scheduler([root], budget).run() if problem.traits.count else ():
             lower, upper = (each + problem.reduction.shift for each in (root.ledger.lower, root.ledger.upper))
             line.bounds(lower, upper, f"score {kept:,}")
@@ -146,9 +154,8 @@ def _named(model: Model, problem: RankedProblem, root: Subproblem, is_whole: boo
     over = problem.over[: len(model.cardinalities)].tolist()
     names, floor = model.state_names, model._floor if is_whole else -math.inf
     labels, state_names = (tuple(each[variable] for variable in over) for each in (model.labels, names))
-    method = "+".join(
-        dict.fromkeys([problem.finder, root.ledger.method.rpartition("+")[2] or problem.finder])
-    )
+    names_used = [*problem.finder.split("+"), root.ledger.method.rpartition("+")[2]]
+    method = "+".join(filter(None, dict.fromkeys(names_used)))
     reason = root.stop_reason(root.ledger.gap)
     for scored, ceiling in zip(problem.leaders, problem.ceilings.tolist(), strict=False):
         assert scored.states is not None

@@ -19,10 +19,12 @@ from ...core.finding import Finding
 from ...elimination.exact.engines import QUICK
 from ...elimination.max_sum.exact import best_few
 from ...models import Model, Tables
+from ..best_assignment import BestAssignment
 from . import engines, ranking
 from .problem import MarginalProblem, Scored
 
 _BYTES_PER_ENTRY = 16  # The engines need a table for each factor, and one copy of it.
+_SHIFT_SLACK = 1e-12  # This share of a large constant covers what it has rounded away.
 _SCORING_SECONDS = 1e-3  # One scoring is counted as this long, beyond its elimination.
 _LONGEST_SCORING = 0.05  # A changed state whose sum is too wide gets so long for its bounds.
 _SECONDS_PER_STATE = 3e-8  # The beam takes this long for each state that it tries.
@@ -69,6 +71,16 @@ class RankedProblem(MarginalProblem):
             self._found[key], self._leaders = scored, None
             if scored.lower > self.best.lower:
                 self.best, self.finder = scored, finder
+
+    def start_from(self, best: BestAssignment, budget: Budget) -> Finding:
+        """Take in the best assignment to all the variables, where they are all maximised.
+
+        Its bound holds for every rank. Taking the shift from it rounds, which the slack allows for.
+        """
+        self.whole, shift = best, self.reduction.shift
+        if best.assignment is not None:
+            self.offer(self.score(self.cut_down(best.assignment), budget, 0.0), best.method)
+        return self.finding(max(best.upper - shift + _SHIFT_SLACK * abs(shift), self.best.lower))
 
     def finding(self, upper: float = math.inf) -> Finding:
         return self.listed((), upper)

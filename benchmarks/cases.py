@@ -19,6 +19,7 @@ import numpy as np
 import pandas as pd
 
 import clampz as cz
+from clampz.core import jit
 
 
 def blanked_rows(model, count, blank):
@@ -97,4 +98,5 @@ def main():
 
 
 if __name__ == "__main__":
+    jit.may_interpret = False  # so that the call before the timed one loads the kernels
     main()

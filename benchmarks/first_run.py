@@ -85,7 +85,11 @@ def main():
         for place, (python, path, own) in places.items():
             for job, words in own.items():
                 cache = tempfile.mkdtemp(dir=folder)
-                environment = os.environ | {"NUMBA_CACHE_DIR": cache, "PYTHONPATH": path}
+                environment = os.environ | {
+                    "NUMBA_CACHE_DIR": cache,
+                    "PYTHONPATH": path,
+                    "CLAMPZ_INTERPRET": "1",
+                }
                 times = np.ravel([timed([python, *words], environment, folder) for _ in range(2)])
                 print(f"{job:16}{place:8}" + "".join(f"{seconds:10.1f} s" for seconds in times), flush=True)
 

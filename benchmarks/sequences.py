@@ -14,6 +14,7 @@ import time
 import numpy as np
 
 import clampz as cz
+from clampz.core import jit
 
 
 def median_ms(work, repeats, clock):
@@ -93,4 +94,5 @@ def main():
 
 
 if __name__ == "__main__":
+    jit.may_interpret = False  # so that the call before the timed one loads the kernels
     main()

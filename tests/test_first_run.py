@@ -29,7 +29,7 @@ assert "numba" not in sys.modules
 
 def test_a_new_process_answers_small_models_without_importing_numba(tmp_path):
     cz.write(model := random_network(0, count=9), path := tmp_path / "network.uai")
-    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path), "CLAMPZ_INTERPRET": "1"}
     done = subprocess.run(
         [sys.executable, "-c", PROGRAM, path], env=environment, capture_output=True, text=True
     )

@@ -10,6 +10,7 @@ be. The results are the same but for rounding, so a small model need never wait.
 """
 
 import gc
+import os
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -31,7 +32,8 @@ _BEFORE_LOADING = 0.25
 _BEFORE_COMPILING = 4.0
 KERNELS: dict[str, "Kernel"] = {}  #: By module and name, as their modules are imported.
 compile_listeners: list[Callable[[], None]] = []  #: They are told whenever the compiler starts on a function.
-may_interpret = True  #: What measures or compiles the kernels turns this off.
+#: What measures or compiles the kernels turns this off.
+may_interpret = os.environ.get("CLAMPZ_INTERPRET") != "0"
 
 
 class _Stopwatch:

@@ -13,7 +13,7 @@ from clampz.core.engine import Query
 from clampz.counting import estimates, walks
 from clampz.counting.ceiling import Ceiling
 from clampz.counting.determining import DETERMINED, OPEN, shrink
-from clampz.counting.encoding import encode
+from clampz.counting.encoding import WeightedClauses, encode
 from clampz.counting.engines import Counting
 from clampz.counting.estimates import Walking
 from clampz.counting.upper import DeterminedBuckets, DeterminingSet
@@ -167,6 +167,22 @@ def test_mini_buckets_within_the_determining_set_bound_log_z(seconds):
         assert found.upper >= log_z(model) - 1e-9
         gained += found.method == "mini-bucket"
     assert gained > 5 or seconds < 0.3
+
+
+def test_many_faint_literals_do_not_round_the_ceiling_below_log_z():
+    """Setting every bit satisfies the clauses and weighs 1, and the other solutions weigh next to nothing."""
+    count, generator = 40_000, np.random.default_rng(0)
+    literals = 2 * generator.permutation(count) + np.arange(count) % 2
+    for _ in range(8):
+        weights = np.c_[generator.uniform(-999, -500, count), np.zeros(count)].ravel()
+        clauses = WeightedClauses(np.arange(0, 2001, 2), literals[:2000], weights, 0.0, np.arange(2 * count))
+        assert 0 <= Ceiling(clauses, np.ones(count, np.bool_)).over(np.arange(count)) < 1e-6
+
+
+def test_faint_first_entries_leave_nothing_for_the_weights_to_cancel():
+    tables = [((v, v + 1), [[-np.inf, -600.1 - v], [-650.3, 0]]) for v in range(5)]
+    clauses = encode(simplify(cz.FactorGraph([2] * 6, tables)).model.tables)
+    assert clauses.offset == clauses.log_weights.max() == 0
 
 
 def test_gates_add_nothing_to_the_upper_bound():

@@ -14,6 +14,8 @@ from .._arrays import Flags, Integers, positions_of, starts_of
 from ..simplify.propagation import NONE, Words
 from .encoding import WeightedClauses
 
+_ROUNDING = 2.0**-46  # The terms may cancel, and NumPy's sums round by less than this share of their sizes.
+
 
 class Ceiling:
     def __init__(self, clauses: WeightedClauses, is_determining: Flags) -> None:
@@ -31,6 +33,7 @@ class Ceiling:
         choices = np.zeros(len(groups))
         np.logaddexp.at(choices, places, weights[members] - weights[members ^ 1])
         total = weights[members ^ 1].sum() + choices.sum() + weights.reshape(-1, 2)[outside].max(axis=1).sum()
+        total += _ROUNDING * np.abs(weights.reshape(-1, 2)[bits]).sum()
         return float(total + (0.0 if literal == NONE else weights[literal]))
 
 

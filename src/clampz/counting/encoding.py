@@ -3,9 +3,9 @@
 A variable of two states is one bit, and any other has a bit for each state, exactly one of them set. A
 *cube* is a set of entries of a table on which some of its variables are fixed and the rest are free. The
 zeros of a table are covered by cubes, each of which gives a clause. So are the entries that differ from the
-table's first allowed value, and each of those cubes gets a new bit, which is set exactly when the cube
-holds and which carries the difference. The assignments of the model and the solutions of the clauses thus
-correspond one to one, with equal weights. Every state has support, so no clause has fewer than two literals.
+table's *base* value, and each of those cubes gets a new bit, which is set exactly when the cube holds and
+which carries the difference. The assignments of the model and the solutions of the clauses thus correspond
+one to one, with equal weights. Every state has support, so no clause has fewer than two literals.
 """
 
 import math
@@ -17,6 +17,7 @@ from .._arrays import Flags, Floats, Integers, positions_of, starts_of
 from ..core.jit import lean_kernel, lean_subroutine
 from ..models import Tables
 from ..simplify.feasibility import literals_of_states
+from ..simplify.rounding import STRONG
 
 
 class WeightedClauses(NamedTuple):
@@ -86,9 +87,10 @@ def _rows(clauses: Integers) -> tuple[Integers, Integers]:
 
 
 def _base_values(tables: Tables) -> Floats:
-    """Each table's first allowed entry."""
-    allowed = np.flatnonzero(tables.values > -np.inf)
-    return tables.values[allowed[np.searchsorted(allowed, tables.starts[:-1])]]
+    """Each table's first allowed entry, or its top if the weights would cancel much of that entry."""
+    allowed, tops = np.flatnonzero(tables.values > -np.inf), tables.tops()
+    firsts = tables.values[allowed[np.searchsorted(allowed, tables.starts[:-1])]]
+    return np.where(tops - firsts > STRONG, tops, firsts)
 
 
 def _cover(tables: Tables, bases: Floats) -> _Cubes:

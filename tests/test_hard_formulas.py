@@ -1,5 +1,6 @@
 """Formulas that are too hard to count: walks and determining sets, against enumeration."""
 
+import dataclasses
 import math
 
 import numpy as np
@@ -19,6 +20,7 @@ from clampz.counting.estimates import Walking
 from clampz.counting.upper import DeterminedBuckets, DeterminingSet
 from clampz.planning.simulation import simulated
 from clampz.planning.solver import infer
+from clampz.queries.reporting import warn_if_vague
 from clampz.simplify.reduction import simplify
 from clampz.simplify.trivial_bounds import TrivialBounds
 
@@ -202,3 +204,12 @@ def test_solve_warns_when_log_z_is_no_estimate():
     with pytest.warns(cz.IncompleteWarning, match="log Z was not estimated") as heard:
         cz.solve(three_sat(0, 150, 2.5), time_limit=0)
     assert heard[0].filename == __file__
+
+
+def test_solve_warns_when_it_estimates_with_no_solution_seen():
+    result = cz.solve(three_sat(0, 12, 2))
+    guess = dataclasses.replace(
+        result, lower=-math.inf, likely_lower=-math.inf, exact=False, estimated_by="propagation"
+    )
+    with pytest.warns(cz.IncompleteWarning, match="no allowed assignment"):
+        warn_if_vague(guess)

@@ -72,15 +72,12 @@ class Walking(Engine[Problem]):
         )
 
     def work(self, offer: Offer, budget: Budget) -> Step:
-        orders, setup, end = (
-            self.ledger.note(Orders),
-            encoding_quote(self.problem),
-            self._seconds + offer.seconds,
-        )
-        assert orders is not None and setup is not None and self._share is not None  # noqa: PT018
-        self._generator = generator = self._generator or np.random.default_rng(
-            [self._share.seed, budget.seed]
-        )
+        orders, setup = self.ledger.note(Orders), encoding_quote(self.problem)
+        assert orders is not None
+        assert setup is not None
+        assert self._share is not None
+        generator = self._generator or np.random.default_rng([self._share.seed, budget.seed])
+        self._generator, end = generator, self._seconds + offer.seconds
         if self._walks is None:
             clauses = clauses_of(self.problem)
             self._walks = Walks(clauses, priorities_of(clauses, self.problem.model.tables, orders), generator)
@@ -111,10 +108,8 @@ class Walking(Engine[Problem]):
         self._estimates.append(estimate := walks.estimate)
         if log_z is not None and log_z > -math.inf:
             self._total = float(np.logaddexp(self._total, estimate))
-            self._squares, share = (
-                float(np.logaddexp(self._squares, 2 * estimate)),
-                math.exp(estimate - self._total),
-            )
+            self._squares = float(np.logaddexp(self._squares, 2 * estimate))
+            share = math.exp(estimate - self._total)
             shares = probabilities(walks.circuit)[: len(walks.clauses.log_weights)]
             self._shares = shares if self._shares is None else self._shares + share * (shares - self._shares)
             if self.query.count and len(places := np.flatnonzero(generator.random(self.query.count) < share)):

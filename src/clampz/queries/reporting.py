@@ -17,11 +17,15 @@ def is_vague(answer: Answer | Result) -> bool:
 
 def warn_if_vague(result: Result) -> None:
     """A number looks like an estimate, so the user is told when it is none. Ctrl-C has its own warning."""
-    if is_vague(result) and result.stop_reason != "interrupted":
+    if result.stop_reason == "interrupted":
+        return
+    if is_vague(result):
         warn_incomplete(
             f"log Z was not estimated within the limits: log_z is only a point from {result.lower:.6g} to "
             f"{result.upper:.6g}"
         )
+    elif result.lower == -math.inf < result.upper:
+        warn_incomplete("no allowed assignment was found within the limits, so log_z may be far off")
 
 
 def warn_incomplete(message: str) -> None:

@@ -83,7 +83,8 @@ def solve(
             and in a notebook. True also writes a line now and then to a redirected standard error.
 
     Returns:
-        The estimate, the bounds, the marginals that were asked for, and how the run ended.
+        The estimate, the bounds, the marginals that were asked for, and how the run ended. An
+        `IncompleteWarning` says if `log_z` rests only on bounds that are more than a nat apart.
 
     Examples:
         >>> result = cz.solve(cz.IsingModel([0.5, 0], [(0, 1)], [1], labels="ab"))

@@ -2,7 +2,7 @@
 
 python benchmarks/exact_samples.py [--tiny] [--seed N] [--sections gaps errors draws coverage binder]
 
-With the defaults, `errors` takes 2.5 minutes and each other section about a minute or less.
+With the defaults, `errors` and `coverage` take 2.5 minutes each, and the others a minute or less.
 """
 
 import argparse

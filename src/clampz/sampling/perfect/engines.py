@@ -32,6 +32,7 @@ _DEEPER = 2  # A step has the memory for a trail so many times as deep as the la
 _USUAL_RUNS = 64
 _WORTH_A_TEST = 0.5  # A test should lose no more than this share of the bound's present distance.
 _SHORTEST = 0.02
+_PLANNED_SHARE = 0.75  # Attempts may fail more often than foretold, and a late wave is lost whole.
 _FOR_MARGINALS = 0.5  # Where their intervals are wanted, this share of a step draws further samples.
 
 
@@ -176,7 +177,7 @@ class ReverseAnnealing(_FromThePast):
             return
         self._length, before = pilot.path.length, self._quotes[0].seconds + pilot.seconds
         yield before
-        design = designed(pilot, seconds - before, each, threads, share.risk)
+        design = designed(pilot, _PLANNED_SHARE * (seconds - before), each, threads, share.risk)
         firsts, counts = starts_of(model.cardinalities), np.zeros(self.problem.traits.states)
         rows, logs, drawn = np.zeros((0, len(firsts) - 1), np.int64), np.zeros(0), 0
         waves, wave = design.waves, design.runs * threads

@@ -3,6 +3,8 @@
 import json
 import math
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -12,12 +14,16 @@ from portfolios import only
 import clampz as cz
 from clampz.core.budget import Budget
 from clampz.core.confidence import mean_bounds, probability_intervals, unbiased_lower
-from clampz.core.engine import Engine, Goal, Offer, Query
+from clampz.core.engine import Engine, Goal, Offer, Portfolio, Query
 from clampz.core.finding import Finding
 from clampz.core.risk import Allowance
+from clampz.elimination.exact.engines import QuickElimination
+from clampz.elimination.shared_orders import FirstOrders
 from clampz.planning.components import Components
 from clampz.planning.distribution import Distribution
 from clampz.planning.solver import infer
+from clampz.sampling.engines import Annealing
+from clampz.sampling.thermodynamics import Moments
 from clampz.simplify.running import to_result
 from clampz.simplify.trivial_bounds import TrivialBounds
 
@@ -101,6 +107,49 @@ def test_likely_bounds_pass_through_evidence_components_and_branches(workers):
     assert ((low <= marginals + 1e-12) & (marginals <= high + 1e-12) & (high - low < 0.1)).all()
     assert len(spent) >= 2 * (workers or 1)
     assert sum(spent) <= 0.01
+
+
+def test_likely_bounds_allow_for_what_simplifying_rounded_away(machine, monkeypatch):
+    """The evidence adds -1e17 to each state of the first variable, which loses their -7.3."""
+    monkeypatch.setattr("clampz.simplify.shared.MANY_ENTRIES", 0)
+    unaries, edges = np.zeros((23, 3)), [*pairwise(range(20)), (0, 20), (0, 21), (0, 22)]
+    unaries[0], unaries[20, 0] = -7.3, 1e17
+    model = cz.PairwiseModel(unaries, edges, np.eye(3), [0.5] * 19 + [-1e17] * 3).clamp({20: 0, 21: 1, 22: 2})
+    log_z = math.log(3) + 19 * math.log(math.exp(0.5) + 2) - 7.3
+    query = Query(portfolio=only(Annealing), risk=1e-6)
+    assert -math.inf < infer(model, query, Budget.start(time_limit=0.03, threads=1)).likely_lower < log_z
+    monkeypatch.setattr("clampz.queries.sweep_bounds._PORTFOLIO", only(TrivialBounds))
+    given = []
+
+    def faultless_runs(simple, *_):
+        given.append(cz.exact(simple).log_z)
+        return {1.0: Moments(log_z, np.ones(6), 0.1, likely_lower=given[0])}
+
+    monkeypatch.setattr("clampz.queries.sweep_moments.sampled_moments", faultless_runs)
+    assert cz.sweep(model, [1.0], risk=1e-6).likely_lower[0] < log_z < given[0] - 7
+
+
+def test_a_likely_likelihood_allows_for_rounding_where_the_sure_one_need_not():
+    model = cz.IsingModel([0.0], [], [], offset=1e17)
+    normaliser = replace(cz.solve(model), lower=-math.inf, upper=math.inf, exact=False, risk=0.01)
+    assert normaliser.likely_upper == 1e17
+    with pytest.warns(cz.IncompleteWarning):
+        found = cz.log_likelihood(model, [[1]], normaliser=normaliser, risk=0.01)
+    assert -math.inf < found.likely_lower <= -math.log(2) <= found.likely_upper
+
+
+def test_a_second_solve_without_conflicts_spends_no_more_risk():
+    risks = []
+
+    class Listening(FirstOrders):
+        def __init__(self, problem, query, ledger):
+            super().__init__(problem, query, ledger)
+            risks.append(query.risk)
+
+    model = cz.IsingModel([0.3, -0.2, 0.4], [(0, 1), (1, 2), (0, 2)], [-1e17] * 3)
+    query = Query(portfolio=Portfolio((Listening, QuickElimination)), risk=0.01, marginals=True)
+    assert infer(model, query, Budget.start()).exact
+    assert risks == [0.01, 0]
 
 
 @pytest.mark.parametrize("risk", [None, 1e-6])

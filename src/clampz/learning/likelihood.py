@@ -174,12 +174,14 @@ def _scored(
     weights[left] = _solved(reduction.model, rows[left], budget, limits, line)
     # A probability near 1 can be the ratio of two huge numbers.
     with np.errstate(invalid="ignore"):
-        ends = np.array([normaliser.upper, normaliser.lower])
+        ends = np.array(
+            [[[normaliser.upper, normaliser.lower]], [[normaliser.likely_upper, normaliser.likely_lower]]]
+        )
         errors = score_allowances(
             reduction.model,
             np.abs(weights[:, ::2]) + np.abs(ends) + reduction.absorbed,
             weights[:, ::2] - ends,
-        )
+        ).max(axis=0)
     weights[:, ::2] += errors * [-1, 1]
     if given is None and is_vague(normaliser):
         weights[weights[:, 2] > -np.inf, 1] = np.nan

@@ -36,8 +36,9 @@ def infer(
     compile_ahead_if_cold(len(model.cardinalities), budget.threads)
     gated = with_gates(model, query.factor_marginals)
     answer = _infer(gated, query, budget, _ungated(listener, model), earlier)
+    sure = replace(query, risk=0.0)  # The first solve has had all the risk.
     return without_gates(
-        despite_conflicts(answer, gated, lambda same: _infer(same, query, budget), budget), model
+        despite_conflicts(answer, gated, lambda same: _infer(same, sure, budget), budget), model
     )
 
 

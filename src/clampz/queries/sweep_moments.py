@@ -19,7 +19,7 @@ from ..models import Model
 from ..sampling.thermodynamics import Magnet, Moments, Probes, binder_cumulant, sampled_moments
 from ..simplify.conflicts import near_zero
 from ..simplify.reduction import Reduction, simplify
-from ..simplify.rounding import cancellable_in_scores
+from ..simplify.rounding import additions, allowance, cancellable_in_scores
 from .observables import Observables
 from .sampling import BYTES_PER_STATE
 from .small_models import enumerated
@@ -81,7 +81,9 @@ def measured_moments(
         sampled = sampled_moments(
             reduction.model, np.array(left), Probes(_magnet(reduction), observe), share, turn
         )
-        found |= {beta: _with_stated_errors(each) for beta, each in sampled.items()}
+        for beta, each in sampled.items():  # The runs cannot see what simplifying has rounded away.
+            lost = allowance(additions(model), abs(beta) * reduction.absorbed, each.likely_lower)
+            found[beta] = _with_stated_errors(each._replace(likely_lower=each.likely_lower - lost))
     return [_with_heat(found.get(beta, _UNKNOWN), beta, heats.get(beta)) for beta in answers]
 
 

@@ -79,13 +79,15 @@ class Reduction:
             return Answer.exactly(-np.inf, method=answer.method, clamped=clamped, turns=answer.turns)
         odds = (answer.marginals, answer.marginal_bounds, answer.factor_marginals, answer.draws)
         drift = self.drift(answer.log_z) if any(each is not None for each in odds) else 0.0
+        # An error that is within the tolerance of a distant sure bound may still matter to a likely one.
+        likely_lower, likely_upper = self.lift_bounds(answer.likely_lower, answer.likely_upper)
         lifted = replace(
             answer,
             log_z=answer.log_z + self.shift,
             lower=answer.lower + self.shift,
             upper=answer.upper + self.shift,
-            likely_lower=answer.likely_lower + self.shift,
-            likely_upper=answer.likely_upper + self.shift,
+            likely_lower=likely_lower,
+            likely_upper=likely_upper,
             clamped=clamped,
             marginals=self._lift_per_state(answer.marginals),
             marginal_bounds=self._lift_per_state(answer.marginal_bounds),

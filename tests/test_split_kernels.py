@@ -128,6 +128,15 @@ def test_plain_weights_do_as_well_as_logs(sizes):
     assert done(unguided(tables, Kind.PEEL, order, 14).forward(LOWER)) == pytest.approx(log_z, abs=1e-12)
 
 
+def test_plain_weights_lose_no_digits_along_a_markov_chain():
+    count, table = 20_000, np.log(np.random.default_rng(0).dirichlet([9] * 5, 5))
+    unaries = np.zeros((count, 5))
+    unaries[0] = -math.log(5)
+    tables = simplify(cz.PairwiseModel(unaries, cz.lattice((count,)), table)).model.tables
+    passes = unguided(tables, Kind.PEEL, np.arange(count)[::-1].copy(), 8.0)
+    assert abs(done(passes.forward(UPPER))) < 1e-10
+
+
 def test_a_pass_goes_on_in_logs_once_plain_weights_would_underflow(monkeypatch):
     """Half of the leaves put one state of the hub 1,200 nats behind, and the other half bring it back."""
     switches, make_logs = [], passes_module.make_logs

@@ -56,7 +56,7 @@ class Passes:
         fresh = (self.memory.values.nbytes, guide.values.nbytes)  # first touched forwards, and backwards
         self._faults = [size * _SECONDS_PER_FRESH_BYTE / self.cost.seconds() for size in fresh]
         self._backward = _WEIGHTED_BACKWARD if weighted else BACKWARD
-        self._lacking = np.zeros(1)  # What the constants lack of the program's value.
+        self._lacking = np.zeros(2)  # Its sum is what the constants lack of the program's value.
         self.budget = _ONE_THREAD  #: Wide steps are shared among its threads. Its limits are not read.
         self.spent = 0.0  #: Nominal seconds so far.
         self.is_fresh = True  #: While this holds, the guide is the product of the unary tables.
@@ -124,20 +124,20 @@ class Passes:
     def forward(self, side: float, sharing: float = 0.0) -> Work[float]:
         """The program's value."""
         self._setting, self._in_place = (side, sharing), self.segments[-1]
-        values, self._lacking[0], first = self.memory.values, self.tables.offset, 0
+        values, self._lacking[:], first = self.memory.values, (self.tables.offset, 0.0), 0
         if self._is_plain and not sharing and suits_plain(self.unary):
-            self._lacking[0] += yield from make_plain(self.tables, self.unary, values)
+            yield from make_plain(self.tables, self.unary, values, self._lacking)
             self.spent += SECONDS_PER_ENTRY * len(self.tables.values)
             halted = yield from self._run_forward(0, self.program.step_count, is_plain=True)
             if halted is None:
-                return float(self._lacking[0] + np.log(values[self.memory.places[self._roots]]).sum())
+                return float(self._lacking.sum() + np.log(values[self.memory.places[self._roots]]).sum())
             yield from make_logs(values)
             first = halted
         elif self._is_plain:
             values[: len(self.tables.values)] = self.tables.values
             values[: len(self.unary)] = self.unary
         yield from self._run_forward(first, self.program.step_count)
-        return float(self._lacking[0] + values[self.memory.places[self._roots]].sum())
+        return float(self._lacking.sum() + values[self.memory.places[self._roots]].sum())
 
     def restore(self, segment: tuple[int, int]) -> Work[None]:
         """Put a segment's tables back as the last forward pass made them. Its guide must be unchanged."""

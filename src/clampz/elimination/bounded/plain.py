@@ -2,6 +2,7 @@
 
 The value is of degree one in each table, so a table may be divided by any number whose log is then added
 to the value. Each factor is divided by its top, and any other table when its top strays far from 1.
+Those logs cancel in a Bayesian network, so their sum keeps what it rounds away.
 
 Why no digit is lost. No factor has a zero, so only underflow makes one. A product that underflows is wrong
 by less than 1e-307, and the step's later inputs multiply that by at most _MOST_TOP each. A step stands only
@@ -35,17 +36,15 @@ def suits_plain(log_weights: Floats) -> bool:
     return bool(log_weights.max() < log_weights.min() + _WIDEST)
 
 
-def make_plain(tables: Tables, unary: Floats, values: Floats) -> Work[float]:
-    """Put the factors' weights in `values`, with these unary tables. Returns the log of what they lack."""
-    lacking = 0.0
+def make_plain(tables: Tables, unary: Floats, values: Floats, lacking: Floats) -> Work[None]:
+    """Put the factors' weights in `values`, with these unary tables, and add the log of what they lack."""
     for first, end in factor_slices(tables):
         starts = tables.starts[first : end + 1]
         entries = (unary if starts[0] < len(unary) else tables.values)[starts[0] : starts[-1]]
         tops = np.maximum.reduceat(entries, starts[:-1] - starts[0])
         np.exp(entries - np.repeat(tops, np.diff(starts)), out=values[starts[0] : starts[-1]])
-        lacking += float(tops.sum())
+        _add(lacking, float(tops.sum()))
         yield SECONDS_PER_ENTRY * len(entries)
-    return lacking
 
 
 def make_logs(values: Floats) -> Work[None]:
@@ -70,11 +69,19 @@ def spread_of(low: float, top: float) -> float:
 
 
 @lean_subroutine
-def rescale(table: Floats, top: float) -> float:
-    """Bring the table's top back to 1 if it has strayed. Returns the log of what it was divided by."""
+def rescale(table: Floats, top: float, lacking: Floats) -> None:
+    """Bring the table's top back to 1 if it has strayed, and add the log of what it was divided by."""
     if _LEAST_TOP < top < _MOST_TOP:
-        return 0.0
+        return
     inverse = 1 / top
     for entry in range(len(table)):
         table[entry] *= inverse
-    return log(top)
+    _add(lacking, log(top))
+
+
+@lean_subroutine
+def _add(lacking: Floats, term: float) -> None:
+    """`lacking` holds a sum, and then what that has rounded away (Knuth's two-sum)."""
+    before = lacking[0]
+    total = lacking[0] = before + term
+    lacking[1] += (before - (total - (total - before))) + (term - (total - before))

@@ -100,7 +100,7 @@ def split_forward(
     setting: Setting,
     lacking: Floats,
 ) -> None:
-    """On plain weights it adds to `lacking[0]` the log of what it divides by, and halts at an unsafe step."""
+    """On plain weights it adds to `lacking` the log of what it divides by, and halts at an unsafe step."""
     program, memory, scratch, crew, guide = as_spans((program, memory, scratch, crew, guide))
     loops_are_short()
     is_plain = setting.is_plain
@@ -317,7 +317,7 @@ def _settle(
     spread *= spread_of(tally[_SHIFT_RANGE], tally[_SHIFT_RANGE + 1])
     if weight != (shift == NONE) or not is_safe(spread, len(inputs_of(program, step))):
         return False
-    lacking[0] += rescale(table_of(program, memory, program.outputs[step]), tally[_OUTPUT_RANGE + 1])
+    rescale(table_of(program, memory, program.outputs[step]), tally[_OUTPUT_RANGE + 1], lacking)
     if shift != NONE:
-        lacking[0] += rescale(table_of(program, memory, shift), tally[_SHIFT_RANGE + 1])
+        rescale(table_of(program, memory, shift), tally[_SHIFT_RANGE + 1], lacking)
     return True

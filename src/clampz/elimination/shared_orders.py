@@ -67,14 +67,14 @@ def new_search(problem: Problem, budget: Budget) -> OrderSearch:
     return OrderSearch(problem.model.tables, budget, hint)
 
 
-class _Ordering(Engine[Problem]):
+class _PublishingOrders(Engine[Problem]):
     def found(self, search: OrderSearch) -> Finding:
         if search.best is not None:
             self.problem.hints["order"] = search.best.order
         return Finding(note=Orders(search, search.best))
 
 
-class FirstOrders(_Ordering):
+class FirstOrders(_PublishingOrders):
     name = "first orders"
 
     def offers(self, budget: Budget) -> Iterator[Offer]:
@@ -86,7 +86,7 @@ class FirstOrders(_Ordering):
         yield self.found(search)
 
 
-class Ordering(_Ordering):
+class Ordering(_PublishingOrders):
     """Lays out a large graph, and searches for a better order while exact elimination is nearly in reach."""
 
     name = "ordering"

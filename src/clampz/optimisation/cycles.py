@@ -27,7 +27,7 @@ from .maximiser import Maximiser
 _SHORTEST = 2e-3
 _LARGE = 50_000  # With more links it waits for annealing, since each broken tie costs a search.
 _PROMISE = 0.3  # It keeps this while it is near the best bound, since its own moves in fits.
-_FEWEST_HELD = 0.1  # for each spin; contracting fewer ties is not worth starting again
+_FEWEST_HELD = 0.1  # Contracting fewer ties for each spin is not worth starting again.
 _MORE_HELD = 1.2  # Nor is it worth another try before there are so many times as many.
 
 

@@ -20,7 +20,7 @@ from .maximiser import Maximiser
 if TYPE_CHECKING:
     from ..signed.search import Search
 
-_RECOMBINING = 0.4  # of a run on spins, at most about
+_RECOMBINING = 0.4  # Recombining takes at most about this share of a run on spins.
 _THREADED = 0.5  # A run has all the threads if it is so many seconds long for each.
 _BYTES_PER_REPLICA = 24  # for each spin, while they are scored
 _COLDEST = 1 / 30  # A run on tables ends at this share of its first temperature.

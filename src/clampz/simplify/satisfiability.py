@@ -36,14 +36,15 @@ from .propagation import (
 )
 
 SATISFIED, REFUTED, UNDECIDED = range(3)
-_WORK_PER_SLICE = 1_000_000  # some milliseconds, which is done even if no time is left
-_CONFLICTS_PER_RESTART = 100  # times Luby's sequence
+_WORK_PER_SLICE = 1_000_000  # This takes some milliseconds, and is done even if no time is left.
+_CONFLICTS_PER_RESTART = 100  # Restarts come after this many conflicts times Luby's sequence.
 _SLICES_BEFORE_FLIPPING = 3  # Most formulas need no more, and are spared the local search's tables.
 # Local search is sensitive to its period, so slices vary it. It gets trapped too, so it then starts again.
 _DECAY_PERIODS = np.repeat([5, 6, 5, 8, 6], 4).tolist()
 _BUMP_GROWTH = 1.05  # Each conflict counts so many times as much as the one before.
 _LARGEST_BUMP = 1e100
-_TAKEN, _BARRED = -1, -2  # the places of a bit that has left the heap, and of one that may not enter it
+_TAKEN = -1  # This is the place of a bit that has left the heap...
+_BARRED = -2  # ...and this of one that may not enter it.
 _SIZE, _CONFLICTS_LEFT, _CYCLE, _LENGTH = range(4)
 
 

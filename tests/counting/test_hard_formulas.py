@@ -5,8 +5,8 @@ import math
 
 import numpy as np
 import pytest
+from constraints import constrained, enumerated, marginals_of, search_for, three_sat
 from portfolios import only
-from test_counting import constrained, enumerated, marginals_of, search_for, three_sat
 
 import clampz as cz
 from clampz.core.budget import Budget

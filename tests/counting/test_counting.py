@@ -5,46 +5,20 @@ import math
 
 import numpy as np
 import pytest
+from constraints import constrained, enumerated, marginals_of, search_for, three_sat
 from portfolios import only
 from scipy.stats import chisquare
 
 import clampz as cz
 from clampz.core.budget import Budget
 from clampz.core.engine import Query
-from clampz.counting.engines import Counting, new_search
+from clampz.counting.engines import Counting
 from clampz.elimination.exact.engines import Elimination, ExactDraws
-from clampz.elimination.orders import OrderSearch
-from clampz.elimination.shared_orders import Orders
 from clampz.planning.reductions import Backbone, RoundedSummingOut, SummingOut
 from clampz.planning.solver import infer
 from clampz.simplify import propagation
 from clampz.simplify.feasibility import Constraints
 from clampz.simplify.reduction import simplify
-
-
-def enumerated(model):
-    """Every assignment, and its weight."""
-    rows = np.array(list(itertools.product(*map(range, model.cardinalities))))
-    return rows, np.exp(sum(table[tuple(rows[:, v] for v in scope)] for scope, table in model.factors))
-
-
-def marginals_of(model, rows, weights):
-    sizes = model.cardinalities
-    return (
-        np.concatenate([np.bincount(rows[:, v], weights, sizes[v]) for v in range(len(sizes))])
-        / weights.sum()
-    )
-
-
-def constrained(seed):
-    """Tables with many zeros, and few distinct weights."""
-    generator = np.random.default_rng(seed)
-    sizes = generator.choice([2, 2, 2, 3, 4], 8)
-    factors = [([v], generator.normal(size=size)) for v, size in enumerate(sizes)]
-    for _ in range(generator.integers(4, 14)):
-        scope = generator.permutation(8)[: generator.integers(2, 5)]
-        factors.append((scope, generator.choice([-np.inf, 0, 0.7, -2], sizes[scope], p=[0.3, 0.5, 0.1, 0.1])))
-    return cz.FactorGraph(sizes, factors)
 
 
 def network(seed, noise=0.0):
@@ -63,18 +37,6 @@ def network(seed, noise=0.0):
 
 def answer(model, *engines, **asked):
     return infer(model, Query(portfolio=only(*engines), **asked), Budget.start(threads=1))
-
-
-def search_for(model):
-    orders = OrderSearch(model.tables, Budget.start())
-    return new_search(model.tables, Orders(orders, orders.improve(Budget.start(), seconds=0)))
-
-
-def three_sat(seed, count, ratio):
-    generator = np.random.default_rng(seed)
-    scopes = [generator.permutation(count)[:3] for _ in range(int(ratio * count))]
-    tables = np.where(np.eye(8)[generator.integers(8, size=len(scopes))], -np.inf, 0)
-    return cz.FactorGraph([2] * count, zip(scopes, tables, strict=True))
 
 
 @pytest.mark.parametrize("engines", [(Counting,), (Backbone, Elimination)])

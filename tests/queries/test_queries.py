@@ -21,7 +21,7 @@ from clampz.optimisation.cuts import minimum_cut
 from clampz.queries.convexity import slope_and_entropy_bounds
 from clampz.simplify.reduction import simplify
 
-CASES = json.loads((Path(__file__).parent / "data" / "cases.json").read_text())
+CASES = json.loads((Path(__file__).parents[1] / "data" / "cases.json").read_text())
 FAMILIES = [random_ising, random_factor_graph]
 LIMITS = [{}, {"time_limit": 0}, {"time_limit": 0, "max_width": 1}, {"time_limit": 0.04, "max_width": 1}]
 BETAS = [0.7, -1.0, 0.0, 0.1, 1.0, 1.0 + 1e-12, 4.0, 0.7]

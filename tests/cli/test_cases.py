@@ -8,7 +8,7 @@ import pytest
 
 from clampz.cli.main import main
 
-CASES = json.loads((Path(__file__).parent / "data" / "cases.json").read_text())
+CASES = json.loads((Path(__file__).parents[1] / "data" / "cases.json").read_text())
 METHODS = ["auto", "exact", "bethe", "frank-wolfe", "trw", "mean-field", "mini-bucket", "peel"]
 ANSWERED = [case for case in CASES if not case.get("error")]
 TREES = {

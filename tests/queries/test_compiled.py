@@ -224,7 +224,7 @@ def test_the_command_line(weather, tmp_path, monkeypatch, capsys):
 
 
 def test_the_diagnosis_example():
-    example = runpy.run_path(str(Path(__file__).parents[1] / "examples" / "diagnosis.py"))
+    example = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "diagnosis.py"))
     model = example["build"]().observe(
         {"cough": "yes", "sneezing": "yes", "itchy eyes": "no", "aches": "yes"}
     )

@@ -10,7 +10,7 @@ import pytest
 
 def run(name, folder, **options):
     plt.switch_backend("agg")
-    example = runpy.run_path(str(Path(__file__).parents[1] / "examples" / f"{name}.py"))
+    example = runpy.run_path(str(Path(__file__).parents[2] / "examples" / f"{name}.py"))
     outcome = example["main"](output=folder / "picture.png", **options)
     plt.close("all")
     assert plt.imread(folder / "picture.png").std() > 0.05

@@ -26,6 +26,7 @@ _SHORTEST = 0.04  # A step has at least so many seconds, so that it has several 
 _STEP_SHARE = 0.2  # A step takes this share of the time so far, since it ends with a pass over all the walks.
 _LONGEST = 60.0  # With no time limit, the walks end after so many seconds.
 _PROMISE = 0.5  # A standard error falls as the square root of the time.
+_PRECISE = 0.01  # Bounds that are this close leave the walks nothing to add.
 _BATCHES = 16
 _STEADY_WALKS = 50  # If the walks are worth fewer even ones, a few of them carry the mean.
 _ENOUGH_DRAWS = 0.8  # Approximate samples are not improved once they are worth this share of their number.
@@ -59,6 +60,8 @@ class Walking(Engine[Problem]):
         if setup is None or self.limit or self._seconds >= _LONGEST or Orders not in self.ledger.notes:
             return
         if query.factor_marginals or (drawn and drawn.effective_size >= _ENOUGH_DRAWS * query.count):
+            return
+        if query.task == "sum" and self.ledger.gap < _PRECISE and self.ledger.has_marginals:
             return
         goals = (Goal.ERROR, Goal.ESTIMATE, Goal.LOWER, Goal.LIKELY_LOWER)
         seconds = setup.seconds * (self._walks is None) + _SHORTEST

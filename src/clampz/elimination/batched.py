@@ -30,7 +30,7 @@ _CACHED_ENTRIES = 1 << 16  # A step stays in the cache if it has so many entries
 _PLAIN_ENTRIES = 4_000_000  # One kernel call takes at most so many, since Ctrl-C must wait for it.
 _BYTES_PER_ENTRY = 32  # No entry takes more.
 _MOST_ROUNDING = 1e-6  # A batch has no bounds to show rounding in, so it refuses more than this.
-_CANCELLING = 1e5  # Terms may be so many times a best score, which then keeps about ten digits.
+_CANCELLING = 2e4  # Terms may be so many times a best score, which then keeps ten digits on a long chain.
 _WORTH_A_THREAD = 1_000_000  # A batch of fewer entries runs on one thread.
 
 

@@ -74,6 +74,8 @@ def sample(
     They are exact where elimination fits, where an upper bound is close enough to draw by rejection, or where
     coupled Markov chains meet. The time limit does not bias them: the last two make attempts whose length is
     fixed beforehand, and the value of an accepted one is independent of how many failed.
+    The time of an attempt on random clusters varies a little with its value, which matters only if it ends
+    just at the limit.
     The arguments that are not listed are those of `solve`.
 
     Args:

@@ -79,7 +79,7 @@ def test_the_mean_of_the_walks_is_z(trouble, monkeypatch):
         truth, clauses, ratios = cz.exact(model, marginals=False).log_z, encode(model.tables), []
         walker = walks.Walks(clauses, np.zeros(clauses.bit_count), np.random.default_rng(0))
         counters = walker._walker.counters
-        for _ in range(150):
+        for _ in range(300):
             counters[walks._LARGEST] = 3
             if trouble == "dead ends":
                 counters[walks._EFFORT] = 0

@@ -39,6 +39,12 @@ class Orders(NamedTuple):
     search: OrderSearch
     plan: ExactPlan | None  #: The best so far.
 
+    @property
+    def bytes(self) -> int:
+        """Of the tables and the graph, which are kept to the end."""
+        arrays = (*self.search.tables, self.search.graph.neighbours, self.search.graph.starts)
+        return sum(getattr(array, "nbytes", 0) for array in arrays)
+
     def greedy(self, seconds: float = math.inf) -> Integers | None:
         """An order with narrow buckets, to be judged by the bounds that it gives."""
         if self.plan is not None and self.plan.order is not self.search.sweep:
@@ -103,12 +109,15 @@ class Ordering(_PublishingOrders):
             hope, promise = _YOUNG_HOPE
         if not search.pays(_WORTH_SEARCHING) or (search.has_stalled and self.ledger.gap <= self.query.gap):
             return
+        traits = self.problem.traits
+        memory = _BYTES_PER_VARIABLE * traits.count + _BYTES_PER_LINK * traits.links
         if plan is None:
-            traits = self.problem.traits
             is_wide = search.is_like_a_lattice or (traits.is_pairwise and traits.is_dense)
-            yield Offer((Goal.EXACT,), seconds, promise=_SELDOM_NARROW if is_wide else promise)
+            yield Offer((Goal.EXACT,), seconds, memory, promise=_SELDOM_NARROW if is_wide else promise)
         elif plan.largest < _TOO_WIDE * budget.max_entries:
-            yield Offer((Goal.EXACT,), seconds, promise=promise, pending=plan.seconds(False, 1) / hope)
+            yield Offer(
+                (Goal.EXACT,), seconds, memory, promise=promise, pending=plan.seconds(False, 1) / hope
+            )
 
     def work(self, offer: Offer, budget: Budget) -> Step:
         if (orders := self.ledger.note(Orders)) is None:

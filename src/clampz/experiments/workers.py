@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
+from ..core import jit
 from ..core.budget import Budget
 from ..core.executors import map_tasks
 from .settings import Case, Row
@@ -84,4 +85,5 @@ def measure(
 
 def _perform(_: Any, task: tuple[Measurement, Case], budget: Budget) -> list[Row]:
     measurement, case = task
+    jit.may_interpret = False  # It rounds differently, and the rows must not depend on what has been loaded.
     return measurement(case, budget)

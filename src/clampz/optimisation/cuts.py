@@ -36,6 +36,7 @@ from .maximiser import Maximiser
 SPIN_ROUNDING = 4 * TIE
 _UNBALANCED_SECONDS = 10.0
 _SECONDS_PER_LINK = 3e-7
+_BYTES_PER_LINK = 70  # A model that is not balanced needs twice as many.
 
 
 class Cut(NamedTuple):
@@ -50,7 +51,7 @@ class MinimumCut(OnSpins, Maximiser):
 
     def offers(self, budget: Budget) -> Iterator[Offer]:
         """A balanced model is solved however long that takes. The seconds are for any other."""
-        yield Offer(BOUNDS, _UNBALANCED_SECONDS, shortest=0.0)
+        yield Offer(BOUNDS, _UNBALANCED_SECONDS, _BYTES_PER_LINK * self.problem.traits.links, shortest=0.0)
 
     def work(self, offer: Offer, budget: Budget) -> Step:
         cut, candidates = minimum_cut(self.model, budget, offer.seconds), self.in_play()
@@ -67,7 +68,8 @@ def minimum_cut(model: IsingModel, budget: Budget, unbalanced_seconds: float) ->
     if signs is not None:
         sides, upper, is_best = _attractive(signs * model.fields, model.edges, sizes, budget)
         return Cut(((sides > 0) == (signs > 0)).astype(np.int64), model.offset + upper, is_best, settled)
-    if not model.fields.any():  # nothing would flow
+    # With no fields, nothing would flow.
+    if not model.fields.any() or 4 * _BYTES_PER_LINK * len(model.edges) > budget.memory:
         return Cut(np.zeros(count, np.int64), math.inf, False, settled)
     crossed = np.outer(repulsive, [0, count])
     edges = np.concatenate([model.edges + crossed, model.edges + count - crossed])

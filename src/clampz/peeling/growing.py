@@ -27,7 +27,7 @@ _SECONDS_TO_PLAN = (
 )
 _SECONDS_TO_LAY_OUT = 1e-7  # A pass that only goes forwards takes this long to lay out each step.
 _SECONDS_TO_START = 1e-3
-_BYTES_PER_ENTRY = 32  # A round holds the model's own tables as values, beliefs and a reparametrised copy.
+_BYTES_PER_ENTRY = 16  # A round holds two copies of the model's own tables, and two more to go backwards.
 _WORTH_A_ROUND = 1.4  # Tables that grow by less than this factor would hardly move a bound.
 _BYTES_AT_FIRST = 3  # Before anything is planned, each entry of a bucket is taken to need so many.
 _LEAST_BYTES = 5e7  # A step asks for so many at least, since a small program's size is hard to foresee.
@@ -102,7 +102,8 @@ class Growing(Engine[Problem]):
     @property
     def _fixed_bytes(self) -> float:
         traits = self.problem.traits
-        return _STEPS_PER_VARIABLE * BYTES_PER_STEP * traits.grid_count + _BYTES_PER_ENTRY * traits.entries
+        tables = _BYTES_PER_ENTRY * traits.entries * (2 if self.goes_backwards else 1)
+        return _STEPS_PER_VARIABLE * BYTES_PER_STEP * traits.grid_count + tables
 
     def _seconds_at(self, bits: float) -> float:
         return self._setup_seconds + self.needed * self.widths.seconds(bits)

@@ -164,7 +164,7 @@ class Scheduler:
 
     def _first_that_fits(self, subproblem: Subproblem, account: Account) -> Offer | None:
         for offer in account.offers:
-            if offer.memory > self._budget.memory:
+            if offer.memory > self._budget.memory - subproblem.bytes_kept:
                 subproblem.refusals.add("memory")
             elif fitted(offer, math.inf, self._work_left(account, offer.threads)) is None:
                 subproblem.refusals.add("time")
@@ -201,11 +201,12 @@ class Scheduler:
         rates = {each.account: each.rate for each in bids}
         holders = [each for sub in self._subproblems() for each in sub.accounts if each is not account]
         weak = [each for each in holders if _EVICTING * rates.get(each, 0.0) < bid.rate]
-        room = budget.memory - sum(each.bytes_held for each in holders if each not in weak or each.is_running)
+        memory = budget.memory - sum(each.bytes_kept for each in self._subproblems())
+        room = memory - sum(each.bytes_held for each in holders if each not in weak or each.is_running)
         if room < bid.offer.memory:
             return False
         offer = offer._replace(memory=min(offer.memory, room))
-        free = budget.memory - sum(each.bytes_held for each in holders)
+        free = memory - sum(each.bytes_held for each in holders)
         for each in sorted(weak, key=lambda each: rates.get(each, 0.0)):
             if free < offer.memory and each.bytes_held and not each.is_running:
                 free += each.bytes_held

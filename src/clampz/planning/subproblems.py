@@ -8,9 +8,11 @@ from typing import Any
 
 from ..core.answer import Answer, Turn
 from ..core.budget import Budget
+from ..core.costs import SPARE_MEMORY
 from ..core.engine import Engine, Goal, Parts, Query, Reducer
 from ..core.finding import Finding
 from ..core.ledger import Ledger
+from ..elimination.shared_orders import Orders
 from ..simplify.problem import Problem
 from ..simplify.rounding import allowance_for
 from .accounts import Account
@@ -59,13 +61,20 @@ class Subproblem:
             self.ledger.draws is not None and self.ledger.draws.drift < math.inf
         )
 
+    @property
+    def bytes_kept(self) -> int:
+        """What no engine can release, unless it is little enough to be allowed under any limit."""
+        kept = 0 if (orders := self.ledger.note(Orders)) is None else orders.bytes
+        return kept if kept > SPARE_MEMORY else 0
+
     def review(self) -> None:
         """Bring the standings and the idle engines' offers up to date with the ledger."""
         wanted = standings(self.query, self.ledger, self.problem.traits.count, self.has_marginals)
         if self.parts and Goal.EXACT in wanted:
             wanted[Goal.EXACT] = Standing(_BESIDE_PARTS * wanted[Goal.EXACT].stake)
         self.standings = wanted
-        limits = replace(self.budget, deadline=math.inf, lease=None)
+        memory = max(self.budget.memory - self.bytes_kept, 1)
+        limits = replace(self.budget, deadline=math.inf, lease=None, memory=memory)
         for account in self.accounts:
             if account.job is None:
                 account.engine.ledger.copy_from(self.ledger)

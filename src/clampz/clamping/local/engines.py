@@ -191,7 +191,7 @@ class FerromagnetWindows(_Product):
         if self._width >= _LAST_WINDOW:
             return
         if not self._width:
-            yield Offer((Goal.UPPER,), self.layout_seconds)
+            yield Offer((Goal.UPPER,), self.layout_seconds, _BYTES_PER_LINK * self.problem.traits.links)
             return
         shortest = self._seconds_at(self._width + 1)
         yield Offer(

@@ -13,7 +13,7 @@ from ..core.ledger import Ledger
 
 #: The estimate may be wrong, so each bound is taken to be at least a share of the gap from log Z: the first
 #: share if the estimate has a small standard error, and the second if it has none.
-_LEAST_SIDE = (0.02, 0.2)
+_LEAST_SIDE = (0.02, 0.3)
 _ERRORS = 3.0  # Between the two, it is taken to be at least so many standard errors away.
 _NEARLY_EXACT = (
     1e-4  # A user who asks for a smaller gap is taken to want exact marginals, if they can be had.

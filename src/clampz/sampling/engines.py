@@ -85,7 +85,7 @@ class Annealing(Engine[Problem]):
             _PROMISE if self._seconds or query.task == "draw" else 0.0,
             shortest=threads * shortest,
             most_memory=max(memory, _MEMORY_SHARE * budget.memory),
-            prior=FAVOURITE if self.ledger.bare_estimate().standard_error is None else USUAL_PRIOR,
+            prior=FAVOURITE / 2 if self.ledger.bare_estimate().standard_error is None else USUAL_PRIOR,
         )
 
     def _output_bytes(self) -> int:

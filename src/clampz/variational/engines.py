@@ -31,6 +31,12 @@ _COSTS = {True: (1.5e-9, 2e-8, 30), False: (1e-8, 8e-8, 70)}
 #: Sweeping in logs, and covering a graph with forests, cost so many times as much.
 _FOREST_COSTS = (12, 30, 4)
 _SEARCHING = 4  # Mean field may take this many times its step in search of an allowed assignment.
+_NEAREST = 0.05  # With a smaller gap for each variable, the methods here seldom have anything to add.
+
+
+def variational_prior(engine: Engine[Problem], prior: float = USUAL_PRIOR) -> float:
+    """It falls once the gap is already narrower than such a method is likely to leave."""
+    return prior * min(1.0, engine.ledger.gap / engine.problem.traits.count / _NEAREST)
 
 
 class _Sweeping(Engine[Problem]):
@@ -59,17 +65,23 @@ class _Sweeping(Engine[Problem]):
     def offers(self, budget: Budget) -> Iterator[Offer]:
         if self._has_ended:
             return
-        sweep, setup, memory = self.costs
+        (sweep, setup, memory), prior = self.costs, variational_prior(self)
         is_settled = self.answer is not None and (self.answer.converged or self._sweeps >= _MOST_SWEEPS)
         if is_settled:
             sweeps = min(2 * self._sweeps, _MOST_SWEEPS)
-            yield Offer(self.goals, 2 * (setup + sweeps * sweep), memory, detail=sweeps)
+            yield Offer(self.goals, 2 * (setup + sweeps * sweep), memory, prior=prior, detail=sweeps)
             return
         sweeps = max(_FEWEST_SWEEPS, _MORE_SWEEPS * self._sweeps, int(max(setup, _FIRST_SECONDS) / sweep))
         seconds = setup + min(sweeps, _MOST_SWEEPS) * sweep
         threads = budget.threads if self.problem.traits.is_shared else 1
         yield Offer(
-            self.goals, seconds, memory, threads, shortest=setup + _FEWEST_SWEEPS * sweep, longest=seconds
+            self.goals,
+            seconds,
+            memory,
+            threads,
+            shortest=setup + _FEWEST_SWEEPS * sweep,
+            longest=seconds,
+            prior=prior,
         )
 
     def work(self, offer: Offer, budget: Budget) -> Step:

@@ -184,7 +184,7 @@ class FerromagnetWindows(_Product):
     def _seconds_at(self, width: int) -> float:
         from .windows import window_seconds
 
-        return self.problem.traits.count * window_seconds(width)
+        return self.problem.traits.count / 2 * window_seconds(width)  # The last spins need no window.
 
     def offers(self, budget: Budget) -> Iterator[Offer]:
         """Its first step finds out whether the model is a ferromagnet at all."""

@@ -21,8 +21,8 @@ _ENTRIES_IN_A_SLICE = 1 << 22
 _NEGLIGIBLE = 1e-7  # A spin with less influence on the root is left out.
 _CANDIDATES = 8  # For each spin in a window, so many next to it are kept in view.
 _OUTSIDE, _BESIDE, _INSIDE, _SEEN, _WAITING, _SUMMED = range(-1, -7, -1)  # in place of a bit in the table
-_SECONDS_PER_SPIN = 1.4e-7  # Each spin of a window takes this long to choose...
-_SECONDS_PER_ENTRY = 3e-10  # ...and this long for each entry of the table.
+_SECONDS_PER_SPIN = 2.4e-7  # Each spin of a window takes this long to choose...
+_SECONDS_PER_ENTRY = 1e-9  # ...and this long for each entry of the table.
 
 
 def window_seconds(width: int) -> float:

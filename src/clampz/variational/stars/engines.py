@@ -11,7 +11,7 @@ from ...core.budget import Budget
 from ...core.engine import BOUNDS, FAVOURITE, LONG_SHOT, Engine, Goal, Offer, Step
 from ...core.finding import Finding
 from ...simplify.problem import Problem
-from ..engines import Propagation
+from ..engines import Propagation, variational_prior
 
 if TYPE_CHECKING:
     from .graph import Stars
@@ -41,7 +41,7 @@ class ChoosingStars(Engine[Problem]):
         traits = self.problem.traits
         if traits.links and traits.is_pairwise and self.ledger.note(_Chosen) is None:
             costs = _SECONDS_PER_LINK * traits.links + 2e-8 * traits.stored, _BYTES_PER_LINK * traits.links
-            yield Offer(BOUNDS, *costs, prior=_prior(self.problem))
+            yield Offer(BOUNDS, *costs, prior=_prior(self))
 
     def work(self, offer: Offer, budget: Budget) -> Step:
         from .graph import Stars, pairs_of
@@ -50,11 +50,11 @@ class ChoosingStars(Engine[Problem]):
         yield Finding(note=_Chosen(stars if stars is not None and stars.is_centre.any() else None))
 
 
-def _prior(problem: Problem) -> float:
+def _prior(engine: Engine[Problem]) -> float:
     """They lead on images with many labels, whose tables are too large for bounded elimination."""
-    traits = problem.traits
+    traits = engine.problem.traits
     if traits.states < _MANY_STATES * traits.count:
-        return 3 * LONG_SHOT
+        return variational_prior(engine, 3 * LONG_SHOT)
     return FAVOURITE / 8 if traits.has_tables else FAVOURITE
 
 
@@ -81,7 +81,7 @@ class StarsBelow(_OnStars):
         from .lower import pass_seconds
 
         memory = 17 * stars.pairs.unaries.size + _BYTES_FOR_A_THREAD * budget.threads
-        most, prior = min(_MOST_ENTRIES, budget.max_entries), _prior(self.problem)
+        most, prior = min(_MOST_ENTRIES, budget.max_entries), _prior(self)
         for entries in (
             max(_MORE_ENTRIES * self._entries, _FEWEST_ENTRIES),
             self._entries or _FEWEST_ENTRIES,
@@ -130,7 +130,7 @@ class StarsAbove(_OnStars):
             16 * stars.size * (len(stars.owners) + 2 * stars.count) + _BYTES_FOR_A_THREAD * budget.threads
         )
         if self._seconds < math.inf:
-            yield Offer((Goal.UPPER,), self._seconds, memory, budget.threads, prior=_prior(self.problem))
+            yield Offer((Goal.UPPER,), self._seconds, memory, budget.threads, prior=_prior(self))
 
     def work(self, offer: Offer, budget: Budget) -> Step:
         from .upper import ShiftDescent

@@ -30,7 +30,7 @@ _HOPE = (100.0, 0.5)
 _STALLED_HOPE = (OUT_OF_REACH, 0.15)  # ...and after.
 _YOUNG_SECONDS = 0.15  # Off a lattice, the first orders are poor, and a search of so many seconds...
 _YOUNG_HOPE = (math.inf, 0.5)  # ...has made plans on pedigrees and formulas millions of times faster.
-_SELDOM_NARROW = 0.02  # The search can wait on a lattice, or a graph denser than one, that has no plan yet.
+_SELDOM_NARROW = 0.02  # The search can wait on a pairwise model for which the first orders gave no plan.
 
 
 class Orders(NamedTuple):
@@ -112,8 +112,9 @@ class Ordering(_PublishingOrders):
         traits = self.problem.traits
         memory = _BYTES_PER_VARIABLE * traits.count + _BYTES_PER_LINK * traits.links
         if plan is None:
-            is_wide = search.is_like_a_lattice or (traits.is_pairwise and traits.is_dense)
-            yield Offer((Goal.EXACT,), seconds, memory, promise=_SELDOM_NARROW if is_wide else promise)
+            yield Offer(
+                (Goal.EXACT,), seconds, memory, promise=_SELDOM_NARROW if traits.is_pairwise else promise
+            )
         elif plan.largest < _TOO_WIDE * budget.max_entries:
             yield Offer(
                 (Goal.EXACT,), seconds, memory, promise=promise, pending=plan.seconds(False, 1) / hope

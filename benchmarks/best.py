@@ -25,6 +25,9 @@ import numpy as np
 from scipy.ndimage import gaussian_filter
 
 import clampz as cz
+from clampz.core import jit
+
+jit.may_interpret = False  # so that the call before a timed one loads the kernels
 
 HARD = ["grid40x40.f10", "rus_20_40_1_1", "rus2_20_40_0_1", "rus2_50_100_1_1"]
 POTTS_COST = 20.0

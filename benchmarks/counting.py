@@ -27,6 +27,7 @@ from pathlib import Path
 import numpy as np
 
 import clampz as cz
+from clampz.core import jit
 from clampz.core.budget import Budget
 from clampz.core.engine import Query
 from clampz.counting.encoding import encode
@@ -36,6 +37,8 @@ from clampz.planning.portfolios import SOLVE
 from clampz.planning.solver import infer
 from clampz.simplify.gates import with_gates
 from clampz.simplify.reduction import simplify
+
+jit.may_interpret = False  # so that the call before a timed one loads the kernels
 
 COUNTED = ["general/2bit*.uai", "general/log-1*.uai", "logic/*", "general/linkage_11.uai", "bayes/BN_69*"]
 ORDERED = ["general/linkage*.uai", "general/P*.uai", "general/2bit*.uai", "general/log-1*.uai"]

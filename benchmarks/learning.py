@@ -18,7 +18,10 @@ from scipy.special import log_softmax
 from sklearn.linear_model import LogisticRegression
 
 import clampz as cz
+from clampz.core import jit
 from clampz.queries.rows import as_table, model_rows
+
+jit.may_interpret = False  # so that the call before a timed one loads the kernels
 
 PEER_COLUMNS = 6  # the peer's time for all the columns is scaled up from this many
 

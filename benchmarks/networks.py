@@ -20,6 +20,9 @@ import numpy as np
 from queries import header, row
 
 import clampz as cz
+from clampz.core import jit
+
+jit.may_interpret = False  # so that the call before a timed one loads the kernels
 
 PEER_SECONDS = 30
 NETWORKS = [

@@ -18,6 +18,9 @@ from scipy.sparse.linalg import splu
 from scipy.special import expit, logsumexp
 
 import clampz as cz
+from clampz.core import jit
+
+jit.may_interpret = False  # so that the call before a timed one loads the kernels
 
 PEER = """
 import json, sys, time

@@ -19,6 +19,9 @@ import numpy as np
 from best import header, row
 
 import clampz as cz
+from clampz.core import jit
+
+jit.may_interpret = False  # so that the call before a timed one loads the kernels
 
 BETA = 0.2
 

@@ -9,7 +9,10 @@ import numpy as np
 from speed_job import arrays_in, megabytes, timed
 
 import clampz as cz
+from clampz.core import jit
 from clampz.core.budget import Budget
+
+jit.may_interpret = False  # so that the call before a timed one loads the kernels
 
 # Heavy damping costs a sweep nothing extra, and keeps a run from ending before its last sweep.
 _ENDLESS = {"optimizer": "belief-propagation", "restarts": 0, "tolerance": 0, "damping": 0.99}

@@ -179,8 +179,9 @@ class Scheduler:
         return seconds * min(threads, speedup(min(threads, budget.threads))) / self._slowness(account)
 
     def _is_late(self, account: Account, job: Job) -> bool:
+        """It is judged between slices, when all its work so far is known."""
         offer, pace = job.offer, job.pace
-        if not offer.is_whole or pace.nominal <= _JUDGED_AFTER * offer.seconds:
+        if account.is_running or not offer.is_whole or pace.nominal <= _JUDGED_AFTER * offer.seconds:
             return False
         needed = (offer.seconds - pace.nominal) * self._slowness(account) / speedup(offer.threads)
         return needed > _HOPELESS * self._budget.remaining

@@ -35,7 +35,8 @@ def run(line, **streams):
         ("nonsense 2>/dev/full", 2, None),
     ],
 )
-def test_a_stream_that_cannot_be_used_is_named(line, status, message):
+def test_a_stream_that_cannot_be_used_is_named(line, status, message, monkeypatch):
+    monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
     ended = run(line)
     assert (ended.returncode, ended.stderr) == (status, f"clampz: {message}\n" if message else "")
 

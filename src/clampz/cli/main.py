@@ -140,6 +140,10 @@ def run() -> NoReturn:
         sys.stdout.flush()
     except OSError:  # an orderly exit would complain about it again
         os._exit(status or _BROKEN_PIPE)
+    try:
+        sys.stderr.flush()
+    except OSError:  # an orderly exit would replace the status
+        os._exit(status)
     if any(thread.name == ABANDONED_THREAD for thread in threading.enumerate()):
         os._exit(status)  # shutting Python down under a running compiler can crash
     sys.exit(status)

@@ -1,5 +1,6 @@
 """Formulas that are too hard to count: walks and determining sets, against enumeration."""
 
+import copy
 import dataclasses
 import math
 
@@ -69,33 +70,51 @@ def drawing(monkeypatch):
     monkeypatch.setattr(walks.Walks, "start_again", kept_small)
 
 
+def outcomes_of_the_next_walk(walker, generator):
+    """Each estimate by the log of its chance, which no two share. None if some outcome was not met."""
+    found = {}
+    for _ in range(200):
+        twin = copy.deepcopy(walker)
+        twin._walker.uniforms[:] = generator.integers(2, size=len(twin._walker.uniforms))
+        while twin.log_z is None:
+            assert twin.advance(700, 10**9)
+        if twin._walker.counters[walks._DRAWS] > 5:
+            return None
+        found[twin._walker.numbers[walks._LOG_CHANCE]] = twin.estimate
+        if np.exp(list(found)).sum() == pytest.approx(1, abs=1e-12):
+            return found
+    return None
+
+
 @pytest.mark.parametrize("trouble", ["none", "dead ends", "counts given up"])
-def test_the_mean_of_the_walks_is_z(trouble, monkeypatch):
-    monkeypatch.setattr(walks, "_LEAST_CHANCE", 0.25)  # so that the scatter of few walks shows their variance
-    scores, dead = [], 0
-    for model in [three_sat(seed, 24, 3.7) for seed in range(10)] + [constrained(seed) for seed in range(8)]:
+def test_the_mean_of_the_walks_is_z(trouble):
+    """Over every outcome of one walk, whatever the earlier walks have learnt."""
+    generator, branching, dead = np.random.default_rng(0), 0, 0
+    for model in [three_sat(seed, 24, 3.9) for seed in range(12)] + [constrained(seed) for seed in range(8)]:
         if not len((model := simplify(model).model).cardinalities):
             continue
-        truth, clauses, ratios = cz.exact(model, marginals=False).log_z, encode(model.tables), []
-        walker = walks.Walks(clauses, np.zeros(clauses.bit_count), np.random.default_rng(0))
+        truth, clauses = cz.exact(model, marginals=False).log_z, encode(model.tables)
+        walker = walks.Walks(clauses, np.zeros(clauses.bit_count), generator)
         counters = walker._walker.counters
-        for _ in range(300):
-            counters[walks._LARGEST] = 3
+        for _ in range(3):
+            counters[walks._LARGEST] = 14
             if trouble == "dead ends":
                 counters[walks._EFFORT] = 0
             if trouble == "counts given up":
-                counters[[walks._LARGEST, walks._PATIENCE, walks._DEADLINE]] = 20, -walker._step + 300, 0
+                counters[[walks._LARGEST, walks._PATIENCE, walks._DEADLINE]] = 20, -walker._step + 1500, 0
+            walker._walker.numbers[walks._TRUST] = 0
+            walker._walker.shares[:] = generator.uniform(0.2, 0.8, 2 * clauses.bit_count)
+            if outcomes := outcomes_of_the_next_walk(walker, generator):
+                mean = np.logaddexp.reduce([chance + estimate for chance, estimate in outcomes.items()])
+                assert mean == pytest.approx(truth, abs=1e-9)
+                branching += len(outcomes) > 1
+                dead += truth > -math.inf and -math.inf in outcomes.values()
             while walker.log_z is None:
                 assert walker.advance(700, 10**9)
             assert walker.log_z <= truth + 1e-9
             assert not walker.is_exact or walker.log_z == pytest.approx(truth)
-            ratios.append(math.exp(walker.estimate - truth) if truth > -math.inf else 1.0)
             walker.start_again()
-        dead += ratios.count(0.0)
-        scores.append((np.mean(ratios) - 1) / max(np.std(ratios) / math.sqrt(len(ratios)), 1e-3))
-    assert np.abs(scores).max() < 4.5
-    assert abs(np.sum(scores)) < 3 * math.sqrt(len(scores))
-    assert np.std(scores) > 0.3
+    assert branching >= 10
     assert (dead > 0) == (trouble == "dead ends")
 
 

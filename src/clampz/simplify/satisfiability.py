@@ -45,7 +45,7 @@ _BUMP_GROWTH = 1.05  # Each conflict counts so many times as much as the one bef
 _LARGEST_BUMP = 1e100
 _TAKEN = -1  # This is the place of a bit that has left the heap...
 _BARRED = -2  # ...and this of one that may not enter it.
-_SIZE, _CONFLICTS_LEFT, _CYCLE, _LENGTH = range(4)
+_SIZE, _CONFLICTS_LEFT, _CYCLE, _LENGTH, _RESTART_UNIT = range(5)
 
 
 class Agenda(NamedTuple):
@@ -65,7 +65,7 @@ def new_agenda(bit_count: int) -> Agenda:
         np.full(bit_count, _BARRED, np.int32),
         np.append(np.zeros(bit_count), 1.0),
         np.arange(0, 2 * bit_count, 2, dtype=np.int32),
-        np.array([0, _CONFLICTS_PER_RESTART, 1, 1]),
+        np.array([0, _CONFLICTS_PER_RESTART, 1, 1, _CONFLICTS_PER_RESTART]),
     )
 
 
@@ -74,7 +74,7 @@ def fill(agenda: Agenda, decisions: Integers) -> None:
     bits, count = decisions >> 1, len(decisions)
     agenda.heap[:count], agenda.places[bits], agenda.phases[bits] = bits, np.arange(count), decisions
     agenda.scores[bits], agenda.scores[-1] = np.linspace(1, 0, count), 2.0
-    agenda.counters[:] = count, _CONFLICTS_PER_RESTART, 1, 1
+    agenda.counters[:] = count, _CONFLICTS_PER_RESTART, 1, 1, _CONFLICTS_PER_RESTART
 
 
 class Satisfier:
@@ -170,7 +170,7 @@ def satisfy(solver: Solver, agenda: Agenda, floor: int, wanted: int, until: int)
             cycle, length = agenda.counters[_CYCLE], agenda.counters[_LENGTH]  # Knuth's pair
             cycle, length = (cycle + 1, 1) if cycle & -cycle == length else (cycle, 2 * length)
             agenda.counters[_CYCLE], agenda.counters[_LENGTH] = cycle, length
-            agenda.counters[_CONFLICTS_LEFT] = _CONFLICTS_PER_RESTART * length
+            agenda.counters[_CONFLICTS_LEFT] = agenda.counters[_RESTART_UNIT] * length
             retreat(solver, agenda, floor)
         else:
             literal = wanted

@@ -50,15 +50,19 @@ def gaps_elsewhere(name, source):
 
 def plot(curves, times, path):
     from matplotlib.figure import Figure
+    from matplotlib.ticker import LogLocator
 
-    columns = min(4, len(curves))
+    columns = min(5, len(curves))
     rows = -(-len(curves) // columns)
-    figure = Figure(figsize=(2.6 * columns, 2.2 * rows), layout="constrained")
+    figure = Figure(figsize=(2.1 * columns, 1.8 * rows), layout="constrained")
     for place, (name, ours) in enumerate(curves.items(), 1):
         axes = figure.add_subplot(rows, columns, place, title=Path(name).name.removesuffix(".uai"))
         axes.loglog(times, ours, "o-")
         axes.set_xticks(times, [f"{each:g}" for each in times])
-        axes.tick_params(axis="x", which="minor", bottom=False, labelbottom=False)
+        axes.set_ylim(min(ours) / 1.6, max(ours) * 1.6)
+        axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+        axes.yaxis.set_major_formatter("{x:g}")
+        axes.minorticks_off()
     figure.supxlabel("time limit, seconds")
     figure.supylabel("gap, nats")
     figure.savefig(path, dpi=100)

@@ -47,3 +47,11 @@ def test_what_a_copy_learns_leaves_the_names_behind_the_first_ledgers_bounds_alo
     (ledger := Ledger()).add("first", Finding(lower=0.0, upper=2.0))
     ledger.copy().add("second", Finding(lower=1.0, upper=1.5))
     assert (ledger.lower, ledger.upper, ledger.answer(False).method) == (0.0, 2.0, "first")
+
+
+def test_a_sampler_that_is_far_too_low_does_not_lower_the_hopeful_estimate():
+    (ledger := Ledger()).add("bound", Finding(upper=300.0))
+    ledger.add("sampler", Finding(estimate=Estimate(log_z=20.0, basis="sampling", standard_error=1.0)))
+    ledger.add("near", Finding(estimate=Estimate(log_z=299.0, basis="propagation")))
+    ledger.add("refuted", Finding(estimate=Estimate(log_z=310.0, basis="propagation")))
+    assert ledger.hopeful_log_z == 299

@@ -169,6 +169,12 @@ class Ledger:
         """The best guess so far, which lies within the likely bounds."""
         return best_estimate(list(self.estimates.values()), self.likely_lower, self.likely_upper)
 
+    @property
+    def hopeful_log_z(self) -> float:
+        """The highest estimate within the bounds. A sampler that has missed the mode can be far too low."""
+        values = (each.log_z for each in self.estimates.values() if each.basis != "bounds")
+        return max([self.bare_estimate().log_z, *(value for value in values if value <= self.upper)])
+
     def bare_estimate(self) -> Estimate:
         """The same without the marginals, which take long to blend on a large model."""
         bare = [each.bare for each in self.estimates.values()]

@@ -99,4 +99,8 @@ class SimulatedAnnealing(Maximiser):
             yield self.found(states_of((yield from search.recombined(rows, sweeps, budget))))
             return
         self._climber, hot = self._climber or Climber(model.tables, budget.seed), typical_range(model)
-        yield self.found(self._climber.cool(start, np.geomspace(hot, _COLDEST * hot, sweeps), budget))
+        for count in self._climber.sweeps(states := start.copy(), np.geomspace(hot, _COLDEST * hot, sweeps)):
+            if budget.expired:
+                break
+            yield count * self._costs[0]
+        yield self.found(states)

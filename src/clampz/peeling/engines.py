@@ -49,7 +49,7 @@ class _Above(Growing):
         own = self.ledger.bounds_by.get(self.name)
         if self.query.task != "draw" or own is None or not offers:
             return offers
-        distance = max(own[1] - self.ledger.bare_estimate().log_z, 0.0)
+        distance = max(own[1] - self.ledger.hopeful_log_z, 0.0)
         pending = offers[0].shortest * (min(distance / _REACH, 1e6) ** (1 / _CLOSING) - 1)
         is_near = pending + offers[0].seconds < _LONGEST_FOR_DRAWS
         return [offers[0]._replace(pending=max(pending, 0.0))] if is_near else []

@@ -37,7 +37,7 @@ _ROUND_SECONDS = 0.05  # Each thread draws for about this long between pauses.
 class _FromEnvelope(Engine[Problem]):
     def slack(self, envelope: Envelope) -> float:
         """A guess at minus the log of the mean weight."""
-        return min(max(envelope.upper - self.ledger.bare_estimate().log_z, 0.0), _LARGEST_SLACK)
+        return min(max(envelope.upper - self.ledger.hopeful_log_z, 0.0), _LARGEST_SLACK)
 
     def seconds_for(self, wanted: float, envelope: Envelope) -> float:
         """The nominal time in which rejection keeps so many draws."""

@@ -34,6 +34,8 @@ _SLICE_SHARE = 0.03  # Between the two, a slice is this share of the work so far
 _INPUT_SHARE = 0.55  # A step that others build on is planned to end by this share of the time limit.
 _JUDGED_AFTER = 0.15  # The pace of a step is trusted once it has done this share of its work.
 _HOPELESS = 1.2  # It is given up if it then needs this many times the time that is left.
+_URGENT = 0.5  # One that needs this share of it may be lost by a pause...
+_URGENCY = 10.0  # ...so its rate counts so many times.
 _EVICTING = 1.5  # A step takes the memory of an engine whose rate is so many times lower.
 
 
@@ -159,6 +161,7 @@ class Scheduler:
             if offer is not None:
                 rate, weight = account.rates(offer, subproblem.standings)
                 rate /= 1.0 if is_repeatable else self._slowness(account)
+                rate *= _URGENCY if job and self._time_needed(account, job) > _URGENT else 1.0
                 bids.append(_Bid(rate, weight, subproblem, account, offer))
         return bids
 
@@ -178,13 +181,16 @@ class Scheduler:
         seconds = budget.remaining - (0.0 if end == 1 else (1 - end) * (budget.deadline - budget.began))
         return seconds * min(threads, speedup(min(threads, budget.threads))) / self._slowness(account)
 
+    def _time_needed(self, account: Account, job: Job) -> float:
+        """The share of the time left that a step needs, if it is lost unless it ends."""
+        offer = job.offer
+        seconds = (offer.seconds - job.pace.nominal) * self._slowness(account) / speedup(offer.threads)
+        return seconds / max(self._budget.remaining, INSTANT) if offer.is_whole else 0.0
+
     def _is_late(self, account: Account, job: Job) -> bool:
         """It is judged between slices, when all its work so far is known."""
-        offer, pace = job.offer, job.pace
-        if account.is_running or not offer.is_whole or pace.nominal <= _JUDGED_AFTER * offer.seconds:
-            return False
-        needed = (offer.seconds - pace.nominal) * self._slowness(account) / speedup(offer.threads)
-        return needed > _HOPELESS * self._budget.remaining
+        is_judged = not account.is_running and job.pace.nominal > _JUDGED_AFTER * job.offer.seconds
+        return is_judged and self._time_needed(account, job) > _HOPELESS
 
     def _admit(self, bid: _Bid, bids: list[_Bid]) -> bool:
         """Begin a step at the length that suits the time left, if there is memory for it."""

@@ -4,6 +4,8 @@ At temperature T a variable takes the state with the highest score + T * (Gumbel
 from its conditional distribution; at T = 0 it climbs. An allowed assignment never becomes forbidden.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from .._arrays import Floats, Integers, owners_of, starts_of
@@ -29,16 +31,21 @@ class Climber:
 
     def cool(self, start: Integers, temperatures: Floats, budget: Budget) -> Integers:
         """The states after a sweep at each temperature and a few at 0, or as far as the budget goes."""
-        states, entries = start.copy(), self._tables.entries_at(start[None])[0]
+        for _ in self.sweeps(states := start.copy(), temperatures):
+            if budget.expired:
+                break
+        return states
+
+    def sweeps(self, states: Integers, temperatures: Floats) -> Iterator[int]:
+        """The same in place, a slice at a time. It yields the number of sweeps in each."""
+        entries = self._tables.entries_at(states[None])[0]
         links = self._starts, self._factors, self._strides
         temperatures = np.append(temperatures, np.zeros(8))
         for first in range(0, len(temperatures), self._at_once):
             chosen = temperatures[first : first + self._at_once, None]
             noise = chosen * self._generator.gumbel(size=(len(chosen), self._first_state[-1]))
             _climb(self._tables.values, *links, self._first_state, noise, entries, states)
-            if budget.expired:
-                break
-        return states
+            yield len(chosen)
 
 
 @lean_kernel

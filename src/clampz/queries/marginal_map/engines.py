@@ -106,7 +106,7 @@ class BestAssignmentCutDown(_Restarting):
 
     def offers(self, budget: Budget) -> Iterator[Offer]:
         if self.problem.whole is None or not self.problem.whole.exact:
-            yield from self.longer(BOUNDS, 0.3, budget)
+            yield from self.longer(BOUNDS, 0.3 * (self.problem.finder == BestAssignmentCutDown.name), budget)
 
     def work(self, offer: Offer, budget: Budget) -> Step:
         problem, model = self.problem, self.problem.original

@@ -27,6 +27,7 @@ _FIRST_WIDTH = 64
 _WIDER = 4
 _BYTES_PER_STATE = 32  # A state takes so much in the list, with the beam's working columns.
 _SCORING_SHARE = 0.3  # One set of states whose sum is not exact may take this share of the search.
+_LEADING = 0.6  # The tightest relaxation ranks best, so it has this promise though its bound moves little.
 _LONGEST = 3000.0  # With no time limit, no longer step is taken.
 
 
@@ -37,6 +38,7 @@ class _RankedScoring(Engine[MarginalProblem]):
     _bits, _most = 0, _MOST_BITS
     _cost: Cost | None = None  # of a pass at `_bits`
     _seconds = 0.0  # of the last step
+    _upper = math.inf  # the least that it has proved
 
     def _seconds_at(self, bits: int) -> float:
         cost = self._cost or Cost.on_a_grid(self.problem.traits.count)
@@ -53,7 +55,8 @@ class _RankedScoring(Engine[MarginalProblem]):
                 BOUNDS, seconds, promise=0.3 * self.is_greedy, shortest=self._seconds_at(2), longest=seconds
             )
         else:
-            yield Offer(BOUNDS, GROWTH * self._seconds, shortest=1.5 * self._seconds)
+            promise = _LEADING * (self._upper <= self.ledger.upper)
+            yield Offer(BOUNDS, GROWTH * self._seconds, promise=promise, shortest=1.5 * self._seconds)
 
     def work(self, offer: Offer, budget: Budget) -> Step:
         problem, self._seconds = self.problem, offer.seconds
@@ -73,7 +76,8 @@ class _RankedScoring(Engine[MarginalProblem]):
         self._bits, self._cost, self._most = bits, passes.cost, bits if passes.is_exact else self._most
         relaxation = MaxSumBound(passes, self.kind, problem.maximised)
         is_ready = relaxation.tighten(budget)
-        yield problem.finding(relaxation.upper)
+        yield (finding := problem.finding(relaxation.upper))
+        self._upper = min(self._upper, finding.upper)
         yield passes.spent
         if is_ready:
             yield from self._search(
@@ -98,7 +102,8 @@ class _RankedScoring(Engine[MarginalProblem]):
                 problem.offer(scored, self.method)
                 if problem.best is not before:
                     yield problem.finding()
-            yield problem.listed(uppers, max(listing.left_out, waiting, problem.floor))
+            yield (finding := problem.listed(uppers, max(listing.left_out, waiting, problem.floor)))
+            self._upper = min(self._upper, finding.upper)
             if share.expired or width >= widest or listing.left_out == -math.inf:
                 return
             width *= _WIDER

@@ -124,7 +124,7 @@ def clampz_tasks(path, count):
 def _order(model, threads, size):
     from clampz.elimination.orders import OrderSearch
 
-    return len(OrderSearch(model.tables, Budget.start(threads=threads)).for_approximation(False, 0))
+    return len(OrderSearch(model.tables, Budget.start(threads=threads)).sweep)
 
 
 def _local(model, threads, size):

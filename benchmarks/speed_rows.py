@@ -127,7 +127,8 @@ def threads(bench):
             _ours(bench, "work", path, f"{kind}, threads={count}", kind=kind, size=size, threads=count)
             for count in (1, 2)
         )
-        bench.compare("one thread", one, two, 1e-9)
+        # Threads change the steps, so runs that stop at a gap have upper bounds that agree only within it.
+        bench.compare("one thread", one, two, size if kind.endswith("gap") else 1e-9)
         bench.target("speed-up", one["seconds"] / two["seconds"], least=1.6)
 
 

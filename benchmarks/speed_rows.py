@@ -128,7 +128,8 @@ def threads(bench):
             for count in (1, 2)
         )
         # Threads change the steps, so runs that stop at a gap have upper bounds that agree only within it.
-        bench.compare("one thread", one, two, size if kind.endswith("gap") else 1e-9)
+        tolerance = size / max(1.0, abs(one["checksum"])) if kind.endswith("gap") else 1e-9
+        bench.compare("one thread", one, two, tolerance)
         bench.target("speed-up", one["seconds"] / two["seconds"], least=1.6)
 
 

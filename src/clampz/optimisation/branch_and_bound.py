@@ -128,7 +128,7 @@ class Relaxation(OnCosts):
             gap = min(self.cutoff - bound, abs(bound))
             yield offer.seconds / _ROOT_ROUNDS
         self._stalled_gap = self.ledger.gap
-        own = costs._replace(members=costs.members.copy(), previous=costs.previous.copy())
+        own = costs.private()  # The search runs on another thread, while these messages may go on.
         yield Finding(candidates=costs.flags(sizes), note=Root(own, self.top, messages.copy(), sizes.copy()))
 
 

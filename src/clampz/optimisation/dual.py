@@ -74,6 +74,11 @@ class Costs(NamedTuple):
         )
         return costs, tables.offset + math.fsum(tops.tolist())
 
+    def private(self) -> "Costs":
+        """The same, with its own copy of every array that the kernels write to."""
+        written = ("members", "previous", "scratch", "digits")
+        return self._replace(**{name: getattr(self, name).copy() for name in written})
+
     def root(self) -> tuple[Floats, Integers]:
         """The floors, then the messages; and each variable's count of states, then whether it is done."""
         sizes = np.diff(self.starts[: len(self.link_starts)])

@@ -148,7 +148,7 @@ class SearchTree:
     """A search that can be paused, and begun again with what it has learnt of the variables."""
 
     def __init__(self, costs: Costs) -> None:
-        self.costs = costs._replace(members=costs.members.copy(), previous=costs.previous.copy())
+        self.costs = costs.private()  # Trees run side by side.
         (messages, sizes), count = costs.root(), len(costs.link_starts) - 1
         self.states, self._chosen = np.zeros((2, count), np.int64)
         self._regrets = np.zeros(count)

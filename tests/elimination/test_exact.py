@@ -69,3 +69,24 @@ def test_checkpoints_give_the_same_marginals_in_less_memory():
 def test_refusals_give_the_need_and_the_limit(shape, limits, words):
     with pytest.raises(cz.LimitError, match=words):
         cz.exact(glass(shape), **limits)
+
+
+def test_a_cover_serves_where_no_plan_fits_the_memory():
+    generator, hidden, visible = np.random.default_rng(0), 18, 22
+    fields, weights = generator.normal(size=hidden + visible), generator.normal(0, 0.3, (hidden, visible))
+    edges = [(first, hidden + second) for first in range(hidden) for second in range(visible)]
+    model = cz.IsingModel(fields, edges, weights.ravel())
+    spins = 2.0 * (np.arange(2**hidden)[:, None] >> np.arange(hidden) & 1) - 1
+    logs = spins @ fields[:hidden] + np.log(2 * np.cosh(spins @ weights + fields[hidden:])).sum(axis=1)
+    with pytest.raises(cz.LimitError, match="memory limit"):  # The marginals of edges need a plan.
+        cz.exact(model, memory="1MB", threads=1, factor_marginals=True)
+    result = cz.exact(model, memory="1MB", threads=1)
+    assert result.exact
+    assert result.log_z == pytest.approx(np.logaddexp.reduce(logs), rel=1e-12)
+    np.testing.assert_allclose(result.marginals[:hidden, 1], np.exp(logs - result.log_z) @ (spins > 0))
+
+
+def test_a_cover_that_would_take_hours_is_refused():
+    edges = [(first, 40 + second) for first in range(40) for second in range(200)]
+    with pytest.raises(cz.LimitError, match="memory limit"):
+        cz.exact(cz.IsingModel(np.zeros(240), edges, np.full(len(edges), 0.1)), memory="10MB", threads=1)

@@ -13,9 +13,11 @@ from ..result import Result
 from ..simplify.reduction import Reduction, simplify
 from ..simplify.running import run_method
 from ..simplify.trivial_bounds import trivial_bounds, with_exact_bounds
-from .exact.choose import direct_route
+from .exact.choose import Route, cover_route, direct_route
 from .exact.plan import MAX_BITS, ExactPlan
 from .orders import OrderSearch
+
+_LONGEST_COVER = 600.0  # With no time limit, a cover that may take more seconds is refused and not begun.
 
 
 @dataclass(frozen=True)
@@ -62,8 +64,9 @@ def exact(
         The exact result or, after Ctrl-C, one with crude bounds.
 
     Raises:
-        LimitError: If the best order found does not fit `memory` or `max_width`, before any table is
-            allocated; and on reaching `time_limit` without log Z.
+        LimitError: If neither the best order found nor a cover fits the limits, before any table is
+            allocated; and on reaching `time_limit` without log Z. With no time limit, a cover must take
+            no more than about ten minutes.
 
     Examples:
         >>> model = cz.IsingModel([0.1] * 9, cz.lattice((3, 3)), [0.5] * 12)
@@ -76,8 +79,7 @@ def exact(
     backward = marginals or factor_marginals or marginal_bounds
 
     def eliminate(reduction: Reduction) -> Answer:
-        plan = fitting_plan(reduction.model, budget, backward)
-        route = direct_route(reduction.model, plan, budget, backward, factor_marginals)
+        route = _fitting_route(reduction.model, budget, backward, factor_marginals)
         answer = None if route is None else route.run(budget)
         if answer is None and not budget.interrupted:
             raise LimitError(
@@ -97,6 +99,18 @@ def exact(
         factor_marginals=factor_marginals,
         progress=progress,
     )
+
+
+def _fitting_route(model: Model, budget: Budget, marginals: bool, factors: bool) -> Route | None:
+    """A cover needs next to no memory, so it may fit where no plan does. It gives no marginals of edges."""
+    try:
+        return direct_route(model, fitting_plan(model, budget, marginals), budget, marginals, factors)
+    except LimitError:
+        cover = None if factors else cover_route(model, budget, marginals, clamping=False)
+        seconds = _LONGEST_COVER if budget.deadline == math.inf else budget.remaining
+        if cover is None or cover.wall_seconds > seconds:
+            raise
+        return cover
 
 
 def fitting_plan(model: Model, budget: Budget, marginals: bool) -> ExactPlan:

@@ -19,7 +19,7 @@ from sklearn.linear_model import LogisticRegression
 
 import clampz as cz
 from clampz.core import jit
-from clampz.queries.rows import as_table, model_rows
+from clampz.queries.rows import model_rows
 
 jit.may_interpret = False  # so that the call before a timed one loads the kernels
 
@@ -87,7 +87,7 @@ def compare(name, data):
     began = time.perf_counter()
     whole = cz.fit(data)
     row(name, "clampz, all rows, with reading", f"{time.perf_counter() - began:.1f}", whole.stop_reason)
-    rows, size = model_rows(as_table(data), whole.model), whole.model.unaries.shape[1]
+    rows, size = model_rows(data, whole.model), whole.model.unaries.shape[1]
     rows = np.random.default_rng(0).permutation(rows[(rows >= 0).all(axis=1)])
     test, train = np.split(rows, [len(rows) // 5])
     columns = np.linspace(0, rows.shape[1] - 1, PEER_COLUMNS).astype(int)

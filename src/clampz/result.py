@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike
 
 from ._arrays import Floats, Integers, frozen, owners_of, starts_of
 from ._extras import require
+from ._labels import LabelIndex
 from ._text import counted, html_table, shortened, text_table
 from .core.answer import Answer
 from .core.intervals import nested
@@ -182,8 +183,7 @@ class Result:
         """The probability of each state of one variable, by name. A label may be given as its text."""
         flat = self._needed_marginals()
         expect(isinstance(label, Hashable), "label", "hashable", label)
-        variable = self._indices.get(label, self._indices.get(str(label)))
-        if variable is None:
+        if (variable := self._indices.get(label)) is None:
             raise InputError(f"no variable has the label {label!r} among those that were solved for")
         values = flat.values[flat.starts[variable] : flat.starts[variable + 1]]
         return dict(zip(self._states_of(variable), values.tolist(), strict=True))
@@ -208,9 +208,8 @@ class Result:
         return range(self._needed_marginals().cardinalities[variable])
 
     @cached_property
-    def _indices(self) -> dict[Hashable, int]:
-        by_text: dict[Hashable, int] = {str(label): index for index, label in enumerate(self._labels)}
-        return by_text | {label: index for index, label in enumerate(self._labels)}
+    def _indices(self) -> LabelIndex:
+        return LabelIndex(self._labels)
 
     def _columns(self) -> dict[str, list[Any]]:
         flat, bounds, labels = self._needed_marginals(), self.per_state("marginal_bounds"), self._labels

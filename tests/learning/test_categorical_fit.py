@@ -11,7 +11,7 @@ from scipy.special import logsumexp
 
 import clampz as cz
 from clampz.cli.main import main
-from clampz.queries.rows import as_table, model_rows
+from clampz.queries.rows import model_rows
 
 SIZES, EDGES = [3, 2, 4, 3], [(0, 1), (2, 1), (2, 3), (3, 0)]
 
@@ -55,7 +55,7 @@ def test_the_fit_is_a_maximum(estimator, score, blank, l2):
     model, generator = fit.model, np.random.default_rng(2)
     assert (fit.converged, fit.warnings, model.edges.tolist()) == (True, (), list(map(list, EDGES)))
     assert model.state_names[1] == ("e", "f", "unused 1", "unused 2")
-    rows, exists = model_rows(as_table(data), model), model.unaries > -np.inf
+    rows, exists = model_rows(data, model), model.unaries > -np.inf
 
     def penalised(unaries, tables):
         squares = (unaries[exists] ** 2).sum() + (tables**2).sum()
@@ -168,7 +168,7 @@ def test_an_alignment_as_people_save_it(tmp_path, text):
     (tmp_path / "a.txt").write_bytes(text.encode())
     model = cz.fit(tmp_path / "a.txt", edges=[(1, 2)]).model
     assert (model.labels, "".join(model.state_names[0])) == ((1, 2, 3, 4), "ACDEFGHIKLMNPQRSTVWY-")
-    assert model_rows(as_table(tmp_path / "a.txt"), model).tolist() == [
+    assert model_rows(tmp_path / "a.txt", model).tolist() == [
         [0, 1, 2, 20],
         [0, -1, 2, 3],
         [18, 1, 2, 3],

@@ -94,3 +94,16 @@ def test_columns_match_by_label_and_values_by_name_or_index(data):
 def test_bad_data_names_its_cause(model, data, cause):
     with pytest.raises(cz.InputError, match=cause):
         cz.log_likelihood(model, data)
+
+
+@pytest.mark.parametrize("coding", [[-1, 1], [0, 1]])
+def test_a_wide_array_is_read_as_its_columns_are(coding):
+    model, generator = random_ising(0, count=8), np.random.default_rng(0)
+    mixed = cz.FactorGraph([2, 3] * 4, [([at], generator.normal(size=2 + at % 2)) for at in range(8)])
+    for each, values in (model, coding), (mixed, [0, 1]):
+        rows = generator.choice([*values, np.nan, -99], (4, 7))
+        wide, listed = (cz.log_likelihood(each, data, missing=[-99]) for data in (rows, rows.tolist()))
+        np.testing.assert_array_equal(wide.rows, listed.rows)
+        rows[2, 5] = 7
+        with pytest.raises(cz.InputError, match="row 2: variable '5' has no state '7"):
+            cz.log_likelihood(each, rows, missing=[-99])

@@ -35,7 +35,7 @@ _MUCH_BETTER = 8  # An order that is so many times better is worth starting agai
 
 
 def priorities_of(clauses: WeightedClauses, tables: Tables, orders: Orders) -> Floats:
-    order = orders.search.of_any_width() if orders.plan is None else orders.plan.order
+    order = orders.search.of_any_width if orders.plan is None else orders.plan.order
     priorities = np.zeros(clauses.bit_count)
     if order is not None:
         scores = priorities_along(orders.search.graph, order)

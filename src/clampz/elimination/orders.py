@@ -12,6 +12,7 @@ import numpy as np
 
 from .._arrays import Flags, Integers
 from ..core.budget import Budget
+from ..core.costs import SPARE_MEMORY
 from ..graph.adjacency import Adjacency
 from ..graph.min_fill import SPARSE_WORK, Greed, min_fill_order
 from ..graph.sweeps import sweep_order
@@ -25,6 +26,8 @@ _FIRST_GREEDY_SECONDS = 0.02  # The first one is given up sooner, since the boun
 _WIDE_GREEDY_SECONDS = 0.3  # One of any width gets longer, but Ctrl-C still waits for it.
 _MOST_JOINED = 24  # A table of bounded elimination holds about so many neighbours.
 _GREEDY_NODES = 300_000  # Larger graphs get a greedy order only when they are nearly trees.
+_AT_ONCE = 4  # So many trials run side by side, once as many have run alone.
+_MEMORY_SHARE = 0.5  # Their filled graphs may take this share of the memory, and the tables have the rest.
 _TRIALS_FIRST = 8  # So many trials come before annealing and separators...
 _SECONDS_FIRST = 0.01  # ...and so many seconds, so that small solves never load those.
 _ANNEALING_RATIO = 3  # Annealing gets so many seconds for each second of other trials.
@@ -52,6 +55,7 @@ class OrderSearch:
         self.graph = Adjacency.of_scopes(len(tables.cardinalities), tables.scope_starts, tables.scopes)
         self.best: ExactPlan | None = None
         self._seed, self._max_entries, self._trials = budget.seed, budget.max_entries, 0
+        self._trial_bytes = max(SPARE_MEMORY, _MEMORY_SHARE * budget.memory / min(budget.threads, _AT_ONCE))
         self._annealer: OrderAnnealer | None = None
         self._cost_at_gain, self._spent_at_gain = math.inf, 0.0
         self._tried = self._annealed = 0.0  # nominal seconds
@@ -86,7 +90,7 @@ class OrderSearch:
                 break
             if self._is_thorough and self._annealed < _ANNEALING_RATIO * self._tried and self._anneal(budget):
                 continue
-            count = 1 if self._trials < 4 else 4
+            count = 1 if self._trials < _AT_ONCE else _AT_ONCE
             plans = budget.map(self._trial, range(self._trials, self._trials + count))
             if self._is_thorough and self.graph.node_count <= _SEPARATOR_NODES:
                 plans += budget.map(self._towards_a_separator, (self._trials, self._trials + 1))
@@ -129,7 +133,7 @@ class OrderSearch:
             self.graph, self._bits, generator
         )
         greed = Greed(np.ones(count), tie, 0.0, float(MAX_BITS), count, _LOOKUPS + SPARSE_WORK * count)
-        order = min_fill_order(self.graph, self._bits, greed, _GREEDY_SECONDS)
+        order = min_fill_order(self.graph, self._bits, greed, _GREEDY_SECONDS, self._trial_bytes)
         return None if order is None else plan_exact(self.tables, order)
 
     def _keep(self, plan: ExactPlan | None) -> bool:
@@ -176,7 +180,7 @@ class OrderSearch:
             )
         tie = tie if self._last is None else tie + _OVERRIDING * self._last
         greed = Greed(scale, tie, float(size), float(max_bits), max_joined, _LOOKUPS + SPARSE_WORK * count)
-        order = min_fill_order(self.graph, self._bits, greed, seconds)
+        order = min_fill_order(self.graph, self._bits, greed, seconds, self._trial_bytes)
         return None if order is None else self._deferring(order)  # A hub's score can pass even that tie.
 
     def _deferring(self, order: Integers) -> Integers:
@@ -198,6 +202,7 @@ class OrderSearch:
             self.tables.arities.max() <= 2 and distances.sum() < 2 * math.sqrt(count) * len(distances)
         )
 
+    @cached_property
     def of_any_width(self) -> Integers | None:
         """A greedy order for a search, which builds no tables and so may follow one too wide for a plan."""
         return self._greedy(0, math.inf, self.graph.node_count, _WIDE_GREEDY_SECONDS)

@@ -19,6 +19,8 @@ _DONE, _GAVE_UP, _FULL = range(3)
 SPARSE_WORK = 30  #: Lookups for each node that even a sparse graph needs.
 _CACHED_EDGES = 1 << 18  # A larger hash set misses the cache.
 _SECONDS_PER_LOOKUP = {False: 8e-9, True: 4e-8}
+_BYTES_PER_SLOT = 24  # Each slot of the hash set takes so much, with the room for one link.
+_BYTES_PER_NODE = 120  # Each node takes so much for its counts and its place in the tree of scores.
 _SURELY = 6  # Reading an edge in costs over a third of the lesser degree, and it is listed at both ends.
 
 
@@ -46,15 +48,15 @@ class Greed(NamedTuple):
 
 
 def min_fill_order(
-    graph: Adjacency, weights: Floats, greed: Greed, seconds: float = np.inf
+    graph: Adjacency, weights: Floats, greed: Greed, seconds: float = np.inf, memory: float = np.inf
 ) -> Integers | None:
-    """The order, or None on giving up: at the limits of `greed`, or after so many nominal `seconds`."""
+    """The order, or None on giving up: at the limits of `greed`, of nominal `seconds` or of `memory`."""
     count, sizes = graph.node_count, np.diff(graph.starts)
     if np.minimum(np.repeat(sizes, sizes), sizes[graph.neighbours]).sum() > _SURELY * greed.max_work:
         return None
     capacity = 1 << (2 * len(graph.neighbours) + 16 * count).bit_length()
     leaves = 1 << count.bit_length()
-    while True:
+    while _BYTES_PER_SLOT * capacity + _BYTES_PER_NODE * count <= memory:
         order, around, degrees, heads, changed, is_changed = np.zeros((6, count), np.int64)
         links, edges = np.empty((capacity, 2), np.int64), np.zeros(capacity, np.int64)
         counters = np.array([1, 0, 0])
@@ -67,6 +69,7 @@ def min_fill_order(
         if outcome != _FULL:
             return order if outcome == _DONE else None
         capacity, seconds = 4 * capacity, seconds - pace * counters[_WORK]
+    return None
 
 
 @interpretable()

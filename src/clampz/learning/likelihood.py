@@ -23,7 +23,7 @@ from ..models import FactorGraph, Model, PairwiseModel
 from ..models.floor import refuse_floor
 from ..queries.compiled.network import compile
 from ..queries.reporting import is_vague, warn_incomplete
-from ..queries.rows import MISSING, as_table, model_rows
+from ..queries.rows import MISSING, model_rows
 from ..queries.solve import solve
 from ..result import NARROW, Result, within
 from ..simplify.conflicts import near_zero
@@ -129,7 +129,7 @@ def log_likelihood(
         raise InputError("normaliser is for other variables than the model's")
     limits: dict[str, Any] = {"memory": memory, "max_width": max_width, "threads": threads, "seed": seed}
     risk = check_risk(risk)
-    rows = model_rows(as_table(data, set(map(str, model.labels)), encoding, missing), model)
+    rows = model_rows(data, model, encoding, missing)
     rows, gated = model._with_gate_states(rows), with_gates(model)
     budget = Budget.start(time_limit=time_limit, **limits)
     limits |= {"gap": gap}

@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._arrays import Floats, Integers, frozen, starts_of
+from .._labels import LabelIndex
 from ..core.budget import Budget, format_bytes
 from ..core.costs import SPARE_MEMORY
 from ..errors import InputError, LimitError, expect
@@ -206,14 +207,12 @@ class BaseModel(ABC):
         return str(variable) if str(label) == str(variable) else f"{label!r} (index {variable})"
 
     @cached_property
-    def _indices(self) -> dict[Hashable, int]:
-        by_text: dict[Hashable, int] = {str(label): index for index, label in enumerate(self.labels)}
-        return by_text | {label: index for index, label in enumerate(self.labels)}
+    def _indices(self) -> LabelIndex:
+        return LabelIndex(self.labels)
 
     def _index_of(self, label: Hashable) -> int:
         expect(isinstance(label, Hashable), "a label", "hashable", label)
-        index = self._indices.get(label, self._indices.get(str(label)))
-        if index is None:
+        if (index := self._indices.get(label)) is None:
             raise InputError(f"no variable has the label {label!r}")
         return index
 

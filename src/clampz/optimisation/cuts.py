@@ -24,6 +24,7 @@ import numpy as np
 
 from .._arrays import Floats, Integers, sums_by
 from ..core.budget import Budget
+from ..core.costs import INSTANT
 from ..core.engine import BOUNDS, Offer, Step
 from ..graph.balance import balancing_signs
 from ..models import IsingModel
@@ -36,7 +37,7 @@ from .maximiser import Maximiser
 SPIN_ROUNDING = 4 * TIE
 _UNBALANCED_SECONDS = 10.0
 _SECONDS_PER_LINK = 3e-7
-_BYTES_PER_LINK = 70  # A model that is not balanced needs twice as many.
+_BYTES_PER_LINK = 80  # A model that is not balanced needs twice as many.
 
 
 class Cut(NamedTuple):
@@ -68,8 +69,9 @@ def minimum_cut(model: IsingModel, budget: Budget, unbalanced_seconds: float) ->
     if signs is not None:
         sides, upper, is_best = _attractive(signs * model.fields, model.edges, sizes, budget)
         return Cut(((sides > 0) == (signs > 0)).astype(np.int64), model.offset + upper, is_best, settled)
+    is_late = _SECONDS_PER_LINK * len(model.edges) > unbalanced_seconds + INSTANT
     # With no fields, nothing would flow.
-    if not model.fields.any() or 4 * _BYTES_PER_LINK * len(model.edges) > budget.memory:
+    if is_late or not model.fields.any() or 4 * _BYTES_PER_LINK * len(model.edges) > budget.memory:
         return Cut(np.zeros(count, np.int64), math.inf, False, settled)
     crossed = np.outer(repulsive, [0, count])
     edges = np.concatenate([model.edges + crossed, model.edges + count - crossed])

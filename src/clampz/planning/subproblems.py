@@ -1,6 +1,7 @@
 """One problem under way: its ledger, its engines' accounts, and the parts that a reducer has made of it."""
 
 import math
+import weakref
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -26,7 +27,9 @@ class Subproblem:
     def __init__(
         self, problem: Problem, query: Query, budget: Budget, parent: "Subproblem | None" = None
     ) -> None:
-        self.problem, self.query, self.budget, self.parent = problem, query, budget, parent
+        self.problem, self.query, self.budget = problem, query, budget
+        # A cycle would keep the tables after the call.
+        self._parent = None if parent is None else weakref.ref(parent)
         self.ledger = Ledger(query.risk, partial(allowance_for, problem.model))
         self.accounts: list[Account] = []  #: Of the engines that are competing.
         self.parts: list[Subproblem] = []
@@ -34,6 +37,10 @@ class Subproblem:
         self.refusals: set[str] = set()  #: The limits that offers have not fitted.
         self._all_accounts: list[Account] = []
         self._reducer: Reducer[Any] | None = None
+
+    @property
+    def parent(self) -> "Subproblem | None":
+        return None if self._parent is None else self._parent()
 
     def open_accounts(self, kinds: Sequence[type[Engine[Any]]]) -> Iterator[Account]:
         """Each starts from the ledger as it is when the account is asked for."""

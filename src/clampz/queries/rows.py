@@ -98,8 +98,11 @@ def _without_codes(table: DataTable, missing: Any) -> DataTable:
     return table._replace(columns=[column.without(codes) for column in table.columns])
 
 
-def model_rows(table: DataTable, model: Model) -> Integers:
+def model_rows(data: Any, model: Model, encoding: str | None = None, missing: Any = None) -> Integers:
     """Rows of states for every variable of a model. Values are state names, or else all are indices."""
+    if (rows := _wide_rows(data, model, missing)) is not None:
+        return rows
+    table = as_table(data, set(map(str, model.labels)), encoding, missing)
     variables, names = _variables_of(table.labels, len(table.columns), model), model.state_names
     if table.row_count * len(model.labels) > 2 * MAX_CELLS:
         raise InputError(f"rows times variables is beyond the limit of {2 * MAX_CELLS:,}; pass fewer rows")
@@ -125,6 +128,35 @@ def model_rows(table: DataTable, model: Model) -> Integers:
     return rows
 
 
+def _wide_rows(data: Any, model: Model, missing: Any) -> Integers | None:
+    """The same for a wide array of numbers. The columns of variables with the same names are read as one.
+
+    It gives None for any other data, and for data that will be refused, so that the error names its place.
+    """
+    count = len(model.labels)
+    if type(data) is not np.ndarray or data.ndim != 2 or data.dtype.kind not in "biuf":
+        return None
+    if not 0 < len(data) < data.shape[1] <= count or len(data) * count > MAX_CELLS:
+        return None
+    names = model.state_names[: data.shape[1]]
+    kinds = np.fromiter(map(id, names), np.int64, len(names))
+    order = np.argsort(kinds, kind="stable")
+    groups = np.split(order, np.flatnonzero(np.diff(kinds[order])) + 1)
+    table = DataTable(None, [_column(data[:, group].ravel()) for group in groups], len(data))
+    columns, rows = as_table(table, missing=missing).columns, np.full((len(data), count), MISSING, order="F")
+    for is_by_index in (False, True):
+        for group, column in zip(groups, columns, strict=True):
+            own = names[group[0]]
+            if None in (
+                states := _states_of(column.values, _spellings(range(len(own)) if is_by_index else own))
+            ):
+                break
+            rows[:, group] = np.array(states)[column.codes].reshape(len(data), -1)
+        else:
+            return rows
+    return None
+
+
 def _spellings(names: Sequence[Hashable]) -> dict[Hashable, int]:
     states: dict[Hashable, int] = dict.fromkeys(BLANKS, MISSING)
     for spelling in (meaning, str):
@@ -144,10 +176,10 @@ def _variables_of(labels: list[Hashable] | None, width: int, model: Model) -> li
         if width > len(model.labels):
             raise InputError(f"the data has {width:,} columns for {counted(len(model.labels), 'variable')}")
         return list(range(width))
-    index = {composed(str(label)).casefold(): at for at, label in enumerate(model.labels)} | model._indices
+    index = {composed(str(label)).casefold(): at for at, label in enumerate(model.labels)}
     variables = []
     for label in labels:
-        variable = index.get(label, index.get(str(label), index.get(composed(str(label)).casefold())))
+        variable = model._indices.get(label, index.get(composed(str(label)).casefold()))
         if variable is None:
             raise InputError(f"the data has a column {quoted(str(label))}, but no variable has that label")
         variables.append(variable)

@@ -16,6 +16,7 @@ import numpy as np
 from .._arrays import Floats, Integers
 from ..core.answer import Answer
 from ..core.budget import Budget
+from ..core.costs import GRACE
 from ..errors import InputError
 from ..graph.forests import Forests, cover_with_forests, strip_leaves
 from ..models import IsingModel, Model, PairwiseModel
@@ -36,6 +37,7 @@ from .trw_dual import Dual
 _FORESTS = 16  # A cover has at least so many forests.
 _FORESTS_WHEN_LARGE = 4  # A large graph makes do with fewer.
 _LARGE = 100_000  # A graph is large from so many edges on.
+_SECONDS_PER_ENTRY = 3e-8  # The bound takes so long for each entry of each forest, after the last sweep.
 
 
 class Reweighting(NamedTuple):
@@ -70,10 +72,12 @@ class TreeReweighted(Schedule, Refiner):
         weights = forests.edge_weights(len(edges))
         propagate = self._on_spins if isinstance(model, IsingModel) else self._on_tables
         earlier = state.messages if isinstance(state, Reweighting) else state
-        first, last, outcome, fields = propagate(branch, earlier, weights, budget)
+        closing = _SECONDS_PER_ENTRY * model._factors.entries * len(forests.slots) / len(edges)
+        sweeping = budget.within(max(budget.remaining - 2 * closing, 0.0))
+        first, last, outcome, fields = propagate(branch, earlier, weights, sweeping)
         dual = Dual(model, edges, forests, weights)
         upper = min(dual.upper(last), unary_bound(model)[0])
-        if not outcome.converged:
+        if not outcome.converged and not (budget.expired and closing > GRACE / 3):
             upper = min(upper, dual.upper(first))
         fields["state"] = Reweighting(keys, forests, fields["state"])
         return Answer(

@@ -196,11 +196,11 @@ class Compiled:
             >>> network.cases({"a": [1, -1, None]}).marginal("b")[:, 1].round(2).tolist()
             [0.88, 0.12, 0.5]
         """
-        from ..rows import as_table, model_rows  # Other queries need not load the readers of tables.
+        from ..rows import model_rows  # Other queries need not load the readers of tables.
 
         variables = None if targets is None else variables_named(self.model, "targets", targets)
-        table = as_table(data, set(map(str, self.model.labels)), encoding, missing)
-        rows, (budget, gap) = model_rows(table, self.model), self._start({"time_limit": None, **limits})
+        rows = model_rows(data, self.model, encoding, missing)
+        budget, gap = self._start({"time_limit": None, **limits})
         with catching_interrupts():
             with showing("solving", self._progress(limits)) as line:
                 found = self._solved_rows(rows, variables, gap, budget, line)

@@ -34,7 +34,6 @@ from .propagation import Run, SpinGraph, Start
 
 _LEAN = 6.0  # A start that is all up or all down has these log-odds.
 _SAME_BELIEFS = 1e-6
-_FIRST_EDGES = 20_000
 _HUGE = 1_000_000  # With so many edges, restarts keep their beliefs but not their messages.
 _EDGES_IN_A_WAVE = 1 << 22  # The runs of a wave have so many edges in all, whose messages take about 130 MB.
 _FEWEST_IN_A_WAVE = 3  # The first run and the usual two restarts always go together.
@@ -53,14 +52,9 @@ class SpinBatch:
 
     @cached_property
     def _signs(self) -> Integers | None:
-        """Spins that satisfy every edge. Most large models are frustrated within their first edges."""
+        """Spins that satisfy every edge."""
         model = spins_of(self.branches[0])
-        edges, repulsive = model.edges, model.couplings < 0
-        if len(edges) > _FIRST_EDGES:
-            first = edges[:_FIRST_EDGES]
-            if balancing_signs(int(first.max()) + 1, first, repulsive[:_FIRST_EDGES]) is None:
-                return None
-        return balancing_signs(len(model.fields), edges, repulsive)
+        return balancing_signs(len(model.fields), model.edges, model.couplings < 0)
 
     def answers(self) -> list[Answer]:
         graph = SpinGraph(spins_of(self.branches[0]))

@@ -25,6 +25,9 @@ _GREEDY_SECONDS = 0.15  # One greedy order cannot be interrupted, so it is given
 _FIRST_GREEDY_SECONDS = 0.02  # The first one is given up sooner, since the bounds wait for it.
 _WIDE_GREEDY_SECONDS = 0.3  # One of any width gets longer, but Ctrl-C still waits for it.
 _MOST_JOINED = 24  # A table of bounded elimination holds about so many neighbours.
+_FEW_JOINED = 3  # An order that joins only so many still gives far tighter bounds than a sweep.
+_WAITS = (0.003, 0.025, _GREEDY_SECONDS)  # Bounded elimination waits for its order for one of these...
+_WAITING_SHARE = 0.2  # ...the longest that is within this share of its own seconds.
 _GREEDY_NODES = 300_000  # Larger graphs get a greedy order only when they are nearly trees.
 _AT_ONCE = 4  # So many trials run side by side, once as many have run alone.
 _MEMORY_SHARE = 0.5  # Their filled graphs may take this share of the memory, and the tables have the rest.
@@ -210,12 +213,17 @@ class OrderSearch:
     def greedy_for_approximation(self, seconds: float = math.inf) -> Integers | None:
         """A greedy order that joins no more neighbours than a table of bounded elimination would.
 
-        Work of only so many `seconds` does not wait long for it.
+        Where that would hold up work of so many `seconds`, it joins only a few, which is far quicker.
         """
-        patience = _GREEDY_SECONDS if seconds > _GREEDY_SECONDS else _FIRST_GREEDY_SECONDS
-        if patience not in self._approximate and self._approximate.get(_FIRST_GREEDY_SECONDS) is None:
-            self._approximate[patience] = self._greedy(0, math.inf, _MOST_JOINED, patience)
-        return self._approximate.get(patience, self._approximate.get(_FIRST_GREEDY_SECONDS))
+        waits = _WAITS[:1] + tuple(wait for wait in _WAITS[1:] if wait < _WAITING_SHARE * seconds)
+        if all(self._approximate.get(wait) is None for wait in waits) and waits[-1] not in self._approximate:
+            self._approximate[waits[-1]] = self._greedy(0, math.inf, _MOST_JOINED, waits[-1])
+        found = (order for wait in waits if (order := self._approximate.get(wait)) is not None)
+        return self._rough_order if (order := next(found, None)) is None else order
+
+    @cached_property
+    def _rough_order(self) -> Integers | None:
+        return self._greedy(0, math.inf, _FEW_JOINED, _GREEDY_SECONDS)
 
 
 def restricted_order(order: Integers, variables: Integers) -> Integers:

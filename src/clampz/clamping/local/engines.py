@@ -33,6 +33,8 @@ _DYING_OUT = 1.3  # Fields damp the walks, so they converge even if their influe
 _DEEPER = 4.0  # Each pass over the marginals costs about this many times the last.
 _FIRST_WINDOW = 4  # A window's table holds from so many spins...
 _LAST_WINDOW = 18  # ...to so many, since Ctrl-C waits for one window.
+_LEAST_SHARE = 0.1  # A pass narrows each spin that it reaches, so even this share of one is worth starting.
+_LEAST_GROWTH = 2.0  # A pass that will be cut short gains most by spending this many times as much on a spin.
 _REPORTS = 8  # A pass reports its bounds about so often, since it may never be given the time to end.
 
 
@@ -161,11 +163,13 @@ class LocalClamping(_Product):
             seconds = 3 * _PRODUCT_COST * self.layout_seconds + self._clamping_seconds
             yield Offer(BOUNDS, seconds, self.memory(budget), prior=self._prior())
         else:
-            seconds, memory = GROWTH * self.seconds, self.memory(budget)
-            yield Offer(BOUNDS, seconds, memory, budget.threads, shortest=1.5 * self.seconds, longest=seconds)
+            seconds, shortest = GROWTH * self.seconds, _LEAST_SHARE * self.seconds + self._clamping_seconds
+            memory = self.memory(budget)
+            yield Offer(BOUNDS, seconds, memory, budget.threads, shortest=shortest, longest=2 * seconds)
 
     def work(self, offer: Offer, budget: Budget) -> Step:
-        self._threshold /= (offer.seconds / self.seconds) ** self._steepness if self.seconds else 1.0
+        if self.seconds:
+            self._threshold /= max(offer.seconds / self.seconds, _LEAST_GROWTH) ** self._steepness
         clamping = budget.threads * self._clamping_seconds
         walked = yield from self.narrow(lambda formula: formula.walk(self._threshold, budget), offer, budget)
         self.seconds, self._first_walk = walked + clamping, self._first_walk or walked
@@ -193,14 +197,14 @@ class FerromagnetWindows(_Product):
         if not self._width:
             yield Offer((Goal.UPPER,), self.layout_seconds, _BYTES_PER_LINK * self.problem.traits.links)
             return
-        shortest = self._seconds_at(self._width + 1)
+        least = self._seconds_at(self._width + 1)
         yield Offer(
             (Goal.UPPER,),
-            max(shortest, GROWTH * self.seconds),
+            max(least, GROWTH * self.seconds),
             self.memory(budget),
             budget.threads,
             prior=FAVOURITE / 2,
-            shortest=shortest,
+            shortest=_LEAST_SHARE * least if self.seconds else least,
             longest=self._seconds_at(_LAST_WINDOW),
         )
 

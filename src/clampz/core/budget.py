@@ -34,6 +34,7 @@ class Lease:
 
     cutoff: float  #: The step must stop at this time, which it cannot see coming.
     threads: int
+    seconds: float = math.inf  #: The nominal work that it can still do, if it is lost unless it ends.
 
 
 @dataclass(frozen=True)

@@ -82,7 +82,9 @@ class Offer(NamedTuple):
     longest: float = math.inf
     most_memory: float = 0.0
     pending: float = 0.0  #: The seconds that must follow the step before anything comes of it.
-    is_whole: bool = False  #: Whether the step is lost unless it ends, so that a late one is given up.
+    #: Whether the step is lost unless it ends. A late one is given up, unless it can have any length: then it
+    #: shortens itself to the seconds of its lease.
+    is_whole: bool = False
     is_input: bool = False  #: Whether other engines need time to build on what it finds.
     prior: float = USUAL_PRIOR  #: The power that is assumed until it has found something.
     detail: Any = None  #: For the engine itself.

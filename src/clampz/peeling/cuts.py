@@ -102,7 +102,7 @@ class FrontKeeper(Passes):
         first_tables = np.searchsorted(sweep.made_in, np.arange(sweep.level_count + 1))
         self._setting, self._in_place = (side, sharing), self.segments[-1]
         for level in range(sweep.level_count):
-            yield from self._run_forward(*sweep.first_steps[level : level + 2].tolist())
+            yield from self._run_between(*sweep.first_steps[level : level + 2].tolist())
             own = slice(first_tables[level], first_tables[level + 1])
             entries = np.arange(sweep.starts[own.start], sweep.starts[own.stop])
             fronts[entries] = memory.values[entries + np.repeat(moves[own], sizes[own])]

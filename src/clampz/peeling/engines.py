@@ -8,14 +8,18 @@ import copy
 import math
 from typing import ClassVar
 
+import numpy as np
+
 from ..core.budget import Budget
 from ..core.engine import FAVOURITE, LONG_SHOT, USUAL_PRIOR, Goal, Offer, Step
 from ..core.finding import Finding
 from ..core.slices import Work
-from ..elimination.bounded.passes import Passes
+from ..elimination.bounded.passes import Passes, Replan
 from ..elimination.bounded.reparametrisation import reparametrised
 from ..elimination.bounded.scheme import Kind, Scheme
 from ..elimination.bounded.splits import LOWER, UPPER
+from ..elimination.layout import Layout
+from ..elimination.program import NONE, Program
 from ..elimination.shared_orders import Orders
 from ..models import Tables
 from ..simplify.problem import Problem
@@ -33,6 +37,8 @@ _REACH = 7.0  # Rejection sampling needs an upper bound within about so many nat
 _CLOSING = 0.8  # At best the upper bound's distance falls as the time to this power.
 _LONGEST_FOR_DRAWS = 120.0  # With no time limit, perfect samples are not awaited for longer.
 _WORTH_A_GUIDE = 0.05  # With a smaller gap for each variable, it matters little where the slack falls.
+_LATE = 0.96  # A pass that needs this share of its lease may well end too late...
+_IN_TIME = 0.85  # ...so its rest is planned again, to take this share.
 _FEW_NEIGHBOURS = 6  # A bucket holds most of a variable's neighbours if it has no more than so many.
 
 
@@ -84,11 +90,35 @@ class _OnePass(Growing):
     def tables(self) -> Work[Tables]:
         return self.propagated_tables()
 
+    def replan(self, scheme: Scheme, tables: Tables, budget: Budget) -> Replan:
+        """A pass that would end too late to count goes on with narrower buckets."""
+        orders, lease = self.ledger.note(Orders), budget.lease
+        assert orders is not None
+
+        def planning() -> Work[tuple[Program, Layout]]:
+            planned = yield from scheme.plan_forwards(tables, self.widths.sizes, math.inf)
+            assert planned is not None
+            return planned
+
+        def if_late(program: Program, steps: int, seconds: float) -> Work[tuple[Program, Layout]] | None:
+            if lease is None or seconds < _LATE * lease.seconds:
+                return None
+            later = scheme.order[np.count_nonzero(program.shifts[:steps] == NONE) + 1 :]
+            time_left = _IN_TIME * (lease.seconds - self.setup_seconds)
+            sizes, cost = self.widths.narrowed(later, time_left, orders.search.graph)
+            if self.setup_seconds + cost > _LATE * seconds or (sizes == self.widths.sizes).all():
+                return None
+            self.widths.sizes = sizes
+            return planning()
+
+        return if_late
+
 
 class OnePassAbove(_OnePass, _Above):
     name = "one pass above"
 
     def round(self, scheme: Scheme, passes: Passes, offer: Offer, budget: Budget) -> Step:
+        passes.replan = self.replan(scheme, passes.tables, budget)
         outcome = yield from one_pass(passes, UPPER, lambda value: self.envelope(passes, value, budget))
         yield from self.lead(scheme, passes, outcome)
 
@@ -99,6 +129,7 @@ class OnePassBelow(_OnePass):
     def round(self, scheme: Scheme, passes: Passes, offer: Offer, budget: Budget) -> Step:
         if self.problem.traits.has_zeros and self.ledger.assignment is not None:
             passes.guide.anchor[:] = self.ledger.assignment
+        passes.replan = self.replan(scheme, passes.tables, budget)
         yield from one_pass(passes, LOWER)
 
 

@@ -14,7 +14,6 @@ from ..elimination.bounded.passes import Passes
 from ..elimination.bounded.reparametrisation import reparametrised, reparametrising_seconds
 from ..elimination.bounded.scheme import Kind, Scheme
 from ..elimination.bounded.split_plan import BYTES_PER_STEP
-from ..elimination.layout import lay_out
 from ..elimination.shared_orders import Orders
 from ..models import Tables
 from ..simplify.problem import Problem
@@ -22,10 +21,7 @@ from .widths import Widths
 
 MEMORY_SHARE = 0.45  #: A round takes at most this share of the memory, so that the two sides can run at once.
 _STEPS_PER_VARIABLE = 2.8
-_SECONDS_TO_PLAN = (
-    1.5e-6  # Planning takes this long for each variable, with the fresh memory that it touches.
-)
-_SECONDS_TO_LAY_OUT = 1e-7  # A pass that only goes forwards takes this long to lay out each step.
+_SECONDS_TO_PLAN = 1.5e-6  # Planning takes this long for each variable, with the memory that it touches.
 _SECONDS_TO_START = 1e-3
 _BYTES_PER_ENTRY = 16  # A round holds two copies of the model's own tables, and two more to go backwards.
 _WORTH_A_ROUND = 1.4  # Tables that grow by less than this factor would hardly move a bound.
@@ -93,7 +89,7 @@ class Growing(Engine[Problem]):
         return self.query.max_iterations - self.ledger.iterations
 
     @property
-    def _setup_seconds(self) -> float:
+    def setup_seconds(self) -> float:
         traits = self.problem.traits
         return (
             _SECONDS_TO_START + _SECONDS_TO_PLAN * traits.grid_count + reparametrising_seconds(traits.entries)
@@ -106,7 +102,7 @@ class Growing(Engine[Problem]):
         return _STEPS_PER_VARIABLE * BYTES_PER_STEP * traits.grid_count + tables
 
     def _seconds_at(self, bits: float) -> float:
-        return self._setup_seconds + self.needed * self.widths.seconds(bits)
+        return self.setup_seconds + self.needed * self.widths.seconds(bits)
 
     def offers(self, budget: Budget) -> Iterator[Offer]:
         orders = self.ledger.note(Orders)
@@ -142,7 +138,7 @@ class Growing(Engine[Problem]):
     def _later_offer(self) -> tuple[Offer, float]:
         widths, top = self.widths, self._top
         least = min(self._bits + math.log2(_WORTH_A_ROUND), top)
-        usual = widths.bits_within((GROWTH * self._seconds - self._setup_seconds) / self.needed, math.inf)
+        usual = widths.bits_within((GROWTH * self._seconds - self.setup_seconds) / self.needed, math.inf)
         bits = min(max(usual, least), top)
         memory = min(self._fixed_bytes + 2 * widths.table_bytes(bits), self._most_memory)
         if self.is_at_limit:
@@ -180,7 +176,7 @@ class Growing(Engine[Problem]):
             if budget.memory >= int(self._most_memory):
                 self._has_ended, self.limit = True, "memory"
             return
-        seconds = offer.seconds if is_repeat else self._setup_seconds + self.needed * passes.cost.seconds()
+        seconds = offer.seconds if is_repeat else self.setup_seconds + self.needed * passes.cost.seconds()
         reached = seconds, self.widths.bits, passes.is_exact
         if self.goes_backwards:  # such a round is of use even if it is dropped
             self._seconds, self._bits, self._has_ended = reached
@@ -192,9 +188,9 @@ class Growing(Engine[Problem]):
         self, scheme: Scheme, tables: Tables, orders: Orders, seconds: float, budget: Budget
     ) -> Work[Passes | None]:
         """The largest program that fits the step, or None if the memory allows none larger than the last."""
-        widths, may_replan = self.widths, self._setup_seconds < _CHEAP_PLANNING * seconds
+        widths, may_replan = self.widths, self.setup_seconds < _CHEAP_PLANNING * seconds
         each, room = (
-            (seconds - self._setup_seconds) / self.needed * (1 + 1e-6),
+            (seconds - self.setup_seconds) / self.needed * (1 + 1e-6),
             budget.memory - self._fixed_bytes,
         )
         bits, least = (
@@ -222,15 +218,9 @@ class Growing(Engine[Problem]):
     ) -> Work[Passes | None]:
         if self.goes_backwards:
             passes = yield from scheme.build(tables, bits, budget.memory, self.needed > 9)
-        elif (program := (yield from scheme.plan(tables, bits, budget.memory))) is not None:
-            yield _SECONDS_TO_LAY_OUT * program.step_count
-            layout = lay_out(program, False, budget.memory)
-            fits = (
-                layout.bytes + 8 * program.sizes.max() + BYTES_PER_STEP * program.step_count <= budget.memory
-            )
-            passes = Passes.unguided(tables, program, layout) if fits else None
         else:
-            passes = None
+            planned = yield from scheme.plan_forwards(tables, bits, budget.memory)
+            passes = None if planned is None else Passes.unguided(tables, *planned)
         if passes is not None:
             passes.budget = budget
         return passes

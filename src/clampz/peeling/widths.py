@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from .._arrays import Floats, sums_by
+from .._arrays import Floats, Integers, sums_by
 from ..core.budget import Budget
 from ..elimination.bounded.passes import Cost, Passes
 from ..elimination.bounded.scheme import Kind
@@ -40,6 +40,7 @@ class Widths:
         self._cost, self._table_bytes = Cost.on_a_grid(round(problem.traits.grid_count), is_plain), 0.0
         self._loads: Floats | None = None  # each bucket's share of the work, at equal sizes
         self._slacks = np.zeros(0)
+        self.sizes = np.zeros(0)  #: The bits of each bucket in the last round.
         self.bits = 0.0  #: Of the last round, as the one size that would have cost as much.
 
     def _above(self, bits: float) -> float:
@@ -82,6 +83,15 @@ class Widths:
         spread[ranked[: np.searchsorted(np.cumsum(self._loads[ranked]), share)]] = high
         return spread
 
+    def narrowed(self, variables: Integers, seconds: float, graph: Adjacency) -> tuple[Floats, float]:
+        """The sizes with these variables' buckets shrunk to about so many seconds, and the cost of those."""
+        assert self._loads is not None
+        share = float(self._loads[variables].sum())
+        bits = self.bits_within(seconds / max(share, 1e-9), math.inf)
+        sizes = self.sizes.copy()
+        sizes[variables] = np.minimum(sizes, self.spread(bits, graph))[variables]
+        return sizes, share * self.seconds(bits)
+
     def learn_cost(self, passes: Passes, spread: float | Floats) -> None:
         """From a program that has been planned."""
         program, is_bucket = passes.program, passes.program.shifts == NONE
@@ -89,7 +99,7 @@ class Widths:
         work = sums_by(buckets, program.work, len(program.cardinalities))
         loads = work / np.exp2(spread)
         self.bits, self._loads = math.log2(work.sum() / loads.sum()), loads / loads.sum()
-        cost = passes.cost
+        cost, self.sizes = passes.cost, np.zeros(len(loads)) + spread
         self._cost = Cost(
             cost.steps, cost.rows / math.exp2(self.bits / 2), cost.entries / math.exp2(self.bits)
         )

@@ -38,8 +38,10 @@ class Pace:
     def add(self, real: float, nominal: float) -> None:
         self.real, self.nominal = self.real + real, self.nominal + nominal
 
-    def slowness(self, prior: float) -> float:
-        return (self.real + prior * _PRIOR_SECONDS) / (self.nominal + _PRIOR_SECONDS)
+    def slowness(self, prior: float, weight: float = 0.0) -> float:
+        """The prior counts as `weight` seconds of work, and a few more."""
+        weight += _PRIOR_SECONDS
+        return (self.real + prior * weight) / (self.nominal + weight)
 
 
 @dataclass

@@ -11,8 +11,7 @@ from collections.abc import Sequence
 from ..core.engine import GROWTH, Offer
 
 _FITTED_STEPS = 3  # With more steps than this still to come, their lengths do not matter yet.
-#: A last step is planned to take this share of the time left: if it may be cut short, and if it is then lost.
-_TIME_USED = {False: 0.88, True: 0.76}
+_TIME_USED = 0.88  # A last step is planned to take this share of the time left.
 
 
 def fitted(offer: Offer, own_seconds: float, all_seconds: float) -> Offer | None:
@@ -26,11 +25,10 @@ def fitted(offer: Offer, own_seconds: float, all_seconds: float) -> Offer | None
         return None
     if offer.shortest == math.inf or own_seconds == math.inf:
         return offer
-    used = _TIME_USED[offer.is_whole]
     if offer.longest <= offer.seconds:  # it is shortened only if it must be
-        return offer._replace(seconds=max(min(offer.seconds, used * all_seconds), shortest))
+        return offer._replace(seconds=max(min(offer.seconds, _TIME_USED * all_seconds), shortest))
     # The steps to come make a geometric series, whose sum is to be the engine's time.
-    total = used * own_seconds * (GROWTH - 1)
+    total = _TIME_USED * own_seconds * (GROWTH - 1)
     steps = max(1, round(math.log1p(total / max(offer.seconds, 1e-9)) / math.log(GROWTH)))
     if steps > _FITTED_STEPS:
         return offer

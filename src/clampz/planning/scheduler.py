@@ -184,13 +184,17 @@ class Scheduler:
     def _time_needed(self, account: Account, job: Job) -> float:
         """The share of the time left that a step needs, if it is lost unless it ends."""
         offer = job.offer
-        seconds = (offer.seconds - job.pace.nominal) * self._slowness(account) / speedup(offer.threads)
-        return seconds / max(self._budget.remaining, INSTANT) if offer.is_whole else 0.0
+        return (offer.seconds - job.pace.nominal) / self._work_within_reach(account, job) * offer.is_whole
+
+    def _work_within_reach(self, account: Account, job: Job) -> float:
+        """The nominal seconds that a step can still do. Its own pace counts more the further it has come."""
+        slowness = job.pace.slowness(self._slowness(account), _JUDGED_AFTER * job.offer.seconds)
+        return max(self._budget.remaining, INSTANT) * speedup(job.offer.threads) / slowness
 
     def _is_late(self, account: Account, job: Job) -> bool:
-        """It is judged between slices, when all its work so far is known."""
+        """It is judged between slices, when all its work so far is known, unless it can shorten itself."""
         is_judged = not account.is_running and job.pace.nominal > _JUDGED_AFTER * job.offer.seconds
-        return is_judged and self._time_needed(account, job) > _HOPELESS
+        return is_judged and job.offer.shortest == math.inf and self._time_needed(account, job) > _HOPELESS
 
     def _admit(self, bid: _Bid, bids: list[_Bid]) -> bool:
         """Begin a step at the length that suits the time left, if there is memory for it."""
@@ -236,9 +240,12 @@ class Scheduler:
         account.job = Job(offer, budget, account.engine.work(offer, budget), Pace())
 
     def _slice(self, subproblem: Subproblem, account: Account, threads: int) -> Slice:
-        assert account.job is not None
-        assert account.job.budget.lease is not None
-        account.is_running, account.job.budget.lease.threads = True, threads
+        job = account.job
+        assert job is not None
+        lease = job.budget.lease
+        assert lease is not None
+        account.is_running, lease.threads = True, threads
+        lease.seconds = self._work_within_reach(account, job) if job.offer.is_whole else math.inf
         account.engine.ledger.copy_from(subproblem.ledger)
         quantum = min(max(_SLICE_SHARE * self._pace.nominal, _SHORTEST_SLICE), _LONGEST_SLICE)
         return Slice(subproblem, account, quantum * speedup(threads), threads)

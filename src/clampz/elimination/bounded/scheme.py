@@ -10,13 +10,15 @@ from ..._arrays import Floats, Integers
 from ...core.slices import Work
 from ...models import Tables
 from ...models.tables import MAX_SCOPE
+from ..layout import Layout, lay_out
 from ..orders import restricted_order
 from ..program import Program
 from .passes import Passes
-from .split_plan import Rules, plan_splits
+from .split_plan import BYTES_PER_STEP, Rules, plan_splits
 
 _SECONDS_TO_LAY_OUT = 5e-4
 _SECONDS_PER_STEP = 3e-7
+_SECONDS_PER_FORWARD_STEP = 1e-7
 _HAIR = 1e-9  # Bits are logs of whole numbers, which rounding must not push just below them.
 
 
@@ -58,7 +60,18 @@ class Scheme:
         """
         each = np.broadcast_to(np.asarray(bits, np.float64), len(self.order))
         rules = Rules(np.exp2(each + _HAIR), np.exp2(self.shift_bits(each) + _HAIR), self.kind.max_peels)
-        return plan_splits(tables, self.order, rules, int(memory))
+        return plan_splits(tables, self.order, rules, memory)
+
+    def plan_forwards(
+        self, tables: Tables, bits: float | Floats, memory: float
+    ) -> Work[tuple[Program, Layout] | None]:
+        """The same with a layout for passes that only go forwards, or None if they do not fit the memory."""
+        if (program := (yield from self.plan(tables, bits, memory))) is None:
+            return None
+        yield _SECONDS_PER_FORWARD_STEP * program.step_count
+        layout = lay_out(program, False, memory)
+        needed = layout.bytes + 8 * program.sizes.max() + BYTES_PER_STEP * program.step_count
+        return (program, layout) if needed <= memory else None
 
     def build(
         self, tables: Tables, bits: float | Floats, memory: float, keep_all: bool = True

@@ -56,7 +56,7 @@ class Rules(NamedTuple):
     max_peels: int  #: A table with more variables to lose becomes a mini-bucket.
 
 
-def plan_splits(tables: Tables, order: Integers, rules: Rules, memory: int) -> Work[Program | None]:
+def plan_splits(tables: Tables, order: Integers, rules: Rules, memory: float) -> Work[Program | None]:
     """The program, or None if it would itself take more than `memory` bytes."""
     count = len(order)
     program, state = _blank(

@@ -15,6 +15,7 @@ import clampz as cz
 from clampz.cli.main import main
 from clampz.core.budget import Budget
 from clampz.core.engine import Query
+from clampz.core.slices import finish
 from clampz.models import PairwiseModel
 from clampz.optimisation.branch_and_bound import BranchAndBound, Relaxation
 from clampz.optimisation.cuts import MinimumCut
@@ -124,7 +125,7 @@ def test_shrinking_keeps_an_optimum_and_the_differences_between_scores(family):
         moved = np.where(dead[firsts + truth.states], guide, truth.states)
         assert (model.log_weight(moved) >= truth.scores * (1 + 1e-12 * -np.sign(truth.scores)) - 1e-12).all()
         removed += dead.sum()
-        remainder = shrink(model, np.ones(len(dead), bool), guide, Budget.start())
+        remainder = finish(shrink(model, np.ones(len(dead), bool), guide), Budget.start())
         if remainder.impossible:
             assert best == -np.inf
             continue
@@ -141,7 +142,7 @@ def test_shared_tables_narrow_to_the_states_in_play():
     for seed, (model, truth) in enumerate(simple_models(shared, 12)):
         allowed = np.random.default_rng(seed).random((6, 4)) < 0.6
         allowed[:, 1] = True
-        remainder = shrink(model, allowed.ravel(), np.ones(6, int), Budget.start(time_limit=0))
+        remainder = finish(shrink(model, allowed.ravel(), np.ones(6, int)), Budget.start())
         rest = enumerate_model(remainder.model)
         states = remainder.lift_states(rest.states[rest.scores.argmax()])
         best = truth.scores[allowed[np.arange(6), truth.states].all(axis=1)].max()
@@ -260,7 +261,7 @@ def test_the_command_line_counts_the_cuts_of_a_ring(tmp_path, capsys):
 
 
 def test_a_start_is_kept_unless_it_is_beaten_and_is_checked():
-    model = frustrated(0).clamp({2: 1})
+    model = frustrated(24).clamp({2: 1})
     best = cz.most_probable(model)
     for start in (best, best.assignment.tolist()):
         assert cz.most_probable(model, start=start, time_limit=0, max_width=0).score == best.score

@@ -164,7 +164,7 @@ class Portfolio(NamedTuple):
     #: These take one quick step each, in order, on every problem. Those that cost nothing need no time left.
     opening: tuple[type[Engine[Any]], ...]
     #: So do these, until one makes parts. The parts go on from the next.
-    presolve: tuple[type[Reducer[Any]], ...] = ()
+    presolve: tuple[type[Engine[Any]], ...] = ()
     engines: tuple[type[Engine[Any]], ...] = ()  #: These compete for the time. Their order only breaks ties.
     is_serial: bool = False  #: Whether the engines share state after all, and so take one step at a time.
 

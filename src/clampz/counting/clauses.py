@@ -5,7 +5,6 @@ import math
 import numpy as np
 
 from ..core.costs import Quote
-from ..models import FactorGraph
 from ..simplify.problem import Problem
 from ..simplify.rounding import has_plain_weights
 from .encoding import WeightedClauses, count_weighted_entries, encode
@@ -22,7 +21,7 @@ def softness(problem: Problem) -> float:
     """How many entries of the tables over several variables carry a weight, for each one that is a zero."""
 
     def measure() -> float:
-        if not isinstance(problem.model, FactorGraph) or not problem.traits.has_zeros:
+        if not (problem.traits.has_tables and problem.traits.has_zeros):
             return math.inf
         tables = problem.model.tables
         return count_weighted_entries(tables) / int(np.count_nonzero(tables.values == -np.inf))

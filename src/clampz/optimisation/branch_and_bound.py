@@ -7,6 +7,7 @@ Variables whose choices have failed before are chosen first (Boussemart and othe
 """
 
 import math
+import sys
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -19,10 +20,9 @@ from ..core.budget import Budget
 from ..core.engine import BOUNDS, Offer, Step
 from ..core.finding import Finding
 from ..core.jit import lean_kernel, lean_subroutine
-from ..models import IsingModel
 from ..sampling.local_search import Climber
 from ..simplify.normalisation import TIE
-from ..simplify.problem import Problem
+from ..simplify.problem import OnTables, Problem
 from .dual import Costs, decode, tighten
 from .maximiser import Maximiser
 
@@ -31,16 +31,20 @@ _BYTES_PER_ENTRY = 24
 _BYTES_PER_LINK = 130
 WORK_IN_A_SLICE = 3_000_000
 SECONDS_PER_WORK = 2e-9
+_SECONDS_PER_ROOT_WORK = 3e-9  # The root has more states left, so its tables miss the cache.
 _SLICES_IN_A_STEP = 4
 _SECONDS_PER_CALL = 5e-5
 _REVIVING = 0.7  # Messages go on once the gap is this share of that at which they stalled.
-#: On spins, where a cut gives as much as the messages do, and on tables.
-_ROOT_PROMISES = {True: 0.2, False: 2.0}
-_SEARCH_PROMISES = {True: 0.1, False: 0.5}  # A search can end in a proof while its bound hardly moves.
+_STEP_ROUNDS = 300  # Messages seldom need more rounds to stall.
+_FIRST_PROMISE = 0.2  # They have this where a cut or other messages have come first, and give as much...
+_REVIVED_PROMISE = 2.0  # ...and this once they have begun.
+_SEARCH_PROMISE = 0.5  # A search can end in a proof while its bound hardly moves.
+_OUTDONE = 2.0  # That is unlikely if the root's gap is so many times that of another bound...
+_OUTDONE_PROMISE = 0.1  # ...and so it then has this promise...
+_MOST_SEARCHED = 500  # ...or none, with more variables than this.
 _ROOT_STALLED = 0.01  # The root has stalled when it gains less than this share of the gap...
 _ROOT_ROUNDS = 4  # ...in so many rounds.
 _NODE_STALLED = 0.1  # A node has stalled when one round gains less than this share of the gap.
-_MOST_SEARCHED = 500  # A search that starts from no bound does not end on more spins.
 _MOST_ROUNDS = 20  # One node gets no more.
 _FIRST_DEPTH = 16
 _FADING = 1.02  # Each failure weighs this many times the last, so that old ones fade.
@@ -52,12 +56,14 @@ PAUSED, IMPROVED, FULL, FINISHED = range(4)
 
 
 class Root(NamedTuple):
-    """The messages and the states left before any choice is made, once `Relaxation` has stalled."""
+    """The messages and the states left before any choice is made. Nothing writes to them."""
 
     costs: Costs
     top: float  #: A score is this less its cost.
     messages: Floats
     sizes: Integers
+    bound: float  #: On the costs.
+    gap: float  #: The ledger's, when the messages stalled; inf if they have not.
 
 
 class OnCosts(Maximiser):
@@ -88,48 +94,56 @@ class Relaxation(OnCosts):
     """
 
     name = "messages"
-    _root: Root | None = None
-    _stalled_gap = math.inf
+
+    @classmethod
+    def serves(cls, problem: Problem) -> bool:
+        return problem.traits.has_tables
+
+    def offers(self, budget: Budget) -> Iterator[Offer]:
+        root, seconds = self.ledger.note(Root), _SECONDS_PER_ENTRY * self.problem.traits.entries
+        if root is None or root.gap == math.inf or self.ledger.gap < _REVIVING * root.gap:
+            promise = _FIRST_PROMISE if root is None else _REVIVED_PROMISE
+            most, least = _STEP_ROUNDS * seconds, _ROOT_ROUNDS * seconds
+            yield Offer(BOUNDS, most, self.memory, promise=promise, shortest=least, longest=most)
+
+    def work(self, offer: Offer, budget: Budget) -> Step:
+        """It goes on from a copy of the last root, which a search may be reading."""
+        if (root := self.ledger.note(Root)) is None:
+            costs, self.top = Costs.of(self.problem.model.tables)
+            messages, sizes = costs.root()
+        else:
+            costs, self.top = root.costs.private(), root.top
+            messages, sizes = root.messages.copy(), root.sizes.copy()
+        count, bounds = self.problem.traits.count, [-math.inf if root is None else root.bound]
+        regrets, (states, chosen) = np.zeros(count), np.zeros((2, count), np.int64)
+        cheapest, run, last, spent, has_stalled = math.inf, 0, math.inf, 0.0, False
+        while not has_stalled and (spent < offer.seconds or len(bounds) <= _ROOT_ROUNDS):
+            bound = tighten(costs, messages, sizes, run, self.cutoff, regrets, work := np.zeros(1, np.int64))
+            run, last = run + 1 if bound > last else 0, bound
+            bounds.append(max(bound, bounds[-1]))
+            yield self.bounded(bound)
+            if not self.ledger.gap:
+                return
+            if (cost := decode(costs, messages, sizes, chosen, states, work)) < cheapest:
+                cheapest = cost
+                yield self.found(self._climber.cool(states, np.zeros(0), budget))
+            least = _ROOT_STALLED * min(self.cutoff - bound, abs(bound))
+            has_stalled = len(bounds) > _ROOT_ROUNDS and bounds[-1] - bounds[-1 - _ROOT_ROUNDS] <= least
+            spent += (seconds := int(work[0]) * _SECONDS_PER_ROOT_WORK + _SECONDS_PER_CALL)
+            yield seconds
+        gap = min(self.ledger.gap, sys.float_info.max) if has_stalled else math.inf
+        root = Root(costs, self.top, messages, sizes, bounds[-1], gap)
+        yield Finding(candidates=costs.flags(sizes) if has_stalled else None, note=root)
 
     @cached_property
     def _climber(self) -> Climber:
         return Climber(self.problem.model.tables, 0)
 
-    @classmethod
-    def serves(cls, problem: Problem) -> bool:
-        """With no fields, every message between spins is 0. Only a search could use them."""
-        model = problem.model
-        is_blind = isinstance(model, IsingModel) and not model.fields.any()
-        return problem.traits.has_tables and not (is_blind and problem.traits.count > _MOST_SEARCHED)
 
-    def offers(self, budget: Budget) -> Iterator[Offer]:
-        if self._root is None or self.ledger.gap < _REVIVING * self._stalled_gap:
-            seconds = _ROOT_ROUNDS * _SECONDS_PER_ENTRY * self.problem.traits.entries
-            yield Offer(BOUNDS, seconds, self.memory, promise=_ROOT_PROMISES[self.problem.traits.is_spins])
+class FirstRelaxation(OnTables, Relaxation):
+    """On tables the messages often prove the optimum, and most other engines need what they find."""
 
-    def work(self, offer: Offer, budget: Budget) -> Step:
-        if self._root is None:
-            costs, self.top = Costs.of(self.problem.model.tables)
-            self._root = Root(costs, self.top, *costs.root())
-        costs, _, messages, sizes = self._root
-        count, work, bounds = self.problem.traits.count, np.zeros(1, np.int64), [-math.inf]
-        regrets, (states, chosen) = np.zeros(count), np.zeros((2, count), np.int64)
-        cheapest, run, last, gap = math.inf, 0, math.inf, 0.0
-        while len(bounds) <= _ROOT_ROUNDS or bounds[-1] - bounds[-1 - _ROOT_ROUNDS] > _ROOT_STALLED * gap:
-            bound = tighten(costs, messages, sizes, run, self.cutoff, regrets, work)
-            run, last = run + 1 if bound > last else 0, bound
-            bounds.append(max(bound, bounds[-1]))
-            yield self.bounded(bound)
-            if (cost := decode(costs, messages, sizes, chosen, states, work)) < cheapest:
-                cheapest = cost
-                yield self.found(self._climber.cool(states, np.zeros(0), budget))
-            if not self.ledger.gap:
-                return
-            gap = min(self.cutoff - bound, abs(bound))
-            yield offer.seconds / _ROOT_ROUNDS
-        self._stalled_gap = self.ledger.gap
-        own = costs.private()  # The search runs on another thread, while these messages may go on.
-        yield Finding(candidates=costs.flags(sizes), note=Root(own, self.top, messages.copy(), sizes.copy()))
+    name, method = "first messages", "messages"
 
 
 class _Stacks(NamedTuple):
@@ -202,9 +216,12 @@ class BranchAndBound(OnCosts):
     _tree: SearchTree | None = None
 
     def offers(self, budget: Budget) -> Iterator[Offer]:
-        if self.ledger.note(Root) is not None and not self.limit:
+        if (root := self.ledger.note(Root)) is not None and not self.limit:
+            promise = _SEARCH_PROMISE
+            if root.top - root.bound - self.ledger.score > _OUTDONE * self.ledger.gap:
+                promise = _OUTDONE_PROMISE * (self.problem.traits.count <= _MOST_SEARCHED)
             seconds = _SLICES_IN_A_STEP * WORK_IN_A_SLICE * SECONDS_PER_WORK
-            yield Offer(BOUNDS, seconds, self.memory, promise=_SEARCH_PROMISES[self.problem.traits.is_spins])
+            yield Offer(BOUNDS, seconds, self.memory, promise=promise)
 
     def work(self, offer: Offer, budget: Budget) -> Step:
         root = self.ledger.note(Root)

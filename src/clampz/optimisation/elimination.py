@@ -28,7 +28,7 @@ _COLD_RANGE = 40.0  # A typical factor's log-weights are scaled to this range, w
 _BOUND_ROUNDING = 1e3 * TIE  # Bounds on log Z promise this much.
 _DRAWING_SHARE = 0.25  # This share of a step draws assignments from tables of its own.
 _TOO_WARM = 0.1  # The temperature is what holds the bound back once its own gap is this share of the whole.
-_FAR_BEHIND = 3.0  # On dense spins, a bound with so many times the best gap never catches up.
+_FAR_BEHIND = 3.0  # On a dense graph, a bound with so many times the best gap never catches up.
 _COLDER = 30.0
 
 
@@ -84,9 +84,7 @@ class _Cold(Maximiser):
             {kind.name for kind in _Cold.__subclasses__()},
         )
         upper = min((own[1] for name, own in ledger.bounds_by.items() if name in names), default=math.inf)
-        return (
-            traits.is_spins and traits.is_dense and _FAR_BEHIND * ledger.gap < upper - ledger.score < math.inf
-        )
+        return traits.is_dense and _FAR_BEHIND * ledger.gap < upper - ledger.score < math.inf
 
     def offers(self, budget: Budget) -> Iterator[Offer]:
         if self.ledger.note(Orders) is None or not self.problem.traits.has_tables or self._is_far_behind:

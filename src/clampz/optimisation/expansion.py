@@ -15,14 +15,16 @@ import numpy as np
 from .._arrays import Floats, Integers, frozen
 from ..core.budget import Budget
 from ..core.engine import Goal, Offer, Step
+from ..core.finding import Finding
 from ..core.jit import inlined, lean_kernel
 from ..models.pairs import Pairs
 from .flow import Network
 from .maximiser import Maximiser
 
-_SECONDS_PER_EDGE = 3e-7
+_SECONDS_PER_EDGE = 1e-7
 _BYTES_PER_EDGE = 150
-_PROMISES = {True: 0.6, False: 0.15}  # The moves suit images, whose tables are shared.
+_SMOOTH_PROMISE = 1.0  # The moves suit edges that favour equal states, as an image's do.
+_OTHER_PROMISE = 0.15
 _PENALTY = 4.0  # This many times the gap stands in for -inf.
 
 
@@ -42,15 +44,23 @@ class Expansion(Maximiser):
         return Pairs._make([*arrays, 0.0])  # of one type, so that the kernel is compiled once
 
     @cached_property
+    def _is_smooth(self) -> bool:
+        pairs = self._pairs
+        assert pairs is not None
+        is_top = pairs.stack.diagonal(axis1=1, axis2=2) == pairs.stack.max(axis=2)
+        return bool(is_top.all() and (pairs.weights >= 0).all())
+
+    @cached_property
     def _network(self) -> Network:
-        assert self._pairs is not None
-        return Network(len(self._pairs.unaries), self._pairs.edges)
+        pairs = self._pairs
+        assert pairs is not None
+        return Network(len(pairs.unaries), pairs.edges)
 
     def offers(self, budget: Budget) -> Iterator[Offer]:
         if self.ledger.assignment is None or (pairs := self._pairs) is None:
             return
         if self._score < self.ledger.score or self._failures < pairs.size:
-            size, promise = len(pairs.edges) + len(pairs.unaries), _PROMISES[self.problem.traits.is_shared]
+            size, promise = pairs.factor_count, _SMOOTH_PROMISE if self._is_smooth else _OTHER_PROMISE
             yield Offer((Goal.LOWER,), _SECONDS_PER_EDGE * size, _BYTES_PER_EDGE * size, promise=promise)
 
     def work(self, offer: Offer, budget: Budget) -> Step:
@@ -62,7 +72,9 @@ class Expansion(Maximiser):
         _pose(pairs, states, self._state, _PENALTY * ledger.gap, fields, couplings)
         if self._network.saturate(fields, couplings, budget):
             is_moved = (self._network.sides > 0) & (states != self._state)
-            finding = self.found(np.where(is_moved, self._state, states) if is_moved.any() else None)
+            finding = Finding(assignment=states, score=ledger.score)  # It is level with the best, so says so.
+            if is_moved.any():
+                finding = self.found(np.where(is_moved, self._state, states))
             self._failures = 1 if max(finding.score, ledger.score) > self._score else self._failures + 1
             self._state, self._score = (self._state + 1) % pairs.size, max(finding.score, ledger.score)
             yield finding

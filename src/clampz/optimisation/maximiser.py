@@ -13,7 +13,7 @@ from .._arrays import Flags, Floats, Integers, starts_of
 from ..core.engine import Engine
 from ..core.finding import Finding
 from ..core.ledger import Ledger
-from ..models import IsingModel, Model
+from ..models import Model
 from ..simplify.normalisation import TIE
 from ..simplify.problem import Problem
 
@@ -34,18 +34,29 @@ class Scores:
     @cached_property
     def grain(self) -> float:
         """Any two scores differ by a multiple of this, which is 0 unless the weights are round numbers."""
-        model = self._model
-        if isinstance(model, IsingModel):
-            return 2 * _divisor(np.concatenate([model.fields, model.couplings]))
-        if (pairs := model._pairs) is None:
-            return _divisor(model.tables.values)
-        parts = [_divisor(pairs.weights) * _divisor(pairs.stack.ravel()), _divisor(pairs.unaries.ravel())]
-        return _divisor(np.array(parts)) if all(parts) else 0.0
+        unaries, (tables, _, weights) = self._model._factors.unary_logs(), self._model._factors.joint()
+        alone = _step(unaries, starts_of(self._model.cardinalities)) if len(unaries) else math.inf
+        joint = _step(tables.values, tables.starts) * _divisor(weights) if len(weights) else math.inf
+        parts = np.array([part for part in (alone, joint) if part < math.inf])
+        return _divisor(parts) if parts.all() else 0.0
 
     def least_gain(self, score: float) -> float:
         """An assignment that beats `score` by less than this is tied with it."""
         tie = TIE * abs(score)
         return max(tie, self.grain - tie)
+
+
+def _step(values: Floats, starts: Integers) -> float:
+    """The greatest divisor of the differences within these tables, or inf if there are none.
+
+    Entries that have a divisor themselves are subtracted exactly.
+    """
+    if not values.any(where=values > -np.inf):
+        return math.inf
+    if not (divisor := _divisor(values)):
+        return 0.0
+    tops = np.maximum.reduceat(values, starts[:-1])
+    return _divisor(values - np.repeat(np.where(tops > -np.inf, tops, 0.0), np.diff(starts))) or divisor
 
 
 def _divisor(values: Floats) -> float:

@@ -17,7 +17,7 @@ import numpy as np
 
 from .._arrays import Flags, Floats
 from ..core.budget import Budget
-from ..core.engine import BOUNDS, Offer, Step
+from ..core.engine import BOUNDS, Goal, Offer, Step
 from ..core.finding import Finding
 from ..core.jit import lean_kernel
 from ..simplify.problem import OnSharedTables
@@ -28,7 +28,7 @@ from .maximiser import Maximiser
 _DECODING_GROWTH = 1.15  # The next assignment is read off when the rounds so far have grown by this factor.
 _STALLED = 0.003  # The messages have stalled when they gain less than this share of the gap...
 _ROUNDS = 4  # ...in so many rounds.
-_REVIVING = 0.8  # They go on once the gap has fallen to this share of that at which they stalled.
+_NARROWER = 0.8  # They rule states out again once the gap has fallen to this share.
 _MOST_ROUNDS = 1000  # With no allowed assignment in sight, there is no gap to judge them by.
 _PROMISE = 1.0  # Nothing else bounds a large image.
 _ROOMY = 0.8  # Momentum needs a second set of messages, and gets it if all fits this share of the memory.
@@ -37,6 +37,7 @@ _ROOMY = 0.8  # Momentum needs a second set of messages, and gets it if all fits
 class SharedMessages(OnSharedTables, Maximiser):
     name = "trws"
     _due, _run, _last, _stalled_gap = 2.0, 0, -math.inf, math.inf
+    _has_stalled = False  # since the messages began
     _messages: Floats | None = None
     _previous: Floats | None = None  # the messages a round ago, where there is room for them
 
@@ -49,14 +50,17 @@ class SharedMessages(OnSharedTables, Maximiser):
         return [math.inf] * _ROUNDS
 
     def offers(self, budget: Budget) -> Iterator[Offer]:
-        if self.ledger.gap > _REVIVING * self._stalled_gap:
+        """Stalled messages go on in spare time. They would be released otherwise, and are dear to make."""
+        is_wanted = self.ledger.gap <= _NARROWER * self._stalled_gap
+        if not is_wanted and len(self._uppers) > _MOST_ROUNDS:
             return
         pairs = self.model._pairs
         sweep, setup, memory = sweep_costs(pairs, with_messages=False)
         size = 8 * len(pairs.edges) * pairs.size
         memory = memory / 2 + size * (2 if memory / 2 + 2 * size <= _ROOMY * budget.memory else 1)
         seconds = (sweep + setup * (self._messages is None)) / 2
-        yield Offer(BOUNDS, seconds, memory, budget.threads, _PROMISE, detail=memory > 2 * size)
+        offer = Offer(BOUNDS, seconds, memory, budget.threads, _PROMISE, detail=memory > 2 * size)
+        yield offer if is_wanted else offer._replace(goals=(Goal.EXACT,), threads=1, promise=0.0, prior=0.0)
 
     def work(self, offer: Offer, budget: Budget) -> Step:
         """One round, forwards and back."""
@@ -64,6 +68,7 @@ class SharedMessages(OnSharedTables, Maximiser):
         if self._messages is None:
             self._messages, self.bytes_held = np.zeros((len(graph.pairs.edges), graph.size)), offer.memory
             self._previous = np.zeros_like(self._messages) if offer.detail else None
+            uppers[-_ROUNDS:], self._has_stalled = [math.inf] * _ROUNDS, False
         if self._previous is not None:
             _extrapolate(self._messages.ravel(), self._previous.ravel(), self._run / (self._run + 3))
         for forward in (True, False):
@@ -73,7 +78,9 @@ class SharedMessages(OnSharedTables, Maximiser):
         self._run, self._last = self._run + 1 if upper < self._last else 0, upper
         uppers.append(min(upper, uppers[-1]))
         has_stalled = uppers[-1 - _ROUNDS] - uppers[-1] < _STALLED * self.ledger.gap < math.inf
-        if len(uppers) - _ROUNDS >= self._due or has_stalled or graph.is_forest:
+        self._has_stalled |= has_stalled or len(uppers) > _MOST_ROUNDS
+        is_ruling = self._has_stalled and self.ledger.gap <= _NARROWER * self._stalled_gap
+        if len(uppers) - _ROUNDS >= self._due or is_ruling or graph.is_forest:
             self._due, states = (
                 max(self._due * _DECODING_GROWTH, self._due + 2),
                 np.zeros(len(graph.degrees), np.int64),
@@ -83,7 +90,7 @@ class SharedMessages(OnSharedTables, Maximiser):
                     partial(choose_states, graph.links, self._messages, states, is_polishing), True, budget
                 )
             yield self.found(states)
-        if has_stalled or (len(uppers) > _MOST_ROUNDS and self.ledger.gap == math.inf):
+        if is_ruling:
             yield Finding(candidates=self._candidates(budget))
             self._stalled_gap = min(self.ledger.gap, sys.float_info.max)
 

@@ -12,22 +12,24 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .._arrays import Flags, Floats, Integers, frozen, owners_of, starts_of
-from ..core.budget import Budget
+from .._arrays import Flags, Floats, Integers, argmax_runs, frozen, owners_of, starts_of
 from ..core.jit import lean_kernel
-from ..models import FactorGraph, IsingModel, Model, PairwiseModel, Tables
+from ..core.slices import Work
+from ..models import FactorGraph, IsingModel, Model, Tables
 from ..models.base import FREE
 from ..models.pairs import Pairs, weighted
 from ..signed.anchor import spins_of, states_of
 from ..simplify.buckets import Scope, entries, joint_factors, summed
 from ..simplify.normalisation import Normalised, normalise
-from ..simplify.problem import Problem
 from .cycles import Held
 from .dual import Costs
 
 if TYPE_CHECKING:
     from ..signed.ties import Minor
 
+SECONDS_PER_ENTRY = 1e-7  #: Of one round of simplifying.
+_SECONDS_PER_BUCKET = 4e-5
+_SECONDS_PER_FACTOR = 3e-6
 _SMALL_TABLE = 64  # A new table may have so many entries, or else no more than the old ones.
 _LARGEST_BUCKET = 1 << 16
 _MOST_FACTORS = 100_000  # Each factor costs microseconds in Python, so a model with more is left as it is.
@@ -56,7 +58,7 @@ class Eliminated:
 
 @dataclass(frozen=True)
 class Narrowed:
-    """A model with shared tables, as private tables over only some of its states."""
+    """A pairwise model, as private tables over only some of its states."""
 
     model: Model
     kept: Integers  #: The places of those states among the unaries.
@@ -108,7 +110,7 @@ class Shrunk:
         return states
 
 
-def shrink(model: Model, allowed: Flags, guide: Integers, budget: Budget) -> Shrunk:
+def shrink(model: Model, allowed: Flags, guide: Integers) -> Work[Shrunk]:
     """What is left of a simple model on these states. Spins are only fixed, so that they stay spins."""
     steps: list[Step] = []
 
@@ -121,15 +123,15 @@ def shrink(model: Model, allowed: Flags, guide: Integers, budget: Budget) -> Shr
         model, guide = step.model, step.lower_states(guide)
         return len(guide) > 0 and isinstance(model, FactorGraph)
 
-    if isinstance(model, PairwiseModel):
-        is_open = take(_narrowed(model._pairs, allowed)) and take(normalise(model, rescale=False))
+    if (pairs := model._factors.as_pairs()) is not None and pairs.size > 2:
+        is_open = take(_narrowed(pairs, allowed)) and take(normalise(model, rescale=False))
     else:
         is_open = take(restricted(model, allowed))
-    while is_open and not budget.expired:
-        before, left = len(model.tables.values), ~dead_ends(model.tables, guide)
-        if not left.all():
+    while is_open:
+        yield SECONDS_PER_ENTRY * (before := len(model.tables.values))
+        if not (left := ~dead_ends(model.tables, guide)).all():
             is_open = take(restricted(model, left))
-        if is_open and (step := _eliminated(model, budget)).choices:
+        if is_open and (step := (yield from _eliminated(model))).choices:
             is_open = take(step) and take(normalise(step.model, rescale=False))
         if is_open and len(model.tables.values) > _WORTH_ANOTHER_ROUND * before:
             break
@@ -149,20 +151,24 @@ def contract(model: IsingModel, held: Held | None, guide: Integers) -> Shrunk:
 
 
 def restricted(model: Model, allowed: Flags) -> Normalised:
-    if isinstance(model, IsingModel):
-        down, up = allowed.reshape(-1, 2).T
-        return normalise(model._with(evidence=frozen(np.where(down & up, FREE, up))), rescale=False)
+    """Where each variable keeps one state or all, that is evidence, under which the model keeps its kind."""
+    firsts, sizes = starts_of(model.cardinalities), _sizes_left(model, allowed)
+    if ((sizes == 1) | (sizes == model.cardinalities)).all():
+        evidence = np.where(sizes == 1, argmax_runs(allowed.astype(np.float64), firsts), FREE)
+        return normalise(model._with(evidence=frozen(evidence)), rescale=False)
     values = model.tables.values.copy()
     values[: len(allowed)][~allowed] = -np.inf
     return normalise(FactorGraph._trusted(model.tables._replace(values=frozen(values))), rescale=False)
 
 
 def entries_left(model: Model, allowed: Flags) -> int:
-    """The entries of the largest tables that `shrink` would build."""
-    if not isinstance(model, PairwiseModel):
-        return Problem(model).traits.entries
-    sizes = np.count_nonzero(allowed.reshape(model._pairs.unaries.shape), axis=1)
-    return int(sizes.sum() + sizes[model._pairs.edges].prod(axis=1).sum())
+    """The entries of a table for each factor, over these states."""
+    sizes, factors = _sizes_left(model, allowed), model._factors
+    return int(np.multiply.reduceat(sizes[factors.scopes], starts_of(factors.arities)[:-1]).sum())
+
+
+def _sizes_left(model: Model, allowed: Flags) -> Integers:
+    return np.add.reduceat(allowed, starts_of(model.cardinalities)[:-1], dtype=np.int64)
 
 
 def _narrowed(pairs: Pairs, allowed: Flags) -> Narrowed:
@@ -212,7 +218,7 @@ def _add_margins(costs: Costs, guide: Integers, margins: Floats) -> None:
             margins[own + state] += least[state] * (1 - math.copysign(1e-13, least[state]))
 
 
-def _eliminated(model: Model, budget: Budget) -> Eliminated:
+def _eliminated(model: Model) -> Work[Eliminated]:
     """Eliminate variables, the smallest bucket first, for as long as that does not enlarge the model."""
     if model.tables.factor_count > _MOST_FACTORS:
         return Eliminated(model, [])
@@ -231,7 +237,8 @@ def _eliminated(model: Model, budget: Budget) -> Eliminated:
     ]
     heapq.heapify(queue)
     choices: list[tuple[int, Scope, Integers]] = []
-    while queue and not budget.expired:
+    yield _SECONDS_PER_FACTOR * len(factors)
+    while queue:
         size, variable = heapq.heappop(queue)
         if not scopes[variable] or size != bucket(variable):
             continue
@@ -254,6 +261,7 @@ def _eliminated(model: Model, budget: Budget) -> Eliminated:
             scopes[other][rest] = None
             if (size := bucket(other)) <= _LARGEST_BUCKET:
                 heapq.heappush(queue, (size, other))
+        yield _SECONDS_PER_BUCKET
     if not choices:
         return Eliminated(model, [])
     arities, values = (

@@ -9,7 +9,7 @@ from ..counting.estimates import Walking
 from ..counting.upper import DeterminedBuckets, DeterminingSet
 from ..elimination.exact.engines import Elimination, Enumeration, ExactDraws, QuickDraws, QuickElimination
 from ..elimination.shared_orders import FirstOrders, Ordering
-from ..optimisation.branch_and_bound import BranchAndBound, Relaxation
+from ..optimisation.branch_and_bound import BranchAndBound, FirstRelaxation, Relaxation
 from ..optimisation.cuts import MinimumCut
 from ..optimisation.cycles import CyclePacking
 from ..optimisation.elimination import (
@@ -20,7 +20,7 @@ from ..optimisation.elimination import (
     QuickMaxElimination,
 )
 from ..optimisation.expansion import Expansion
-from ..optimisation.heuristics import Greedy, SimulatedAnnealing
+from ..optimisation.heuristics import Greedy, SharedAnnealing, SimulatedAnnealing, TableAnnealing
 from ..optimisation.messages import SharedMessages
 from ..optimisation.neighbourhoods import NeighbourhoodSearch
 from ..optimisation.semidefinite import SemidefiniteBound
@@ -86,12 +86,12 @@ SAMPLE = Portfolio(
 
 BEST = Portfolio(
     opening=(Greedy, MinimumCut, FirstOrders, QuickMaxElimination),
-    presolve=(BestOfParts,),
+    presolve=(BestOfParts, FirstRelaxation),
     engines=(
         *(Ordering, MaxElimination, Shrinking, Contraction, SharedSearch),
         *(Relaxation, SharedMessages, BranchAndBound, CyclePacking, SemidefiniteBound),
         *(ColdPeeling, ColdMixedSplits, ColdMiniBuckets),
-        *(Satisfying, Expansion, SimulatedAnnealing, NeighbourhoodSearch),
+        *(Satisfying, Expansion, SimulatedAnnealing, TableAnnealing, SharedAnnealing, NeighbourhoodSearch),
     ),
 )
 

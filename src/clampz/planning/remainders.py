@@ -18,7 +18,7 @@ from ..models import Model
 from ..optimisation.cycles import Held
 from ..optimisation.heuristics import favourite_states
 from ..optimisation.maximiser import Maximiser
-from ..optimisation.shrinking import Shrunk, contract, entries_left, restricted, shrink
+from ..optimisation.shrinking import SECONDS_PER_ENTRY, Shrunk, contract, entries_left, restricted, shrink
 from ..signed.costs import ANNEALING_BYTES_PER_LINK, minor_seconds
 from ..simplify.components import Component, side_by_side
 from ..simplify.normalisation import TIE
@@ -29,12 +29,12 @@ from .components import Components
 from .distribution import FIRST_SECONDS
 from .maximising import maximise
 
-_SECONDS_PER_ENTRY = 1e-7
 _BYTES_PER_ENTRY = 100
-_SECONDS_PER_VARIABLE = 3e-5  # Variables of low degree are eliminated one at a time.
 _SMALLER = (
     0.8  # What is left must have this share of the variables or the entries, to be worth a fresh start.
 )
+_ROUNDS = 5  # With its eliminations, shrinking costs about so many rounds of simplifying.
+_STALE = 0.6  # Shrinking starts again if new candidates leave only this share of the entries.
 _MOST_BRANCHES = 4096
 
 
@@ -47,7 +47,7 @@ class Shrinking(Maximiser, Reducer[Problem]):
     name = "shrinking"
     _remainder: Shrunk
     _tried: Flags | None = None  # the candidates of the last step
-    _sized: tuple[Flags, float] | None = None  # candidates, and the entries that they leave
+    _sized: tuple[Flags | None, int] | None = None  # candidates, and the entries that they leave
     _lifted: tuple[Integers | None, Finding] = (
         None,
         Finding(),
@@ -57,18 +57,25 @@ class Shrinking(Maximiser, Reducer[Problem]):
         """Each time that some engine has ruled states out."""
         if (candidates := self.ledger.candidates) is None or candidates is self._tried:
             return
-        if self._sized is None or self._sized[0] is not candidates:
-            self._sized = candidates, entries_left(self.problem.model, self.in_play())
-        entries, traits = self._sized[1], self.problem.traits
-        seconds = _SECONDS_PER_ENTRY * entries + _SECONDS_PER_VARIABLE * traits.count * (not traits.is_spins)
+        entries = max(self._entries_left(), self.problem.traits.stored)
+        seconds = _ROUNDS * SECONDS_PER_ENTRY * entries
         yield Offer((Goal.EXACT,), seconds, _BYTES_PER_ENTRY * entries, promise=2.0)
+
+    def _entries_left(self) -> int:
+        if self._sized is None or self._sized[0] is not self.ledger.candidates:
+            self._sized = self.ledger.candidates, entries_left(self.problem.model, self.in_play())
+        return self._sized[1]
 
     def work(self, offer: Offer, budget: Budget) -> Step:
         model, best, self._tried = self.problem.model, self.ledger.assignment, self.ledger.candidates
-        guide = favourite_states(model) if best is None else best
-        yield from self._handed_over(
-            shrink(model, self.in_play(), guide, budget.within(10 * offer.seconds + 1))
-        )
+        work = shrink(model, self.in_play(), favourite_states(model) if best is None else best)
+        entries = self._entries_left()
+        while self._entries_left() >= _STALE * entries:
+            try:
+                yield next(work)
+            except StopIteration as stop:
+                yield from self._handed_over(stop.value)
+                return
 
     def _handed_over(self, remainder: Shrunk) -> Step:
         if not len(remainder.model.cardinalities):

@@ -30,6 +30,7 @@ _LAST_THRESHOLD = 1e-15
 _STEEPNESS = 1.2  # A pass that is to cost k times as much lowers the threshold by k to this power at first...
 _STEEPNESSES = (0.7, 2.2)  # ...and later by the power that the passes so far have had, within this range.
 _DYING_OUT = 1.3  # Fields damp the walks, so they converge even if their influence grows by this factor.
+_DYING_FAST = 0.7  # On a lattice, peeling leads unless it shrinks by this factor.
 _DEEPER = 4.0  # Each pass over the marginals costs about this many times the last.
 _FIRST_WINDOW = 4  # A window's table holds from so many spins...
 _LAST_WINDOW = 18  # ...to so many, since Ctrl-C waits for one window.
@@ -150,10 +151,10 @@ class LocalClamping(_Product):
         return float((totals[ends].mean(axis=1) - strengths).sum() / max(len(ends), 1))
 
     def _prior(self) -> float:
-        """It leads where influence dies out along walks, unless the graph is a lattice."""
+        """It leads where influence dies out along walks."""
         orders = self.ledger.note(Orders)
         if orders is None or orders.search.is_like_a_lattice:
-            return LONG_SHOT
+            return FAVOURITE if orders is not None and self._branching < _DYING_FAST else LONG_SHOT
         return FAVOURITE if self._branching < _DYING_OUT else USUAL_PRIOR
 
     def offers(self, budget: Budget) -> Iterator[Offer]:

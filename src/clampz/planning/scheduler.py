@@ -49,6 +49,13 @@ class _Bid(NamedTuple):
     offer: Offer
 
 
+class _Room(NamedTuple):
+    """The bytes that a step may count on, and those that no other holds."""
+
+    taken: float
+    free: float
+
+
 def solved(problem: Problem, query: Query, budget: Budget) -> Answer:
     root = Subproblem(problem, query, budget)
     for _ in Scheduler([root], budget).run():
@@ -61,7 +68,8 @@ class Scheduler:
         self._roots, self._budget, self._workers = roots, budget, workers.new_workers()
         self._pace = Pace()  # of all the engines
         self._is_serial = budget.threads == 1 or roots[0].query.portfolio.is_serial
-        self._changed: set[Subproblem] = set()
+        self._changed: set[Subproblem] = set()  # whose offers are out of date
+        self._stale: set[Subproblem] = set()  # whose offers stand, but not their rates
         self._bids: dict[Subproblem, list[_Bid]] = {}
 
     def run(self) -> Iterator[None]:
@@ -103,7 +111,7 @@ class Scheduler:
     def _next_slice(self) -> Slice | None:
         """Start the best steps on the free threads, and wait for a slice. None when the work is over."""
         bids = [] if self._budget.expired else self._ranked_bids()
-        running = [bid.account for bid in bids if bid.account.is_running]
+        running = {bid.account for bid in bids if bid.account.is_running}
         free, spare = self._budget.threads, self._budget.threads - len(self._workers)
         for bid in bids:
             account, threads = bid.account, min(bid.offer.threads, free)
@@ -131,10 +139,11 @@ class Scheduler:
     def _ranked_bids(self) -> list[_Bid]:
         for subproblem in self._changed:
             subproblem.review()
-        for subproblem in self._changed:
+        for subproblem in self._changed | self._stale:
             for each in subproblem.family() if not subproblem.standings else (subproblem,):
                 self._bids[each] = self._bids_of(each) if subproblem.standings else self._closed(each)
         self._changed.clear()
+        self._stale.clear()
         bids = [bid for each in self._subproblems() for bid in self._bids.get(each, ())]
         if self._roots[0].query.portfolio.is_serial:
             bids = [bid for bid in bids if bid.account.job is not None] or bids
@@ -167,7 +176,7 @@ class Scheduler:
 
     def _first_that_fits(self, subproblem: Subproblem, account: Account) -> Offer | None:
         for offer in account.offers:
-            if offer.memory > self._budget.memory - subproblem.bytes_kept:
+            if offer.memory > subproblem.memory_left:
                 subproblem.refusals.add("memory")
             elif fitted(offer, math.inf, self._work_left(account, offer.threads)) is None:
                 subproblem.refusals.add("time")
@@ -199,33 +208,48 @@ class Scheduler:
     def _admit(self, bid: _Bid, bids: list[_Bid]) -> bool:
         """Begin a step at the length that suits the time left, if there is memory for it."""
         account, budget = bid.account, self._budget
-        rivals = [bid._replace(weight=max(bid.weight, self._weight_as_leader(bid)))]
-        rivals += [each for each in bids if each is not bid]
+        rivals = [bid, *(each for each in bids if each is not bid)]
+        weights = [max(bid.weight, self._weight_as_leader(bid)), *(each.weight for each in rivals[1:])]
         caps = [budget.threads if self._is_serial else each.offer.threads for each in rivals]
-        threads = fair_threads([each.weight for each in rivals], caps, budget.threads)
-        threads *= bid.offer.threads / caps[0]
+        threads = fair_threads(weights, caps, budget.threads) * bid.offer.threads / caps[0]
         is_early = budget.elapsed < _INPUT_SHARE / 2 * (budget.deadline - budget.began) < math.inf
         own = self._work_left(account, threads, _INPUT_SHARE if bid.offer.is_input and is_early else 1.0)
         if (offer := fitted(bid.offer, own, self._work_left(account, bid.offer.threads))) is None:
             self._changed.add(bid.subproblem)
             return False
-        rates = {each.account: each.rate for each in bids}
-        holders = [each for sub in self._subproblems() for each in sub.accounts if each is not account]
-        weak = [each for each in holders if _EVICTING * rates.get(each, 0.0) < bid.rate]
-        memory = budget.memory - sum(each.bytes_kept for each in self._subproblems())
-        room = memory - sum(each.bytes_held for each in holders if each not in weak or each.is_running)
-        if room < bid.offer.memory:
+        if (room := self._room_for(bid, offer.memory, bids)) is None:
             return False
-        offer = offer._replace(memory=min(offer.memory, room))
-        free = memory - sum(each.bytes_held for each in holders)
+        self._begin(
+            bid.subproblem,
+            account,
+            offer._replace(memory=room.taken),
+            room.taken if offer.most_memory else room.free,
+        )
+        self._stale.add(bid.subproblem)
+        return True
+
+    def _room_for(self, bid: _Bid, wanted: float, bids: list[_Bid]) -> _Room | None:
+        """Free what it wants from far weaker engines. None if it cannot have even what it offered to take."""
+        subproblems, rates = list(self._subproblems()), {each.account: each.rate for each in bids}
+        holders = {
+            each: sub
+            for sub in subproblems
+            for each in sub.accounts
+            if each.bytes_held and each is not bid.account
+        }
+        weak = [
+            each for each in holders if _EVICTING * rates.get(each, 0.0) < bid.rate and not each.is_running
+        ]
+        free: float = self._budget.memory - sum(each.bytes_kept for each in subproblems)
+        free -= sum(each.bytes_held for each in holders)
+        if (most := free + sum(each.bytes_held for each in weak)) < bid.offer.memory:
+            return None
         for each in sorted(weak, key=lambda each: rates.get(each, 0.0)):
-            if free < offer.memory and each.bytes_held and not each.is_running:
+            if free < min(wanted, most):
                 free += each.bytes_held
                 self._retire([each])
-                self._changed.update(self._subproblems())
-        self._begin(bid.subproblem, account, offer, offer.memory if offer.most_memory else free)
-        self._changed.add(bid.subproblem)
-        return True
+                self._changed.add(holders[each])
+        return _Room(min(wanted, most), free)
 
     @staticmethod
     def _weight_as_leader(bid: _Bid) -> float:
@@ -264,7 +288,8 @@ class Scheduler:
             account.end_step()
         elif is_stopped and job.offer.seconds > INSTANT:
             self._retire([account])
-        ancestor: Subproblem | None = subproblem
+        self._stale.add(subproblem)
+        ancestor = subproblem if piece.findings or account.job is None else None
         while ancestor is not None:
             self._changed.add(ancestor)
             ancestor = ancestor.parent if piece.findings else None

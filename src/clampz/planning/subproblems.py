@@ -35,6 +35,7 @@ class Subproblem:
         self.parts: list[Subproblem] = []
         self.standings: dict[Goal, Standing] = {}
         self.refusals: set[str] = set()  #: The limits that offers have not fitted.
+        self.memory_left = budget.memory  #: For any one step, as of the last review.
         self._all_accounts: list[Account] = []
         self._reducer: Reducer[Any] | None = None
 
@@ -80,8 +81,8 @@ class Subproblem:
         if self.parts and Goal.EXACT in wanted:
             wanted[Goal.EXACT] = Standing(_BESIDE_PARTS * wanted[Goal.EXACT].stake)
         self.standings = wanted
-        memory = max(self.budget.memory - self.bytes_kept, 1)
-        limits = replace(self.budget, deadline=math.inf, lease=None, memory=memory)
+        self.memory_left = max(self.budget.memory - self.bytes_kept, 1)
+        limits = replace(self.budget, deadline=math.inf, lease=None, memory=self.memory_left)
         for account in self.accounts:
             if account.job is None:
                 account.engine.ledger.copy_from(self.ledger)

@@ -48,3 +48,10 @@ def test_sixteen_threads_are_kept_busy_and_close_the_gap_further(machine):
     result = cz.solve(glass(), time_limit=0.15, threads=16)
     assert machine.busy > 12 * machine.now
     assert result.gap < gap(glass(), 0.15) / 1.5
+
+
+def test_a_sweep_gives_its_time_to_the_temperatures_that_gain_most(machine):
+    results = []
+    cz.sweep(glass(), [0.05, 0.1, 1.0], time_limit=1.0, threads=2, max_width=14, callback=results.append)
+    _, warm, cold = (sum(turn.seconds for turn in result._answer.turns) for result in results)
+    assert cold > 3 * warm

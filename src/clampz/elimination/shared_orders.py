@@ -88,7 +88,11 @@ class FirstOrders(_PublishingOrders):
             yield Offer((Goal.EXACT,), *quote)
 
     def work(self, offer: Offer, budget: Budget) -> Step:
-        (search := new_search(self.problem, budget)).improve(budget, seconds=_FIRST_SECONDS)
+        """They are not tried again on a graph that an earlier call found too wide for them."""
+        search, hints, traits = new_search(self.problem, budget), self.problem.hints, self.problem.traits
+        is_too_wide = hints.get("too wide") == (size := (traits.count, traits.links))
+        if not is_too_wide and search.improve(budget, seconds=_FIRST_SECONDS) is None:
+            hints["too wide"] = size
         yield self.found(search)
 
 

@@ -1,8 +1,10 @@
 """From a model and a query to an answer: simplify, run the query's portfolio, and lift the answer back."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -29,38 +31,67 @@ from .subproblems import Subproblem
 Listener = Callable[[float, float, Callable[[], Answer]], None]
 
 
+class Task(NamedTuple):
+    model: Model
+    query: Query
+    budget: Budget
+    earlier: object = None  #: The `state` of an earlier answer.
+
+
+class _Prepared(NamedTuple):
+    root: Subproblem | None  #: None if the answer needs no engine.
+    answer: Callable[[], Answer]  #: What is known so far, in the model's own numbering.
+    shift: float = 0.0  #: The root's log Z lacks this.
+
+
 def infer(
     model: Model, query: Query, budget: Budget, listener: Listener | None = None, earlier: object = None
 ) -> Answer:
     """The answer for any model, in its own numbering. `earlier` is the `state` of an earlier answer."""
-    compile_ahead_if_cold(len(model.cardinalities), budget.threads)
-    gated = with_gates(model, query.factor_marginals)
-    answer = _infer(gated, query, budget, _ungated(listener, model), earlier)
-    sure = replace(query, risk=0.0)  # The first solve has had all the risk.
-    return without_gates(
-        despite_conflicts(answer, gated, lambda same: _infer(same, sure, budget), budget), model
-    )
+    return infer_together([Task(model, query, budget, earlier)], listener)[0]
 
 
-def _infer(
-    model: Model, query: Query, budget: Budget, listener: Listener | None = None, earlier: object = None
-) -> Answer:
-    if query.task == "max":
-        return maximise(normalise(model), query, budget, listener, earlier)
+def infer_together(tasks: Sequence[Task], listener: Listener | None = None) -> list[Answer]:
+    """The tasks compete for one budget: theirs differ only in the seed. The listener hears of the first."""
+    compile_ahead_if_cold(len(tasks[0].model.cardinalities), tasks[0].budget.threads)
+    gated = [task._replace(model=with_gates(task.model, task.query.factor_marginals)) for task in tasks]
+    answers = _infer(gated, _ungated(listener, tasks[0].model))
+    return [
+        without_gates(despite_conflicts(answer, own.model, partial(_again, own), own.budget), task.model)
+        for task, own, answer in zip(tasks, gated, answers, strict=True)
+    ]
+
+
+def _again(task: Task, model: Model) -> Answer:
+    """The first solve has had all the risk."""
+    return _infer([Task(model, replace(task.query, risk=0.0), task.budget)], None)[0]
+
+
+def _infer(tasks: Sequence[Task], listener: Listener | None) -> list[Answer]:
+    if tasks[0].query.task == "max":
+        return [
+            maximise(normalise(model), query, budget, listener, old) for model, query, budget, old in tasks
+        ]
+    prepared = [_prepared(*task) for task in tasks]
+    if roots := [each.root for each in prepared if each.root is not None]:
+        ledger, (_, answer, shift) = roots[0].ledger, prepared[0]
+        for _ in Scheduler(roots, tasks[0].budget).run():
+            if listener is not None:
+                listener(ledger.lower + shift, ledger.upper + shift, answer)
+    return [each.answer() for each in prepared]
+
+
+def _prepared(model: Model, query: Query, budget: Budget, earlier: object) -> _Prepared:
     if query.task == "sum" and (reason := _why_not_simplified(model, query, budget)):
-        warnings.warn(f"only trivial bounds are given, since {reason}", stacklevel=4)
-        return bounds_without_simplifying(model, budget)
+        warnings.warn(f"only trivial bounds are given, since {reason}", stacklevel=6)
+        return _Prepared(None, lambda: bounds_without_simplifying(model, budget))
     reduction = simplify(model, track_factors=query.factor_marginals).centred()
     if not len(reduction.variables):
-        return reduction.lift(with_no_variables(reduction.model, query))
+        return _Prepared(None, lambda: reduction.lift(with_no_variables(reduction.model, query)))
     root = Subproblem(problem := Problem(reduction.model, earlier), query, budget)
     if len(order := problem.hints.get("order", ())) == len(model.cardinalities):
         problem.hints["order"] = restricted_order(order, reduction.variables)
-    for _ in Scheduler([root], budget).run():
-        if listener is not None:
-            lower, upper = root.ledger.lower + reduction.shift, root.ledger.upper + reduction.shift
-            listener(lower, upper, lambda: reduction.lift(root.answer()))
-    return reduction.lift(root.answer())
+    return _Prepared(root, lambda: reduction.lift(root.answer()), reduction.shift)
 
 
 def _ungated(listener: Listener | None, model: Model) -> Listener | None:

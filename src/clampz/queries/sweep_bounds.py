@@ -20,7 +20,7 @@ from ..errors import InputError
 from ..models import Model
 from ..models.base import FREE
 from ..planning.portfolios import SAMPLE, SOLVE
-from ..planning.solver import infer, setup_quote
+from ..planning.solver import Task, infer, infer_together, setup_quote
 from ..result import NARROW
 from ..sampling.engines import Annealing
 from ..simplify.rounding import additions, score_allowances
@@ -38,6 +38,8 @@ _SHARE_AT_RISK = 0.6  # Each beta needs exact samples of its own for a likely up
 _EXPANDING_SHARE = 0.05
 # A lone beta takes at most this share of the time, so that it leaves some for that run too.
 _MOST_FOR_A_BETA = 0.7
+_TOGETHER = 32  # So many betas compete at once, since choosing among more would slow every step...
+_ROOM = 50  # ...and fewer, unless the memory is this many times what it takes to prepare them.
 #: Differences of log Z take these steps, as shares of beta, until one is fine enough for a sharp transition.
 _STEPS = tuple(1e-3 / 5**finer for finer in range(8))
 _SETTLED = 1e-4  # A specific heat with so small a relative error needs no finer step.
@@ -64,8 +66,9 @@ class SweepBounds:
         self._extremes = extremes + score_allowances(model, np.abs(extremes), extremes) * [-1, 1]
 
     def points(self, share: Share) -> Iterator[SolvedBeta]:
-        """One for each beta. While answers are exact they may take all the time, and otherwise a part.
+        """One for each beta. While answers are exact they may take all the time, one after another.
 
+        Once one is not, the rest compete for a part of the time, by the scheduler's rule.
         A large model takes some time to prepare however little it is given, so a beta whose turn is already
         over gets bounds that cost nothing.
         """
@@ -74,31 +77,52 @@ class SweepBounds:
         seconds, memory = setup_quote(self._model, True)
         may_expand = seconds <= affordable and memory <= budget.memory
         may_expand &= not (stays_shared(self._model) and budget.expired)
+        together = int(
+            np.clip(budget.memory // (_ROOM * setup_quote(self._model, False).memory + 1), 1, _TOGETHER)
+        )
+        waiting = list(zip(self._betas.tolist(), share.split(count), strict=True))
         due, each = budget.elapsed, budget.remaining / count
-        for index, (beta, own) in enumerate(zip(self._betas.tolist(), share.split(count), strict=True)):
-            due += each
+        while waiting:
+            size = 1 if was_exact else math.ceil(len(waiting) / math.ceil(len(waiting) / together))
+            group, waiting = dict(waiting[:size]), waiting[size:]
+            due += each * size
             seconds = min(
                 due - budget.elapsed, _MOST_FOR_A_BETA * budget.remaining if count == 1 else math.inf
             )
-            if budget.interrupted or seconds < -GRACE or (beta == 0 and self._uniform is not None):
-                yield self._at_no_cost(beta)
-                continue
-            with_factors = was_exact and may_expand
-            query = replace(self._query, risk=own.risk, marginals=was_exact, factor_marginals=with_factors)
-            answer = self._solve(beta, query, replace(budget, seed=own.seed) if own.risk else budget, seconds)
-            if answer.exact != was_exact and not budget.expired:
-                part = 1.0 if answer.exact else _SHARE_AT_RISK if share.risk else _BOUNDING_SHARE
-                due, each = budget.elapsed, part * budget.remaining / max(count - index - 1, 1)
-            was_exact = answer.exact
-            yield SolvedBeta(answer, _mean_score(self._model, answer))
+            query = replace(self._query, marginals=was_exact, factor_marginals=was_exact and may_expand)
+            worked = {beta: own for beta, own in group.items() if beta or self._uniform is None}
+            answers = {}
+            if worked and not budget.interrupted and seconds >= -GRACE:
+                answers = self._solve(worked, query, budget.within(max(seconds, 0.0)))
+                is_exact = all(answer.exact for answer in answers.values())
+                if is_exact != was_exact and not budget.expired:
+                    part = 1.0 if is_exact else _SHARE_AT_RISK if share.risk else _BOUNDING_SHARE
+                    due, each = budget.elapsed, part * budget.remaining / max(len(waiting), 1)
+                was_exact = is_exact
+            for beta in group:
+                own = answers.get(beta)
+                yield (
+                    self._at_no_cost(beta) if own is None else SolvedBeta(own, _mean_score(self._model, own))
+                )
 
-    def _solve(self, beta: float, query: Query, budget: Budget, seconds: float) -> Answer:
-        model = self._model.scaled(beta)
-        answer = infer(model, query, budget.within(max(seconds, 0.0)), None, self._hints)
-        if answer.impossible:
-            raise InputError(IMPOSSIBLE)
-        self._hints = answer.state if beta else self._hints
-        return as_requested(answer, query, model)
+    def _solve(self, shares: dict[float, Share], query: Query, budget: Budget) -> dict[float, Answer]:
+        """The scheduler shares the budget among these betas."""
+        tasks = [
+            Task(
+                self._model.scaled(beta),
+                replace(query, risk=risk),
+                replace(budget, seed=seed) if risk else budget,
+                self._hints,
+            )
+            for beta, (risk, seed) in shares.items()
+        ]
+        answers = {}
+        for beta, task, answer in zip(shares, tasks, infer_together(tasks), strict=True):
+            if answer.impossible:
+                raise InputError(IMPOSSIBLE)
+            self._hints = answer.state if beta else self._hints
+            answers[beta] = as_requested(answer, query, task.model)
+        return answers
 
     def _at_no_cost(self, beta: float) -> SolvedBeta:
         """No score passes the extremes; and log Z is convex in beta, so it lies above its tangent at 0."""
@@ -130,7 +154,8 @@ class SweepBounds:
             for times in (-1, 1, -2, 2):
                 if budget.expired:
                     return best
-                if (side := self._solve(beta * (1 + times * step), query, budget, budget.remaining)).gap:
+                (side,) = self._solve({beta * (1 + times * step): Share(0.0, 0)}, query, budget).values()
+                if side.gap:
                     return best
                 rises.append(side.log_z - log_z)
             near, far = sum(rises[:2]) / step**2, sum(rises[2:]) / (2 * step) ** 2

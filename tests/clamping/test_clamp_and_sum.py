@@ -130,7 +130,7 @@ def test_branches_solved_side_by_side_equal_branches_solved_alone(monkeypatch):
     assert together[0].clamped == tuple(variables)
     assert together[0].log_z == together[1].log_z
     alone = cz.clamp_and_sum(model, variables=variables, method=lambda branch: cz.bethe(branch))
-    monkeypatch.setattr("clampz.clamping.depth_first._LARGEST_BATCH", 3)
+    monkeypatch.setattr("clampz.clamping.growth._LARGEST_BATCH", 3)
     for other in (alone, cz.clamp_and_sum(model, variables=variables)):
         assert other.log_z == pytest.approx(together[0].log_z, abs=1e-9)
         np.testing.assert_allclose(other.marginals, together[0].marginals, atol=1e-8)

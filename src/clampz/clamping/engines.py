@@ -1,6 +1,7 @@
 """The clamping tree as engines: for exact answers, for tighter bounds, and for sharing work out."""
 
 import math
+from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -22,9 +23,8 @@ from ..peeling.warm_start import WarmStart, bound_from
 from ..simplify.problem import Problem
 from ..simplify.trivial_bounds import trivial_bounds
 from ..variational.interface import Branch, Refiner
-from .best_first import BestFirst
 from .cutset import plan_cutset
-from .depth_first import DepthFirst
+from .growth import Growth
 from .tree import Tree
 
 _CLAMPING_GAIN = 3  # Clamping is at most so many times faster: smaller tables run faster, and get new orders.
@@ -38,6 +38,11 @@ _SECONDS_TO_CLAMP = 2e-3  # The interpreter takes this long for each node.
 _NODES_PER_SPLIT = 2
 _WORTH_THREADS = 2e5  # With fewer entries in a node's tables, threads only wait for the interpreter.
 _TREE_MEMORY = 0.5  # The rest is for the tables of the nodes being solved.
+_BYTES_PER_NODE = 4000
+_BYTES_PER_STATE = 70  # A node has two answers with marginals and their bounds, and a start for its branches.
+_BYTES_PER_ENTRY = 16  # Each of the two may have the factors' marginals too.
+_LEAST_GAP = 1e-12  # A branch whose bounds have met, but which is not exact, is ranked by this gap.
+_BETWEEN_SUMS = 0.03  # Adding up the tree costs as much as a small node, so it waits for so much work.
 _TREE_PROMISE = 0.2
 _MUCH_TIGHTER = (
     4  # The tree's estimate beats the root's, which had far more work, only if it is so much tighter.
@@ -139,7 +144,6 @@ class CutsetPlanning(Engine[Problem]):
         tree = Tree(
             model=self.problem.model,
             refiner=_Eliminating(cutset.order, marginals),
-            count=len(cutset.variables),
             variables=cutset.variables,
             factor_marginals=self.query.factor_marginals and marginals,
             at_once=_BRANCHES_FOR_A_THREAD * workers,
@@ -147,7 +151,8 @@ class CutsetPlanning(Engine[Problem]):
         threads, memory = (budget.threads, budget.memory) if executor is None else (1, 0)
 
         def run(share: Budget) -> Answer:
-            return DepthFirst(tree, replace(share, memory=budget.memory), executor).total()
+            share = replace(share, memory=budget.memory)
+            return Growth(tree, share, executor).total(share)
 
         return Route.in_one_piece(cutset.seconds, threads, memory, run)
 
@@ -159,82 +164,105 @@ class _Bounding(Refiner):
         own = replace(budget, memory=int((1 - _TREE_MEMORY) * budget.memory / budget.threads), threads=1)
 
         def bound(branch: Branch) -> Answer:
-            return bound_from(branch.reduction.model, branch.state.restricted(branch.reduction), own)
+            reduction, start = branch.reduction, branch.state
+            answer = bound_from(reduction.model, start.restricted(reduction), own)
+            reason = budget.stop_reason if budget.expired else answer.stop_reason
+            return replace(
+                answer, stop_reason=reason, state=answer.state and answer.state.lifted(reduction, start)
+            )
 
         return budget.map(bound, branches)
 
 
-class BestFirstClamping(Engine[Problem]):
+class _BestFirst(Engine[Problem]):
+    """A tree that keeps growing where it has most to gain, until it fills its share of the memory."""
+
+    _growth: Growth | None = None
+    _node_seconds = 0.0
+    _spent = 0.0
+
+    @abstractmethod
+    def _planted(self, budget: Budget) -> Growth: ...
+
+    @abstractmethod
+    def _finding(self, answer: Answer) -> Finding: ...
+
+    def _offer(self, goals: tuple[Goal, ...], threads: int = 1, promise: float = 0.0) -> Iterator[Offer]:
+        if not self.limit and not (self._growth and self._growth.is_complete):
+            seconds = max(_NODES_PER_SPLIT * self._node_seconds, self._spent / 4)
+            yield Offer(
+                goals,
+                seconds,
+                self.bytes_held,
+                threads,
+                promise,
+                shortest=self._node_seconds,
+                longest=seconds,
+            )
+
+    def work(self, offer: Offer, budget: Budget) -> Step:
+        budget, traits = replace(budget, memory=budget.memory + int(self.bytes_held)), self.problem.traits
+        node_bytes = _BYTES_PER_NODE + _BYTES_PER_STATE * traits.states
+        node_bytes += _BYTES_PER_ENTRY * traits.entries * self.query.factor_marginals
+        if (growth := self._growth) is None:
+            self._growth = growth = self._planted(budget)
+            yield self._node_seconds
+        end, summed_at = self._spent + offer.seconds, self._spent
+        while self._spent < end and not (growth.is_complete or self.limit):
+            self._spent += (seconds := growth.grow(budget) * self._node_seconds)
+            self.bytes_held = growth.held * node_bytes
+            self.limit = "memory" if self.bytes_held > _TREE_MEMORY * budget.memory else ""
+            if self._spent > summed_at + _BETWEEN_SUMS or budget.expired:
+                summed_at = self._spent
+                yield self._finding(growth.answer(budget))
+            yield seconds
+        if summed_at < self._spent or growth.is_complete:
+            yield self._finding(growth.answer(budget))
+
+    def release(self) -> None:
+        super().release()
+        self._growth = None
+
+
+class BestFirstClamping(_BestFirst):
     """Splits the branch that holds the most gap, once tables can grow no more. It ends exact."""
 
     name = "clamping"
-    _tree: BestFirst | None = None
     _bits = 0.0  # of the nodes' tables
-    _node_seconds = 0.0
-    _spent = 0.0
     _root_gap = math.inf
 
     def offers(self, budget: Budget) -> Iterator[Offer]:
         leader = self.ledger.note(Leader)
-        if leader is None or not self.ledger.gap or self.limit or not (self._tree or leader.is_at_limit):
+        if leader is None or not self.ledger.gap or not (self._growth or leader.is_at_limit):
             return
-        if self._tree is None:
+        if self._growth is None:
             seconds = _NODE_SECONDS / _PASSES_IN_A_NODE
             self._bits = min(leader.widths.bits_within(seconds, budget.memory), leader.widths.bits)
             self._node_seconds = _SECONDS_TO_CLAMP + _PASSES_IN_A_NODE * leader.widths.seconds(self._bits)
         threads = budget.threads if self.problem.traits.count * 2.0**self._bits >= _WORTH_THREADS else 1
-        goals = (*BOUNDS, Goal.INTERVALS)
-        seconds = max(_NODES_PER_SPLIT * self._node_seconds, self._spent / 4)
-        yield Offer(
-            goals,
-            seconds,
-            self.bytes_held,
-            threads,
-            _TREE_PROMISE,
-            shortest=self._node_seconds,
-            longest=seconds,
-        )
+        yield from self._offer((*BOUNDS, Goal.INTERVALS), threads, _TREE_PROMISE)
 
-    def work(self, offer: Offer, budget: Budget) -> Step:
-        query, budget = self.query, replace(budget, memory=budget.memory + int(self.bytes_held))
-        self._tree = tree = self._tree or self._planted(budget)
-        end = self._spent + offer.seconds
-        while self._spent < end and not tree.is_exact and not self.limit:
-            before = tree.node_count
-            tree.expand(budget)
-            self.bytes_held, (lower, upper) = tree.bytes, tree.bounds
-            self.limit = "memory" if tree.bytes > _TREE_MEMORY * budget.memory else ""
-            if upper - lower <= query.gap or budget.expired:
-                break
-            yield Finding(lower=lower, upper=upper)
-            self._spent += (seconds := _SECONDS_TO_CLAMP + (tree.node_count - before) * self._node_seconds)
-            yield seconds
-        answer = tree.answer()
-        finding = replace(Finding.of(answer, math.inf), method="exact" if answer.exact else "clamping")
+    def _planted(self, budget: Budget) -> Growth:
+        ledger, leader, with_factors = self.ledger, self.ledger.note(Leader), self.query.factor_marginals
+        assert leader is not None
+        self._root_gap = ledger.gap
+        start = WarmStart(leader.scheme, self._bits, with_factors, ledger.assignment, upper_beliefs(ledger))
+        tree = Tree(
+            model=self.problem.model,
+            refiner=_Bounding(),
+            factor_marginals=with_factors,
+            at_once=budget.threads,
+        )
+        return Growth(tree, budget, start=Answer(log_z=0.0, state=start), urgency=self._urgency)
+
+    def _urgency(self, answer: Answer) -> float:
+        """The log of the weight in doubt. Marginal bounds need heavy branches split, however tight."""
+        floor = 1.0 if self.query.marginal_bounds else _LEAST_GAP
+        return answer.upper + math.log(floor - math.expm1(min(0.0, -answer.gap)))
+
+    def _finding(self, answer: Answer) -> Finding:
+        method = "exact" if answer.exact else "clamping"
+        finding = replace(Finding.of(answer, math.inf), method=method, iterations=0)
         is_better = _MUCH_TIGHTER * answer.gap < self._root_gap
         is_better |= self.ledger.bare_estimate().log_z < answer.lower - MISSED
-        yield finding if answer.exact or is_better else replace(finding, estimate=None)
-
-    def _planted(self, budget: Budget) -> BestFirst:
-        model, query, leader = self.problem.model, self.query, self.ledger.note(Leader)
-        assert leader is not None
-        start = WarmStart(
-            leader.scheme,
-            self._bits,
-            query.factor_marginals,
-            self.ledger.assignment,
-            upper_beliefs(self.ledger),
-        )
-        root, self._root_gap = bound_from(model, start, budget), self.ledger.gap  # it finds what to clamp
-        return BestFirst(
-            model,
-            root,
-            _Bounding(),
-            lambda answer: answer.state.candidates,
-            track_factors=query.factor_marginals,
-            by_mass=query.marginal_bounds,
-        )
-
-    def release(self) -> None:
-        super().release()
-        self._tree = None
+        return finding if answer.exact or is_better else replace(finding, estimate=None)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._arrays import Floats, Integers, positions_of
-from ..models import IsingModel, Model, Tables
+from ..models import Model, Tables
 
 _FORBIDDEN_DEPTH = 8.0  # A zero counts as so many nats below its table's least entry, so x = y has W = 16.
 
@@ -23,8 +23,9 @@ class Interactions(NamedTuple):
 
 def interactions_of(model: Model) -> Interactions:
     count = len(model.cardinalities)
-    if isinstance(model, IsingModel):
-        return Interactions(count, model.edges, 4 * model.couplings)
+    if (pairs := model._factors.as_pairs()) is not None and pairs.size == 2:  # a negative scale repels
+        signed = _strengths_of_stack(pairs.stack)[pairs.kinds] * pairs.weights
+        return Interactions(count, pairs.edges[signed != 0], signed[signed != 0])
     (tables, kinds, scales), (starts, variables) = model._factors.joint(), model._scopes()
     starts = starts[len(starts) - 1 - len(kinds) :]  # The joint factors come last.
     edges, weights, arities = [np.zeros((0, 2), np.int64)], [np.zeros(0)], np.diff(starts)

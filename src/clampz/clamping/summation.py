@@ -1,6 +1,6 @@
 """Clamp and sum: Z = sum_k Z|x=k, with a method's answer in place of each term.
 
-This is the public shell. `tree` does the work at one node, and `depth_first` adds the nodes up.
+This is the public shell. `tree` does the work at one node, and `growth` adds the nodes up.
 """
 
 from __future__ import annotations
@@ -26,10 +26,10 @@ from ..simplify.gates import with_gates, without_gates
 from ..simplify.running import check_model, to_result
 from ..variational.bethe import bethe
 from ..variational.interface import starting_answer
-from .depth_first import DepthFirst
+from .growth import Growth
 from .methods import Method, refiner_for, unwrap
 from .selection import Rule, check_rule
-from .tree import Node, Tree
+from .tree import Tree
 
 MAX_BRANCHES = 1 << 20
 
@@ -89,7 +89,7 @@ def clamp_and_sum(
     factor_marginals = options.pop("factor_marginals", False) or factor_marginals
     progress = options.pop("progress", progress)
     time_for_each = options.pop("time_limit", None)
-    root = Node(start=starting_answer(model, options.pop("start", None)))
+    start = starting_answer(model, options.pop("start", None))
     budget = Budget.start(time_limit=time_limit, threads=threads, seed=seed)
     tree = Tree(
         model=with_gates(model, factor_marginals),
@@ -103,11 +103,11 @@ def clamp_and_sum(
     )
     _refuse_too_many(tree)
     with catching_interrupts(), showing("clamping", progress, budget):
-        visit = tree.visit([root], budget)[0]  # even with no time left, so that there is an answer
-        own, history = visit.answer, []
-        if own is not None and visit.variable is not None:
+        growth = Growth(tree, budget, executor, start=start)
+        own, history = growth.first.answer, []
+        if own is not None and not growth.is_complete:
             history.append((budget.elapsed, own.lower, own.log_z, own.upper))
-        answer = DepthFirst(tree, budget, executor).settle([root], [visit])[0]
+        answer = growth.total(budget)
         answer = replace(
             answer,
             method=answer.method or "exact",

@@ -23,6 +23,7 @@ from ..variational.interface import Branch, Refiner, size_of, threads_if_worthwh
 from .selection import Rule, candidates, rank
 
 _SOLVING_SHARE = 0.85  # The leaves divide this share of the time limit between them.
+_TRIAL_DEPTH = 3  # Below so many clamps, only the first of a refiner's candidates is worth its branches.
 
 
 class Node(NamedTuple):
@@ -33,22 +34,20 @@ class Node(NamedTuple):
     share: float = 1.0  #: Of the whole tree.
 
 
+class Split(NamedTuple):
+    variable: int
+    states: tuple[int, ...]  #: Those that the node allows.
+
+
 class Visit(NamedTuple):
     """What a node turned out to be. All of it is in the whole model's numbering."""
 
     answer: Answer | None = None  #: None if the node was not solved.
-    variable: int | None = None  #: What to clamp next; None at a leaf.
-    states: tuple[int, ...] = ()
+    splits: tuple[Split, ...] = ()  #: What to clamp next, or several to try; none at a leaf.
 
-    @property
-    def was_reached(self) -> bool:
-        return self.answer is not None or self.variable is not None
-
-    def children(self, node: Node) -> list[Node]:
-        if self.variable is None:
-            return []
-        share = node.share / len(self.states)
-        return [Node((*node.path, (self.variable, state)), self.answer, share) for state in self.states]
+    def children(self, node: Node, split: Split) -> list[Node]:
+        share = node.share / len(split.states)
+        return [Node((*node.path, (split.variable, state)), self.answer, share) for state in split.states]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,13 +56,13 @@ class Tree:
 
     model: Model
     refiner: Refiner
-    count: int
+    count: int = 1 << 62  #: Of the clamps on a path.
     variables: tuple[int, ...] | None = None
-    select: Rule = "mpower"
+    select: Rule | None = None  #: With neither, an answer's `state` has the `candidates`, best first.
     factor_marginals: bool = False
     time_limit: float = math.inf  #: Of the whole tree.
     time_for_each: float = math.inf  #: Of one call of the method.
-    #: If the method is safe on threads and dear, how many nodes to take at once. Each then gets a thread.
+    #: If the method is safe on threads and dear, how many nodes to take at once.
     at_once: int | None = None
 
     def visit(self, nodes: Sequence[Node], budget: Budget) -> list[Visit]:
@@ -74,7 +73,7 @@ class Tree:
             return replace(budget, threads=threads).map(
                 lambda node: Visit() if budget.expired else self.visit([node], own)[0], nodes
             )
-        if self.refiner.resumes:
+        if self.refiner.resumes and self.at_once is None:
             budget = threads_if_worthwhile(budget, size_of(self.model) * len(nodes))
         reductions = [self._reduce(node) for node in nodes]
         has_children = [self._splits(*pair) for pair in zip(nodes, reductions, strict=True)]
@@ -85,9 +84,11 @@ class Tree:
 
         def finish(index: int) -> Visit:
             node, reduction, answer = nodes[index], reductions[index], answers[index]
-            if answer is not None and (answer.impossible or not has_children[index]):
-                return Visit(replace(answer, state=None) if node.path else answer)
-            return self._split_on(self._choose(node, reduction, answer, budget), reduction, answer)
+            is_leaf = not has_children[index] or (answer is not None and answer.impossible)
+            picks = [] if is_leaf else self._choose(node, reduction, answer, budget)
+            if answer is not None and not picks and node.path:
+                answer = replace(answer, state=None)
+            return Visit(answer, tuple(self._split_on(pick, reduction) for pick in picks))
 
         is_ours = self.variables is None and isinstance(self.select, str) and self.refiner.resumes
         return budget.map(finish, range(len(nodes))) if is_ours else list(map(finish, range(len(nodes))))
@@ -105,14 +106,14 @@ class Tree:
 
     def _splits(self, node: Node, reduction: Reduction) -> bool:
         if self.variables is not None:
-            return self._next_given(reduction) is not None
+            return bool(self._next_given(reduction))
         return len(node.path) < self.count and len(reduction.variables) > 0
 
-    def _next_given(self, reduction: Reduction) -> int | None:
-        """The first given variable that evidence, earlier clamps and zeros have not fixed."""
+    def _next_given(self, reduction: Reduction) -> list[int]:
+        """The first given variable that evidence, earlier clamps and zeros have not fixed, if any."""
         left, given = reduction.variables, np.array(self.variables, np.int64)
         free = given[np.searchsorted(left, given, "right") > np.searchsorted(left, given)]
-        return int(free[0]) if len(free) else None
+        return [int(variable) for variable in free[:1]]
 
     def _solve(self, nodes: Sequence[Node], reductions: Sequence[Reduction], budget: Budget) -> list[Answer]:
         branches = [
@@ -139,21 +140,22 @@ class Tree:
         except LimitError:  # its branches may still fit
             return None
 
-    def _split_on(self, variable: int, reduction: Reduction, answer: Answer | None) -> Visit:
+    def _split_on(self, variable: int, reduction: Reduction) -> Split:
         first, last = starts_of(self.model.cardinalities[: variable + 1])[-2:]
-        return Visit(answer, variable, tuple(np.flatnonzero(reduction.allowed[first:last]).tolist()))
+        return Split(variable, tuple(np.flatnonzero(reduction.allowed[first:last]).tolist()))
 
-    def _choose(self, node: Node, reduction: Reduction, answer: Answer | None, budget: Budget) -> int:
+    def _choose(self, node: Node, reduction: Reduction, answer: Answer | None, budget: Budget) -> list[int]:
         if self.variables is not None:
-            given = self._next_given(reduction)
-            assert given is not None
-            return given
+            return self._next_given(reduction)
+        if self.select is None:
+            named = [] if answer is None or answer.state is None else list(answer.state.candidates)
+            return named if len(node.path) < _TRIAL_DEPTH else named[:1]
         if budget.expired:  # the choice will not be used
-            return int(reduction.variables[0])
+            return [int(reduction.variables[0])]
         if self.select != "greedy":
-            return int(reduction.variables[rank(reduction.model, self.select, budget).argmax()])
+            return [int(reduction.variables[rank(reduction.model, self.select, budget).argmax()])]
         picks: list[int] = reduction.variables[candidates(reduction.model, budget)].tolist()
-        return picks[0] if len(picks) == 1 else self._try_each(picks, node, reduction, answer, budget)
+        return picks if len(picks) == 1 else [self._try_each(picks, node, reduction, answer, budget)]
 
     def _try_each(
         self, picks: list[int], node: Node, reduction: Reduction, answer: Answer | None, budget: Budget
@@ -163,14 +165,14 @@ class Tree:
         for pick in picks:
             if budget.expired:
                 break
-            children = self._split_on(pick, reduction, answer).children(trial)
+            children = Visit(answer).children(trial, self._split_on(pick, reduction))
             with suppress(LimitError):
                 total = add_branches(self._solve(children, list(map(self._reduce, children)), budget))
-                merits[pick] = _merit(total, answer)
+                merits[pick] = merit(total, answer)
         return max(merits, key=merits.__getitem__, default=picks[0])
 
 
-def _merit(total: Answer, parent: Answer | None) -> tuple[int, float]:
+def merit(total: Answer, parent: Answer | None) -> tuple[int, float]:
     """More finite bounds are better, then tighter ones; with none, the estimate that moved most."""
     if total.impossible:
         return 2, 0.0

@@ -72,7 +72,10 @@ def many_clamps(case: Case, budget: Budget) -> list[Row]:
                     | {name: s if math.isfinite(s) else None for name, s in zip(SLACKS, slacks, strict=True)}
                 )
                 nodes = [
-                    child for node, visit in zip(nodes, visits, strict=True) for child in visit.children(node)
+                    child
+                    for node, visit in zip(nodes, visits, strict=True)
+                    for split in visit.splits
+                    for child in visit.children(node, split)
                 ]
     return rows
 

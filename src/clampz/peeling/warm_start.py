@@ -58,6 +58,19 @@ class WarmStart:
             beliefs=None if self.beliefs is None else self.beliefs[states],
         )
 
+    def lifted(self, reduction: Reduction, earlier: "WarmStart") -> "WarmStart":
+        """The way back, to the model that `earlier` was made for."""
+        beliefs = None
+        if self.beliefs is not None:
+            beliefs = np.zeros(len(reduction.allowed))
+            beliefs[reduction.kept_states] = self.beliefs
+        return replace(
+            earlier,
+            anchor=None if self.anchor is None else reduction.lift_states(self.anchor[None])[0],
+            beliefs=beliefs,
+            candidates=tuple(reduction.variables[list(self.candidates)].tolist()),
+        )
+
 
 def bound_from(model: Model, start: WarmStart, budget: Budget) -> Answer:
     """An exact answer if that is no dearer, or else one round on each side. Its state is the next start."""

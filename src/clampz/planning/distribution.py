@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..clamping.cutset import busiest_variable
-from ..clamping.depth_first import DepthFirst
 from ..clamping.engines import LeavesOnly
+from ..clamping.growth import Growth
 from ..clamping.tree import Tree
 from ..core.answer import Answer
 from ..core.budget import Budget
@@ -63,13 +63,13 @@ class Distribution(Engine[Problem]):
         tree = Tree(
             model=model,
             refiner=_Solving(replace(self.query, executor=None, risk=risk)),
-            count=len(variables),
             variables=tuple(variables),
             factor_marginals=self.query.factor_marginals,
             time_limit=seconds * branches / math.ceil(branches / workers),
             at_once=branches,
         )
-        yield Finding.of(DepthFirst(tree, budget.within(seconds), executor).total(), math.inf)
+        budget = budget.within(seconds)
+        yield Finding.of(Growth(tree, budget, executor).total(budget), math.inf)
 
     def _variables(self, most: int) -> list[int]:
         """The busiest variables, for as long as their states make at most so many branches."""

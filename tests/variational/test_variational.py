@@ -212,7 +212,7 @@ def test_a_start_saves_sweeps_and_lends_no_bound(method, convert):
 def test_a_model_too_large_to_keep_its_messages_gives_the_same_answers(monkeypatch):
     model = grid(40, 3)
     expected = cz.clamp_and_sum(model, variables=[820])
-    monkeypatch.setattr("clampz.variational.spins.bethe._HUGE", 0)
+    monkeypatch.setattr("clampz.variational.spins.sweeps._HUGE", 0)
     result = cz.clamp_and_sum(model, variables=[820])
     assert result.log_z == pytest.approx(expected.log_z, abs=1e-8)
     np.testing.assert_allclose(result.marginals, expected.marginals, atol=1e-8)

@@ -10,22 +10,21 @@ Weiss, 2005). It is log Z on a forest, and at most log Z on a balanced Ising mod
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
+from typing import Any
 
 from ..core.answer import Answer
 from ..core.budget import Budget, whole
 from ..errors import InputError
-from ..models import IsingModel, Model, PairwiseModel
+from ..models import Model
 from ..result import Result
 from ..simplify.trivial_bounds import unary_bound
 from .interface import REFINERS, Branch, Refiner, run_refiner
+from .kinds import sweeps_on
 from .schedule import Schedule
-from .shared.graph import SharedGraph
-from .shared.sums import shared_bethe
-from .spins.batches import by_shared_graph
-from .spins.bethe import SpinBatch
-from .tables.bethe import bethe_on_tables
+from .sweeps import Sweeps
 
 OPTIMIZERS = ("auto", "belief-propagation", "frank-wolfe")
 
@@ -45,25 +44,17 @@ class Bethe(Schedule, Refiner):
             whole("restarts", self.restarts)
 
     def refine(self, branches: Sequence[Branch], budget: Budget) -> list[Answer]:
-        def solve(group: list[Branch]) -> list[Answer]:
-            if isinstance(group[0].reduction.model, IsingModel):
-                return SpinBatch(group, self, self.optimizer, self.restarts, budget).answers()
-            # Spins with huge couplings come here as tables, and are propagated.
-            if self.optimizer == "frank-wolfe" and not isinstance(group[0].reduction.original, IsingModel):
-                raise InputError(
-                    "Frank-Wolfe serves only binary pairwise models without zeros; "
-                    "bethe with belief propagation serves any model"
-                )
-            model, restarts = group[0].reduction.model, 2 if self.restarts is None else self.restarts
-            if isinstance(model, PairwiseModel):
-                return [
-                    shared_bethe(
-                        SharedGraph(model._pairs), group[0].starting_marginals(), self, restarts, budget
-                    )
-                ]
-            return [bethe_on_tables(group[0], self, restarts, budget)]
+        def solve(group: list[Sweeps[Any]]) -> list[Answer]:
+            return group[0].bethe_together(group, self.optimizer, self, self.restarts, budget)
 
-        return by_shared_graph(solve, branches, budget)
+        members = list(map(sweeps_on, branches))
+        if len(members) == 1:
+            return solve(members)
+        groups: dict[Hashable, list[Sweeps[Any]]] = {}
+        for member in members:
+            groups.setdefault(member.graph_key, []).append(member)
+        answers = dict(zip(chain(*groups.values()), chain(*budget.map(solve, groups.values())), strict=True))
+        return [answers[member] for member in members]
 
 
 def in_one_pass(branch: Branch, budget: Budget) -> Answer:
@@ -130,16 +121,7 @@ def bethe(
         max_iterations=max_iterations,
         damping=damping,
     )
-    return run_refiner(
-        "bethe",
-        refiner,
-        model,
-        budget,
-        start,
-        marginals=marginals,
-        factor_marginals=factor_marginals,
-        progress=progress,
-    )
+    return run_refiner("bethe", refiner, model, budget, start, marginals, factor_marginals, progress)
 
 
 REFINERS[bethe] = Bethe

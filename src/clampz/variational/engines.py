@@ -15,6 +15,7 @@ from ..core.engine import FAVOURITE, USUAL_PRIOR, Engine, Goal, Offer, Step
 from ..core.finding import Estimate, Finding
 from ..simplify.problem import OnSharedTables, Problem
 from .bethe import Bethe
+from .kinds import sweeps_for
 from .mean_field import MeanField
 from .shared.graph import SharedGraph, sweep_costs
 from .shared.sums import Messages
@@ -26,8 +27,6 @@ _MOST_SWEEPS = 300
 _FEWEST_SWEEPS = 3
 _FIRST_SECONDS = 0.004  # A first step has as many sweeps as take this long, or as take as long as setting up.
 _MORE_SWEEPS = 4  # Each later step has this many times as many.
-#: Seconds for each entry of a sweep and of setting up, and bytes for each: on spins, and on tables.
-_COSTS = {True: (1.5e-9, 2e-8, 30), False: (1e-8, 8e-8, 70)}
 #: Sweeping in logs, and covering a graph with forests, cost so many times as much.
 _FOREST_COSTS = (12, 30, 4)
 _SEARCHING = 4  # Mean field may take this many times its step in search of an allowed assignment.
@@ -51,10 +50,7 @@ class _Sweeping(Engine[Problem]):
     @cached_property
     def costs(self) -> tuple[float, ...]:
         """The seconds of a sweep and of setting up, and the bytes."""
-        traits, pairs = self.problem.traits, self.problem.model._pairs
-        if pairs is not None:
-            return sweep_costs(pairs, self.keeps_messages)
-        return tuple(cost * traits.entries for cost in _COSTS[traits.is_spins])
+        return sweeps_for(self.problem.model).costs(self.problem.model, self.keeps_messages)
 
     @abstractmethod
     def run(self, sweeps: int, restarts: bool, budget: Budget) -> Answer: ...
@@ -73,7 +69,7 @@ class _Sweeping(Engine[Problem]):
             return
         sweeps = max(_FEWEST_SWEEPS, _MORE_SWEEPS * self._sweeps, int(max(setup, _FIRST_SECONDS) / sweep))
         seconds = setup + min(sweeps, _MOST_SWEEPS) * sweep
-        threads = budget.threads if self.problem.traits.is_shared else 1
+        threads = budget.threads if sweeps_for(self.problem.model).is_threaded else 1
         yield Offer(
             self.goals,
             seconds,
@@ -170,9 +166,8 @@ class TreeReweighting(_Sweeping):
 
     @cached_property
     def costs(self) -> tuple[float, ...]:
-        traits = self.problem.traits
-        costs = zip(_FOREST_COSTS, _COSTS[traits.is_spins], strict=True)
-        return tuple(factor * cost * traits.entries for factor, cost in costs)
+        costs = sweeps_for(self.problem.model).costs(self.problem.model, True)
+        return tuple(factor * cost for factor, cost in zip(_FOREST_COSTS, costs, strict=True))
 
     def offers(self, budget: Budget) -> Iterator[Offer]:
         if self.problem.traits.is_pairwise and not self.problem.traits.is_shared:

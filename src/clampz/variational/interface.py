@@ -92,7 +92,6 @@ def run_refiner(
     model: Model,
     budget: Budget,
     start: Result | None,
-    *,
     marginals: bool,
     factor_marginals: bool,
     progress: bool | None,
@@ -157,7 +156,7 @@ def flat_marginals(source: str, result: Result, model: Model, name: str = "margi
     return np.clip(values, 0.0, 1.0)
 
 
-def find(keys: Integers, wanted: Integers) -> Integers:
+def key_places(keys: Integers, wanted: Integers) -> Integers:
     """Where each wanted key lies among ascending keys, or -1."""
     if not len(keys):
         return np.full(len(wanted), -1)

@@ -158,11 +158,6 @@ def best_attempt(
     return best._replace(outcome=overall(best.outcome, outcomes, restarts, budget))
 
 
-def highest_fixed_point(attempt: Attempt) -> tuple[bool, float]:
-    """A rank for propagation. If no run has converged, the one that came nearest is best."""
-    return (True, attempt.value) if attempt.outcome.converged else (False, -attempt.outcome.residual)
-
-
 def overall(kept: Outcome, outcomes: list[Outcome], restarts: int, budget: Budget) -> Outcome:
     """How a set of runs ended: as the kept one did, unless the clock cut another short or skipped it."""
     is_whole = len(outcomes) > restarts and not any(outcome.was_cut for outcome in outcomes)

@@ -15,30 +15,23 @@ less a constant. A sweep's *total* is the sum of every log Z_i and of those cons
 """
 
 import math
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
 from ..._arrays import Floats, softmax_rows
 from ...core.answer import Answer
 from ...core.budget import Budget
+from ...models import PairwiseModel
 from ...models.pairs import Pairs
-from ..schedule import (
-    Attempt,
-    Outcome,
-    Schedule,
-    best_attempt,
-    from_each_start,
-    highest_fixed_point,
-    iterate_one,
-)
-from ..tables.bethe import leaning
+from ..schedule import Attempt, Outcome, Schedule, iterate_one
+from ..sweeps import Sweeps
 from . import kernels
-from .graph import SharedGraph
+from .graph import SharedGraph, sweep_costs
 
 _TOLERANCE = 1e-10  # A forest's total is not called exact if it may round by more than this share.
 _LEAST_MARGINAL = 1e-30  # A start gives each state this much, so that none is ruled out for good.
-_EDGES_AT_ONCE = 1 << 14
+_EDGES_AT_ONCE = 1 << 14  # Checking the zeros of so many edges at a time takes little memory.
 
 
 class Messages:
@@ -66,8 +59,10 @@ class Messages:
         if self._is_plain:
             np.exp(self._values, out=self._values)
 
-    def resume(self, marginals: Floats) -> None:
-        """Start from messages that give about these marginals."""
+    def resume(self, marginals: Floats | None) -> None:
+        """Start from messages that give about these marginals, if there are any."""
+        if marginals is None:
+            return
         links = self._graph.links
         unaries = np.where(links.unaries > -np.inf, links.unaries, links.unaries.max(axis=1, keepdims=True))
         self.lean(np.log(np.maximum(marginals.reshape(unaries.shape), _LEAST_MARGINAL)) - unaries)
@@ -91,68 +86,78 @@ class Messages:
         return iterate_one(lambda damping: self.sweep(budget, damping), schedule, budget)
 
 
-def on_forest(graph: SharedGraph, method: str, budget: Budget) -> Answer | None:
-    """The exact answer, if the graph is a forest and one sweep gives it."""
-    if not graph.is_forest or graph.has_penalties:
-        return None
-    messages = Messages(graph, is_bounding=False)
-    if messages.sweep(budget) == math.inf or graph.allowance > _TOLERANCE * max(1.0, abs(messages.total)):
-        return None
-    return Answer.exactly(messages.total, method=method, marginals=messages.marginals.ravel())
+class SharedSweeps(Sweeps[PairwiseModel]):
+    is_threaded = True
 
+    @classmethod
+    def costs(cls, model: PairwiseModel, keeps_messages: bool) -> tuple[float, ...]:
+        return sweep_costs(model._pairs, keeps_messages)
 
-def shared_bethe(
-    graph: SharedGraph, start: Floats | None, schedule: Schedule, restarts: int, budget: Budget
-) -> Answer:
-    """The highest fixed point. The runs take turns, since each uses all the threads and much memory."""
-    if exact := on_forest(graph, "bethe", budget):
-        return exact
-    messages, first_state = Messages(graph, is_bounding=False), np.arange(len(graph.degrees) + 1) * graph.size
+    @cached_property
+    def _graph(self) -> SharedGraph:
+        return SharedGraph(self.model._pairs)
 
-    def run(number: int) -> Attempt:
-        if number:
-            messages.lean(leaning(first_state, number, budget.seed).reshape(-1, graph.size))
-        elif start is not None:
-            messages.resume(start)
-        outcome = messages.converge(schedule, budget)
-        return Attempt(messages.total, messages.marginals.flatten(), outcome)
+    def _on_forest(self, graph: SharedGraph, method: str, budget: Budget) -> Answer | None:
+        """The exact answer, if the graph is a forest and one sweep gives it."""
+        if not graph.is_forest or graph.has_penalties:
+            return None
+        messages = Messages(graph, is_bounding=False)
+        if messages.sweep(budget) == math.inf or graph.allowance > _TOLERANCE * max(1.0, abs(messages.total)):
+            return None
+        return Answer.exactly(messages.total, method=method, marginals=messages.marginals.ravel())
 
-    best = best_attempt(from_each_start(run, restarts, budget, 1), highest_fixed_point, restarts, budget)
-    return Answer(log_z=best.value, method="bethe", marginals=best.point, **best.outcome.fields())
+    def bethe(self, schedule: Schedule, restarts: int, budget: Budget) -> Answer:
+        if exact := self._on_forest(graph := SharedGraph(self.model._pairs), "bethe", budget):
+            return exact
+        messages = Messages(graph, is_bounding=False)
 
+        def run(preferences: Floats | None) -> Attempt:
+            if preferences is None:
+                messages.resume(self.branch.starting_marginals())
+            else:
+                messages.lean(preferences.reshape(-1, graph.size))
+            outcome = messages.converge(schedule, budget)
+            return Attempt(messages.total, messages.marginals.flatten(), outcome)
 
-def shared_trw(graph: SharedGraph, start: Floats | None, schedule: Schedule, budget: Budget) -> Answer:
-    if exact := on_forest(graph, "trw", budget):
-        return exact
-    messages = Messages(graph, is_bounding=True)
-    if start is not None:
-        messages.resume(start)
-    outcome = messages.converge(schedule, budget)
-    upper, marginals = messages.least + graph.allowance, messages.marginals.ravel()
-    return Answer(
-        log_z=upper, upper=upper, method="trw", estimated_by="bounds", marginals=marginals, **outcome.fields()
-    )
+        best = self.highest_fixed_point(run, restarts, budget)
+        return Answer(log_z=best.value, method="bethe", marginals=best.point, **best.outcome.fields())
 
+    def trw(self, schedule: Schedule, budget: Budget) -> Answer:
+        if exact := self._on_forest(graph := SharedGraph(self.model._pairs), "trw", budget):
+            return exact
+        messages = Messages(graph, is_bounding=True)
+        messages.resume(self.branch.starting_marginals())
+        fields = messages.converge(schedule, budget).fields()
+        upper, marginals = messages.least + graph.allowance, messages.marginals.ravel()
+        return Answer(
+            log_z=upper, upper=upper, method="trw", estimated_by="bounds", marginals=marginals, **fields
+        )
 
-def ascend_shared(graph: SharedGraph, flat: Floats, schedule: Schedule, budget: Budget) -> Attempt:
-    """Mean field, which improves the marginals in place. If no sweep ends, they become one assignment's."""
-    marginals = flat.reshape(-1, graph.size)
-    changes, totals = np.zeros(len(marginals)), []
+    def first_marginals(self) -> Floats:
+        if self.branch.starting_marginals() is None:
+            return softmax_rows(self.model.unaries)[0].ravel()
+        return super().first_marginals()
 
-    def sweep(_: float) -> float:
-        total = graph.sweep(partial(kernels.fit_marginals, graph.links, marginals, changes), True, budget)
-        totals.append(total)
-        return math.inf if total is None else float(changes.max())
+    def ascend(self, marginals: Floats, schedule: Schedule, budget: Budget) -> Attempt:
+        """If no sweep ends, the marginals become one assignment's."""
+        graph = self._graph
+        rows = marginals.reshape(-1, graph.size)
+        changes, totals = np.zeros(len(rows)), []
 
-    outcome = iterate_one(sweep, schedule, budget)
-    # The zeros are checked against the marginals as they now stand, so there the last sweep must have ended.
-    ended = [total for total in totals[-1 if graph.has_penalties else 0 :] if total is not None]
-    if not ended:
-        states = np.where(graph.links.unaries > -np.inf, marginals, -1.0).argmax(axis=1)
-        marginals[:] = states[:, None] == np.arange(graph.size)
-        ended = [graph.pairs.offset + float(graph.pairs.terms(states).sum())]
-    is_bound = not graph.has_penalties or _avoids_zeros(graph.pairs, marginals)
-    return Attempt(ended[-1] - graph.allowance, marginals.ravel(), outcome, is_bound)
+        def sweep(_: float) -> float:
+            total = graph.sweep(partial(kernels.fit_marginals, graph.links, rows, changes), True, budget)
+            totals.append(total)
+            return math.inf if total is None else float(changes.max())
+
+        outcome = iterate_one(sweep, schedule, budget)
+        # The zeros are checked against the marginals as they now stand, so the last sweep must have ended.
+        ended = [total for total in totals[-1 if graph.has_penalties else 0 :] if total is not None]
+        if not ended:
+            states = np.where(graph.links.unaries > -np.inf, rows, -1.0).argmax(axis=1)
+            rows[:] = states[:, None] == np.arange(graph.size)
+            ended = [graph.pairs.offset + float(graph.pairs.terms(states).sum())]
+        is_bound = not graph.has_penalties or _avoids_zeros(graph.pairs, rows)
+        return Attempt(ended[-1] - graph.allowance, rows.ravel(), outcome, is_bound)
 
 
 def _avoids_zeros(pairs: Pairs, marginals: Floats) -> bool:

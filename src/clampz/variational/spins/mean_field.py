@@ -10,7 +10,7 @@ from ...core.budget import Budget
 from ...core.jit import kernel
 from ...models import IsingModel
 from ..schedule import Attempt, Lanes, Schedule, iterate
-from .batches import marginals_of
+from .propagation import spin_marginals
 
 
 def ascend_spins(model: IsingModel, marginals: Floats, schedule: Schedule, budget: Budget) -> Attempt:
@@ -24,7 +24,7 @@ def ascend_spins(model: IsingModel, marginals: Floats, schedule: Schedule, budge
 
     outcome = iterate(advance, 1, len(means) + len(model.edges), schedule, budget)[0]
     if outcome.sweeps:
-        marginals = marginals_of(2 * pulls)
+        marginals = spin_marginals(2 * pulls)
     first, second = model.edges.T
     energy = (model.fields * means).sum() + (model.couplings * means[first] * means[second]).sum()
     return Attempt(float(model.offset + energy + entr(marginals).sum()), marginals, outcome, True)

@@ -11,6 +11,7 @@ from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.special import expit
 
 from ..._arrays import Floats, Integers, sums_by
 from ...core.budget import Budget
@@ -185,3 +186,17 @@ class SpinGraph:
             for array in (beliefs, messages):
                 np.log(array, out=array)
         return outcomes
+
+
+def spin_marginals(log_odds: Floats) -> Floats:
+    marginals: Floats = np.multiply.outer(log_odds, [-1.0, 1.0]).reshape(-1)
+    return expit(marginals, out=marginals)
+
+
+def edge_tables(edges: Integers, couplings: Floats, beliefs: Floats, messages: Floats) -> Floats:
+    """The beliefs of nodes and then of edges, laid out as an Ising model's `tables.values`."""
+    first, second = (beliefs[edges] - messages).T
+    agree, differ, strengths = first + second, first - second, 2 * couplings
+    logs = np.stack([strengths - agree, -strengths - differ, differ - strengths, strengths + agree], axis=1)
+    tables = np.exp((logs - logs.max(axis=1, keepdims=True)) / 2)
+    return np.concatenate([spin_marginals(beliefs), (tables / tables.sum(axis=1, keepdims=True)).ravel()])

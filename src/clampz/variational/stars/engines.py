@@ -118,7 +118,7 @@ class StarsAbove(_OnStars):
     _seconds = math.nan  # of a pass; infinite if the bound does not apply
 
     def offers(self, budget: Budget) -> Iterator[Offer]:
-        if (stars := self.stars) is None or self.problem.traits.is_spins:  # peeling does better on spins
+        if (stars := self.stars) is None or stars.size == 2:  # peeling does better on two states
             return
         from .lower import pass_seconds
 

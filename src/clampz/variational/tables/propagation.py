@@ -13,7 +13,7 @@ from ..._arrays import Floats, Integers, owners_of, positions_of, softmax_runs, 
 from ...core.budget import Budget
 from ...graph.forests import strip_leaves
 from ...models import Tables
-from ..interface import Branch, find
+from ..interface import Branch, key_places
 from ..schedule import Outcome, Schedule, iterate_one
 from .kernels import MessageLayout, add_cavities, update_factors
 
@@ -143,7 +143,7 @@ class TableGraph:
     def starting_messages(self, branch: Branch, state: object) -> Floats:
         """The messages in `state`, or else ones that lean as the start's marginals do, or else none."""
         if isinstance(state, FactorMessages):
-            places = find(state.keys, self.message_keys(branch))
+            places = key_places(state.keys, self.message_keys(branch))
             messages = np.where(places >= 0, state.messages[places], 0.0)
             messages[: len(self.unary)] = 0.0
             return messages

@@ -93,7 +93,7 @@ def test_ratings_bound_the_scores(kind, make):
         order = OrderSearch(model.tables, Budget.start(), last=maximised).greedy_for_approximation()
         passes = finish(Scheme(kind, order, True).build(model.tables, 2 + seed % 2, 1e9), budget)
         relaxation = MaxSumBound(passes, kind, maximised)
-        assert relaxation.tighten(budget)
+        list(relaxation.tighten())
         assert at_most(scores.max(), relaxation.upper)
         loose += relaxation.upper > scores.max() + 1e-3
         floor = np.sort(scores.ravel())[scores.size // 4]

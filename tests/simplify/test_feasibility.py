@@ -6,6 +6,7 @@ from oracles import enumerate_model, random_factor_graph
 
 import clampz as cz
 from clampz.core.budget import Budget
+from clampz.core.slices import finish
 from clampz.simplify import propagation, satisfiability
 from clampz.simplify.feasibility import Constraints
 from clampz.simplify.reduction import simplify
@@ -47,7 +48,7 @@ def test_formulas_at_the_threshold_agree_with_their_truth_tables(room, monkeypat
         for _ in range(2):
             decisions = 2 * generator.permutation(count) + generator.integers(0, 2, count)
             solver.prefer(decisions)
-            values = solver.solve(Budget.start(), int(decisions[0]))
+            values = finish(solver.search(int(decisions[0])), Budget.start())
             assert solver.contradictory == (values is None) == (not solutions.any())
             assert values is None or solutions[values @ (1 << np.arange(count))]
             if (solutions & holds[decisions[0]]).any():
@@ -76,7 +77,7 @@ def test_local_search_finds_what_clause_learning_has_not_yet(monkeypatch):
     solver = satisfiability.Satisfier(count, 3 * np.arange(len(clauses) + 1), clauses.ravel())
     solver.prefer(2 * np.arange(count))
     for _ in range(10):  # each call does one slice
-        if (values := solver.solve(Budget.start(time_limit=0))) is not None:
+        if (values := finish(solver.search(), Budget.start(time_limit=0), is_eager=True)) is not None:
             break
     assert (values[clauses // 2] == clauses % 2).any(axis=1).all()
     assert solver._slices > 0

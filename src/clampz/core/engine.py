@@ -86,6 +86,7 @@ class Offer(NamedTuple):
     #: shortens itself to the seconds of its lease.
     is_whole: bool = False
     is_input: bool = False  #: Whether other engines need time to build on what it finds.
+    improves_best: bool = False  #: Whether it starts from the ledger's best, and so never has to catch up.
     prior: float = USUAL_PRIOR  #: The power that is assumed until it has found something.
     detail: Any = None  #: For the engine itself.
 

@@ -14,9 +14,10 @@ Work = Generator[float, None, _Outcome]
 SLICE = 0.01  #: A slice should take about so many nominal seconds.
 
 
-def finish(work: Work[_Outcome], budget: Budget) -> _Outcome | None:
-    """The outcome, or None if the budget ends first."""
-    while not budget.expired:
+def finish(work: Work[_Outcome], budget: Budget, is_eager: bool = False) -> _Outcome | None:
+    """The outcome, or None if the budget ends first. Eager work gets one slice even with no time left."""
+    while is_eager or not budget.expired:
+        is_eager = False
         try:
             next(work)
         except StopIteration as stop:

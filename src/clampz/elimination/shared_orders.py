@@ -70,7 +70,7 @@ def new_search(problem: Problem, budget: Budget) -> OrderSearch:
     """It starts from an earlier call's order, if that was for as many variables."""
     hint = problem.hints.get("order")
     hint = hint if hint is not None and len(hint) == problem.traits.count else None
-    return OrderSearch(problem.model.tables, budget, hint)
+    return OrderSearch(problem.model.tables, budget, hint, last=problem.last)
 
 
 class _PublishingOrders(Engine[Problem]):

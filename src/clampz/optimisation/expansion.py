@@ -15,7 +15,6 @@ import numpy as np
 from .._arrays import Floats, Integers, frozen
 from ..core.budget import Budget
 from ..core.engine import Goal, Offer, Step
-from ..core.finding import Finding
 from ..core.jit import inlined, lean_kernel
 from ..models.pairs import Pairs
 from .flow import Network
@@ -61,7 +60,13 @@ class Expansion(Maximiser):
             return
         if self._score < self.ledger.score or self._failures < pairs.size:
             size, promise = pairs.factor_count, _SMOOTH_PROMISE if self._is_smooth else _OTHER_PROMISE
-            yield Offer((Goal.LOWER,), _SECONDS_PER_EDGE * size, _BYTES_PER_EDGE * size, promise=promise)
+            yield Offer(
+                (Goal.LOWER,),
+                _SECONDS_PER_EDGE * size,
+                _BYTES_PER_EDGE * size,
+                promise=promise,
+                improves_best=True,
+            )
 
     def work(self, offer: Offer, budget: Budget) -> Step:
         """One move."""
@@ -72,9 +77,7 @@ class Expansion(Maximiser):
         _pose(pairs, states, self._state, _PENALTY * ledger.gap, fields, couplings)
         if self._network.saturate(fields, couplings, budget):
             is_moved = (self._network.sides > 0) & (states != self._state)
-            finding = Finding(assignment=states, score=ledger.score)  # It is level with the best, so says so.
-            if is_moved.any():
-                finding = self.found(np.where(is_moved, self._state, states))
+            finding = self.found(np.where(is_moved, self._state, states) if is_moved.any() else None)
             self._failures = 1 if max(finding.score, ledger.score) > self._score else self._failures + 1
             self._state, self._score = (self._state + 1) % pairs.size, max(finding.score, ledger.score)
             yield finding

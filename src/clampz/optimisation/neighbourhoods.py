@@ -35,7 +35,7 @@ class NeighbourhoodSearch(OnCosts):
             promise = _PROMISE * (
                 not self.problem.traits.is_spins
             )  # annealing moves clusters of spins faster
-            yield Offer((Goal.LOWER,), _STEP_SECONDS, self.memory, promise=promise)
+            yield Offer((Goal.LOWER,), _STEP_SECONDS, self.memory, promise=promise, improves_best=True)
 
     def work(self, offer: Offer, budget: Budget) -> Step:
         root, count, spent = self.ledger.note(Root), self.problem.traits.count, 0.0

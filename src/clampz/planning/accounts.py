@@ -102,7 +102,7 @@ class Account:
     def _prospect(self, goal: Goal, standing: Standing, offer: Offer) -> tuple[float, float]:
         """Its exponent, and how many times its time so far it needs to catch up with the ledger."""
         history, promise = self._history.get(goal), offer.promise
-        if not history or math.isnan(standing.best):
+        if not history or math.isnan(standing.best) or offer.improves_best:
             return promise or offer.prior, 1.0
         (now, level), best = history[-1], standing.best - standing.ideal
         if not 0 < best < math.inf or (distance := level - standing.ideal) <= 0:

@@ -64,13 +64,19 @@ def solved(problem: Problem, query: Query, budget: Budget) -> Answer:
 
 
 class Scheduler:
-    def __init__(self, roots: Sequence[Subproblem], budget: Budget) -> None:
+    def __init__(self, roots: Sequence[Subproblem], budget: Budget, is_nested: bool = False) -> None:
+        self._is_nested = is_nested  # within another's step, which needs a pause after every slice
         self._roots, self._budget, self._workers = roots, budget, workers.new_workers()
         self._pace = Pace()  # of all the engines
         self._is_serial = budget.threads == 1 or roots[0].query.portfolio.is_serial
         self._changed: set[Subproblem] = set()  # whose offers are out of date
         self._stale: set[Subproblem] = set()  # whose offers stand, but not their rates
         self._bids: dict[Subproblem, list[_Bid]] = {}
+
+    @property
+    def spent(self) -> float:
+        """Nominal seconds so far."""
+        return self._pace.nominal
 
     def run(self) -> Iterator[None]:
         """Work until no step is wanted or fits, pausing whenever the bounds may have changed."""
@@ -301,7 +307,7 @@ class Scheduler:
             for part in subproblem.parts:
                 yield from self._open(part)
             subproblem.gather()
-        if piece.findings and not subproblem.is_solved:
+        if self._is_nested or (piece.findings and not subproblem.is_solved):
             yield
 
     @staticmethod

@@ -8,29 +8,25 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._arrays import Integers, frozen
+from .._arrays import Integers
 from .._text import Tabular, counted, shortened, text_table
-from ..core.answer import Answer
 from ..core.budget import DEFAULT_MEMORY, Budget, amount, catching_interrupts, format_bytes, whole
 from ..core.display import showing
 from ..core.engine import Query
 from ..errors import LimitError, check_callback
 from ..models import Model
-from ..planning.portfolios import BEST
-from ..planning.scheduler import Scheduler
 from ..planning.subproblems import Subproblem
 from ..simplify.gates import with_gates
 from ..simplify.running import check_model
-from .best_assignment import find_best
 from .compiled.evidence import variables_named
-from .marginal_map.k_best import K_BEST, RankedProblem
-from .marginal_map.problem import Scored
-from .marginal_map.search import MarginalAssignment
+from .marginal_map.leaders import Leaders
+from .marginal_map.problem import MarginalProblem
+from .marginal_map.search import K_BEST, MarginalAssignment, assignment_of, searched
 from .reporting import run_line, warn_incomplete
 
 _BYTES_PER_STATE = 32  # The beam holds so many for each state that it tries, for each of the k.
 _BYTES_PER_ITEM = 1500  # An item of the list takes so many, apart from its states.
-_FIRST_SHARE = 0.4  # The best assignment may take this share of the time.
+_BYTES_PER_ENTRY = 16  # The engines need a table for each factor, and one copy of it.
 _SHOWN_ITEMS = 20
 _SHOWN_CHANGES = 4
 _REPORTING = 10  # The next report comes after so many times as long as the last one took.
@@ -110,20 +106,13 @@ def ranked(
         variables = np.array(variables_named(model, "over", over), np.int64)
     kept = _within_memory(whole("count", count, 1), gated.cardinalities[variables], budget)
     with catching_interrupts(), showing("ranking", progress, budget) as line:
-        problem, told, due = RankedProblem(gated, variables, kept, budget), None, 0.0
-        root = Subproblem(problem, query, budget)
-        if not problem.traits.count:
-            score = -math.inf if problem.reduction.impossible else problem.model.offset
-            problem.offer(Scored(np.zeros(0, np.int64), score, score), "simplify")
-            root.ledger.add("simplify", problem.listed([score], -math.inf))
-        elif over is None:  # The engines of the best assignment find it far sooner than those of the ranks.
-            share = budget.within(_FIRST_SHARE * budget.remaining)
-            best = find_best(gated, replace(query, portfolio=BEST), share)
-            root.ledger.add(best.method, problem.start_from(best, budget))
-        for _ in Scheduler([root], budget).run() if problem.traits.count else ():
+        problem, told, due = MarginalProblem(gated, variables, budget, kept), None, 0.0
+        problem.model._check_room(budget, _BYTES_PER_ENTRY)
+        for _ in searched(root := Subproblem(problem, query, budget)):
             lower, upper = (each + problem.reduction.shift for each in (root.ledger.lower, root.ledger.upper))
             line.bounds(lower, upper, f"score {kept:,}")
-            bounds = problem.best.lower, root.ledger.lower, root.ledger.upper
+            first = Leaders.of(root.ledger, kept).first
+            bounds = first and first.lower, root.ledger.lower, root.ledger.upper
             if callback is not None and told != bounds and (began := budget.elapsed) >= due:
                 report = _named(model, problem, root, over is None)[0]
                 told, due = bounds, began + _REPORTING * (budget.elapsed - began)
@@ -145,47 +134,21 @@ def _within_memory(count: int, sizes: Integers, budget: Budget) -> int:
     return count
 
 
-def _named(model: Model, problem: RankedProblem, root: Subproblem, is_whole: bool) -> tuple[Ranking, bool]:
+def _named(model: Model, problem: MarginalProblem, root: Subproblem, is_whole: bool) -> tuple[Ranking, bool]:
     """The list, and whether it may lack an allowed assignment.
 
     What lies beneath the model's floor ranks below all that is allowed, so leaving it out moves no rank.
     """
-    reduction, found = problem.reduction, Ranking()
-    over = problem.over[: len(model.cardinalities)].tolist()
-    names, floor = model.state_names, model._floor if is_whole else -math.inf
-    labels, state_names = (tuple(each[variable] for variable in over) for each in (model.labels, names))
-    names_used = [*problem.finder.split("+"), root.ledger.method.rpartition("+")[2]]
-    method = "+".join(filter(None, dict.fromkeys(names_used)))
-    reason = root.stop_reason(root.ledger.gap)
-    for scored, ceiling in zip(problem.leaders, problem.ceilings.tolist(), strict=False):
-        assert scored.states is not None
-        states, lower = problem.lifted(scored.states)[: len(over)], scored.lower
-        if floor > -math.inf and model.log_weight(states) == -math.inf:
-            continue
-        own = max(lower, min(scored.upper, float(problem.ceilings[0])))
-        upper = max(ceiling, own) if max(ceiling, own) > problem.just_above(lower) else lower
-        drift = reduction.drift(lower) + upper - lower
-        answer = reduction.lift(
-            Answer(log_z=lower, lower=lower, upper=upper, drift=drift, stop_reason=reason)
-        )
-        found.append(
-            MarginalAssignment(
-                assignment=frozen(states),
-                score=answer.lower,
-                score_upper=reduction.lift_bounds(lower, min(own, upper))[1],
-                upper=answer.upper,
-                exact=answer.exact,
-                impossible=False,
-                stop_reason=answer.stop_reason,
-                method=method,
-                seconds=root.budget.elapsed,
-                labels=labels,
-                state_names=state_names,
-                rank=len(found) + 1,
-            )
-        )
-    is_short = len(found) < problem.count and (rest := float(problem.ceilings[len(found)])) > -math.inf
-    is_short = is_short and reduction.lift_bounds(rest, rest)[1] > floor
+    (best, ceilings), found = Leaders.of(root.ledger, problem.count), Ranking()
+    floor, reason = model._floor if is_whole else -math.inf, root.stop_reason(root.ledger.gap)
+    for scored, ceiling in zip(best.values(), ceilings.tolist(), strict=False):
+        own = max(scored.lower, min(scored.upper, float(ceilings[0])))
+        item = assignment_of(model, problem, root, scored._replace(upper=own), max(ceiling, own))
+        assert item.assignment is not None
+        if scored.lower > -math.inf and (floor == -math.inf or model.log_weight(item.assignment) > -math.inf):
+            found.append(replace(item, rank=len(found) + 1))
+    is_short = len(found) < problem.count and (rest := float(ceilings[len(found)])) > -math.inf
+    is_short = is_short and problem.reduction.lift_bounds(rest, rest)[1] > floor
     found.stop_reason = next((each.stop_reason for each in found if not each.exact), "exact")
     found.stop_reason = reason if is_short else found.stop_reason
     return found, is_short

@@ -4,6 +4,7 @@ import numpy as np
 
 from .._arrays import Flags, Floats, Integers, frozen, owners_of, starts_of
 from ..core.budget import Budget
+from ..core.slices import Work, finish
 from ..models import FactorGraph, Tables
 from .propagation import NONE
 from .satisfiability import Satisfier
@@ -35,7 +36,11 @@ class Constraints:
         return self._solver is not None and self._solver.contradictory
 
     def find(self, preferences: Floats, budget: Budget) -> Integers | None:
-        """Allowed states that lean to the highest preferences, or None if none are found in time.
+        """The outcome of `search`, or None if the budget ends first. It takes a slice in any case."""
+        return finish(self.search(preferences), budget, is_eager=True)
+
+    def search(self, preferences: Floats) -> Work[Integers | None]:
+        """Allowed states that lean to the highest preferences. None if there are none, or too many clauses.
 
         It tries each variable's favourite first, and then rules the other states out, least preferred first.
         """
@@ -48,7 +53,7 @@ class Constraints:
             return None
         self._solver = self._solver or self._encode()
         others = self._literals[np.delete(ranked, firsts)[::-1]] ^ 1
-        chosen = self._solve(self._solver, np.append(self._literals[ranked[firsts]], others), budget)
+        chosen = yield from self._solve(self._solver, np.append(self._literals[ranked[firsts]], others))
         return None if chosen is None else np.lexsort((-preferences, ~chosen, owners))[firsts] - firsts
 
     def impossible_states(self, budget: Budget) -> Flags:
@@ -62,21 +67,18 @@ class Constraints:
             return is_impossible
         solver = self._solver = self._solver or self._encode()
         while is_open.any() and not budget.expired:
-            chosen = self._solve(
-                solver, self._literals[np.argsort(~is_open, kind="stable")], budget, insists=True
-            )
+            search = self._solve(solver, self._literals[np.argsort(~is_open, kind="stable")], insists=True)
+            chosen = finish(search, budget, is_eager=True)
             if solver.contradictory:
                 return np.ones(count, np.bool_)
             is_impossible = np.isin(self._literals ^ 1, solver.forced)
             is_open &= ~is_impossible if chosen is None else ~is_impossible & ~chosen
         return is_impossible
 
-    def _solve(
-        self, solver: Satisfier, literals: Integers, budget: Budget, insists: bool = False
-    ) -> Flags | None:
+    def _solve(self, solver: Satisfier, literals: Integers, insists: bool = False) -> Work[Flags | None]:
         """Which states hold in a solution that leans to the first literal of each bit."""
         solver.prefer(literals[np.sort(np.unique(literals >> 1, return_index=True)[1])])
-        values = solver.solve(budget, int(literals[0]) if insists else NONE)
+        values = yield from solver.search(int(literals[0]) if insists else NONE)
         return None if values is None else values[self._literals >> 1] == self._literals & 1
 
     def _encode(self) -> Satisfier:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import Any, Generic, TypeVar, cast
 
+from .._arrays import Flags
 from ..core.engine import Engine
 from ..models import FactorGraph, IsingModel, Model, PairwiseModel, pairs
 
@@ -83,6 +84,8 @@ class Analyses:
 
 class Problem:
     """`model` is simple and has a variable or more."""
+
+    last: Flags | None = None  #: The variables with which every elimination order must end.
 
     def __init__(self, model: Model, earlier: object = None) -> None:
         self.model, self.traits, self.analysis = model, Traits(model), Analyses()

@@ -13,8 +13,8 @@ from typing import NamedTuple
 import numpy as np
 
 from .._arrays import Flags, Floats, Integers
-from ..core.budget import Budget
 from ..core.jit import inlined, lean_kernel, lean_subroutine
+from ..core.slices import Work
 from .clause_weighting import Flipper, flip_until_satisfied, new_flipper
 from .propagation import (
     ASSIGNED,
@@ -37,6 +37,7 @@ from .propagation import (
 
 SATISFIED, REFUTED, UNDECIDED = range(3)
 _WORK_PER_SLICE = 1_000_000  # This takes some milliseconds, and is done even if no time is left.
+_SECONDS_PER_WORK = 8e-9
 _CONFLICTS_PER_RESTART = 100  # Restarts come after this many conflicts times Luby's sequence.
 _SLICES_BEFORE_FLIPPING = 3  # Most formulas need no more, and are spared the local search's tables.
 # Local search is sensitive to its period, so slices vary it. It gets trapped too, so it then starts again.
@@ -109,7 +110,7 @@ class Satisfier:
             solver.counters[[ASSIGNED, PROPAGATED, LEVEL]] = kept, kept, 0
         fill(self._agenda, decisions)
 
-    def solve(self, budget: Budget, wanted: int = NONE) -> Flags | None:
+    def search(self, wanted: int = NONE) -> Work[Flags | None]:
         """Each bit's value, or None. It has the `wanted` literal, unless no solution does."""
         solver = self._solver
         while not self.contradictory:
@@ -122,9 +123,8 @@ class Satisfier:
             if outcome == SATISFIED:
                 self._is_satisfiable, self._flipper = True, None
                 return solver.truth[1:-2:2] > 0
-            is_near = not (self._is_satisfiable or self.contradictory) and self._flip()
-            if budget.expired and not is_near:
-                break
+            if not (self.contradictory or (not self._is_satisfiable and self._flip())):
+                yield _SECONDS_PER_WORK * _WORK_PER_SLICE * (1 + (self._flipper is not None))
         return None
 
     def _flip(self) -> bool:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from functools import cached_property
 
+from .._arrays import Integers
 from ..core.budget import Budget
 from ..core.engine import Engine, Goal, Offer, Step
 from ..core.finding import Finding
@@ -12,13 +13,14 @@ from .problem import Problem
 
 _SECONDS_PER_ENTRY = 2e-7
 _BYTES_PER_ENTRY = 100
+_SHORTEST = 1e-3
 
 
 class Satisfying(Engine[Problem]):
     """Its weight is a first lower bound, and an anchor for the others. If there is none, Z is 0."""
 
     name = "sat"
-    _seconds = 0.0  # of the last step; the solver keeps what it has learnt
+    _spent = 0.0
 
     @cached_property
     def _constraints(self) -> Constraints:
@@ -27,23 +29,27 @@ class Satisfying(Engine[Problem]):
     def offers(self, budget: Budget) -> Iterator[Offer]:
         traits = self.problem.traits
         if self.ledger.assignment is None and traits.has_tables and traits.has_zeros and not self.limit:
-            setup = 1e-3 + _SECONDS_PER_ENTRY * traits.entries
-            seconds = max(setup, 2 * self._seconds)
-            yield Offer(
-                (Goal.LOWER,), seconds, _BYTES_PER_ENTRY * traits.entries, promise=1.0, shortest=setup
-            )
+            setup = _SHORTEST + _SECONDS_PER_ENTRY * traits.entries
+            seconds, memory = max(setup, self._spent), _BYTES_PER_ENTRY * traits.entries
+            yield Offer((Goal.LOWER,), seconds, memory, promise=1.0, shortest=setup, longest=seconds)
 
     def work(self, offer: Offer, budget: Budget) -> Step:
-        model, marginals, self._seconds = self.problem.model, self.ledger.estimate().marginals, offer.seconds
+        """Each step leans to the latest marginals, and keeps what the solver has learnt."""
+        model, marginals = self.problem.model, self.ledger.estimate().marginals
         preferences = model.tables.values[: self.problem.traits.states] if marginals is None else marginals
-        if (states := self._constraints.find(preferences, turn := budget.within(offer.seconds))) is not None:
-            score = (
-                model._factors.terms(states).sum()
-                if self.query.task == "max"
-                else model.log_weight(states[None])[0]
-            )
-            yield Finding(assignment=states, score=float(score))
-        elif self._constraints.contradictory:
-            yield Finding(upper=-math.inf)
-        elif not turn.expired:  # the clauses would be too many
-            self.limit = "memory"
+        search, end = self._constraints.search(preferences), self._spent + offer.seconds
+        try:
+            while self._spent < end:
+                self._spent += (seconds := next(search))
+                yield seconds
+        except StopIteration as stop:
+            yield self._ending(stop.value)
+
+    def _ending(self, states: Integers | None) -> Finding:
+        if states is None:
+            self.limit = "" if self._constraints.contradictory else "memory"  # the clauses would be too many
+            return Finding(upper=math.inf if self.limit else -math.inf)
+        model = self.problem.model
+        is_best = self.query.task == "max"
+        score = model._factors.terms(states).sum() if is_best else model.log_weight(states[None])[0]
+        return Finding(assignment=states, score=float(score))

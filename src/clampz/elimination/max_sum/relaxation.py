@@ -14,7 +14,7 @@ import numpy as np
 
 from ..._arrays import Flags
 from ...core.budget import Budget
-from ...core.slices import finish
+from ...core.slices import Work, finish
 from ..bounded.passes import Passes
 from ..bounded.scheme import Kind
 from ..bounded.splits import UPPER
@@ -32,11 +32,12 @@ class MaxSumBound:
     def __init__(self, passes: Passes, kind: Kind, maximised: Flags) -> None:
         self.passes, self._kind, self._maximised = passes, kind, maximised
         self._is_cooled = maximised[bucket_variables(passes.program)]
+        self.maximising_steps = int(self._is_cooled.sum())
         self.upper = math.inf  #: The least value of any pass.
         self._value = math.inf
 
-    def tighten(self, budget: Budget) -> bool:
-        """False if the budget ends before the cold pass does."""
+    def tighten(self) -> Work[None]:
+        """Its value is a bound after each pass, and it can list once this has ended."""
         weights, schedule = self.passes.guide.weights, SCHEDULES[self._kind]
         totals, waiting = np.where(self._maximised, schedule[0], 1.0), schedule[:0:-1]
 
@@ -48,15 +49,13 @@ class MaxSumBound:
             return True
 
         if self._kind is Kind.WEIGHTED and not self.passes.is_exact:
-            finish(tighten_weighted(self.passes, cool, totals), budget)
+            yield from tighten_weighted(self.passes, cool, totals)
         elif not self.passes.is_exact:
             weights[self._is_cooled] *= schedule[0]
-            finish(tighten_upper(self.passes, cool), budget)
+            yield from tighten_upper(self.passes, cool)
         weights[self._is_cooled] *= COLD
-        if (value := finish(self.passes.forward(UPPER), budget)) is None:
-            return False
-        self._value, self.upper = value, min(self.upper, value)
-        return True
+        self._value = yield from self.passes.forward(UPPER)
+        self.upper = min(self.upper, self._value)
 
     def listing(self, width: int, floor: float, budget: Budget) -> Listing | None:
         """After `tighten`: the assignments that it rates highest."""

@@ -1,9 +1,9 @@
-"""`most_probable(model, over=...)`: the portfolio, and the result."""
+"""`most_probable(model, over=...)`: the portfolios, which `ranked` shares, and the result."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +13,8 @@ from ..._arrays import frozen
 from ...core.answer import Answer
 from ...core.budget import Budget
 from ...core.engine import Portfolio, Query
+from ...core.finding import Finding
+from ...elimination.shared_orders import FirstOrders, Ordering
 from ...models import Model
 from ...planning.scheduler import Scheduler
 from ...planning.subproblems import Subproblem
@@ -21,18 +23,17 @@ from ...simplify.gates import with_gates
 from ..best_assignment import BestAssignment
 from ..compiled.evidence import variables_named
 from ..reporting import finite
-from . import engines, ranking
-from .problem import MarginalProblem, Scored
+from . import engines, k_best, ranking
+from .leaders import Leaders, Scored
+from .problem import MarginalProblem
 
-MARGINAL_MAP = Portfolio(
-    opening=(engines.FirstConstrainedOrder, engines.QuickConstrainedElimination, engines.FirstCutDown),
-    engines=(
-        *(engines.ConstrainedOrdering, engines.ConstrainedElimination),
-        *(engines.BestAssignmentCutDown, engines.Rescoring, engines.Neighbourhoods),
-        *(ranking.GreedyMiniBuckets, ranking.GreedyPeeling, ranking.SweptMiniBuckets, ranking.SweptPeeling),
-    ),
-    is_serial=True,  # they all score states, and keep the best, in the problem
+_OPENING = (FirstOrders, engines.QuickConstrainedElimination, engines.FirstStates)
+_SHARED = (
+    *(Ordering, engines.ConstrainedElimination, engines.BestAssignmentCutDown, engines.Rescoring),
+    *(ranking.GreedyMiniBuckets, ranking.GreedyPeeling, ranking.SweptMiniBuckets, ranking.SweptPeeling),
 )
+MARGINAL_MAP = Portfolio(_OPENING, engines=(*_SHARED, engines.Neighbourhoods))
+K_BEST = Portfolio(_OPENING, engines=(*_SHARED, k_best.SingleChanges))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -66,14 +67,10 @@ def marginal_map(
     def search(same: Model) -> tuple[MarginalAssignment, float]:
         problem, told = MarginalProblem(same, variables, budget), None
         root = Subproblem(problem, Query(portfolio=MARGINAL_MAP, task="max", gap=gap), budget)
-        if not problem.traits.count:
-            score = -math.inf if problem.reduction.impossible else problem.model.offset
-            problem.best = Scored(np.zeros(0, np.int64), score, score)
-            root.ledger.add("simplify", problem.finding(score))
-        for _ in Scheduler([root], budget).run() if problem.traits.count else ():
+        for _ in searched(root):
             if callback is not None and told != (told := (root.ledger.lower, root.ledger.upper)):
                 callback(_named(model, problem, root))
-        return _named(model, problem, root), problem.drift
+        return _named(model, problem, root), _drift(problem, root.ledger.lower)
 
     found, drift = search(gated := with_gates(model))
     if drift and (same := without_conflicts(gated, budget)) is not None:
@@ -82,29 +79,56 @@ def marginal_map(
     return found
 
 
+def searched(root: Subproblem) -> Iterator[None]:
+    """Run its portfolio, pausing whenever the leaders may have changed."""
+    problem = root.problem
+    assert isinstance(problem, MarginalProblem)
+    if problem.traits.count:
+        return Scheduler([root], root.budget).run()
+    score = -math.inf if problem.reduction.impossible else problem.model.offset
+    only = [Scored(np.zeros(0, np.int64), score, score, "simplify")] * (score > -math.inf)
+    leaders = Leaders.listing(only, [score], -math.inf, problem.count)
+    root.ledger.add("simplify", Finding(lower=leaders.last, upper=leaders.last, note=leaders))
+    return iter(())
+
+
+def _drift(problem: MarginalProblem, score: float) -> float:
+    """What may be lost where huge weights conflict, so that better states seem tied."""
+    return problem.reduction.drift(score) if problem.maximised.any() else 0.0
+
+
 def _named(model: Model, problem: MarginalProblem, root: Subproblem) -> MarginalAssignment:
-    ledger, budget = root.ledger, root.budget
-    best, over = problem.best, problem.over.tolist()
-    states = None if min(best.upper, ledger.upper) == -math.inf else best.states
-    bound = max(ledger.upper, best.lower)
-    bound = best.lower if bound <= problem.floor else bound
-    reason = root.stop_reason(bound - best.lower)
-    drift = problem.drift + (0.0 if bound == best.lower else bound - best.lower)
+    first = Leaders.of(root.ledger, 1).first
+    return assignment_of(model, problem, root, None if root.ledger.impossible else first, root.ledger.upper)
+
+
+def assignment_of(
+    model: Model, problem: MarginalProblem, root: Subproblem, scored: Scored | None, ceiling: float
+) -> MarginalAssignment:
+    """These states for the user, given a bound on the score of their rank."""
+    over = problem.over[: len(model.cardinalities)].tolist()
+    lower, own, finder = (-math.inf, math.inf, "") if scored is None else scored[1:]
+    upper = ceiling if ceiling > problem.just_above(lower) else lower
+    drift = _drift(problem, lower) + (0.0 if upper == lower else upper - lower)
+    reason = root.stop_reason(root.ledger.gap)
     answer = problem.reduction.lift(
-        Answer(log_z=best.lower, lower=best.lower, upper=bound, drift=drift, stop_reason=reason)
+        Answer(log_z=lower, lower=lower, upper=upper, drift=drift, stop_reason=reason)
     )
-    prover = ledger.method.rpartition("+")[2] or problem.finder
-    state_names = model.state_names
+    methods, labels, state_names = (
+        [finder, root.ledger.method.rpartition("+")[2]],
+        model.labels,
+        model.state_names,
+    )
     return MarginalAssignment(
-        assignment=None if states is None else frozen(problem.lifted(states)),
+        assignment=None if scored is None else frozen(problem.lifted(scored.states)[: len(over)]),
         score=answer.lower,
-        score_upper=problem.reduction.lift_bounds(best.lower, min(best.upper, bound))[1],
+        score_upper=problem.reduction.lift_bounds(lower, min(own, upper))[1],
         upper=answer.upper,
         exact=answer.exact,
         impossible=answer.impossible,
         stop_reason=answer.stop_reason,
-        method="+".join(dict.fromkeys([problem.finder, prover])),
-        seconds=budget.elapsed,
-        labels=tuple(model.labels[variable] for variable in over),
+        method="+".join(filter(None, dict.fromkeys(methods))),
+        seconds=root.budget.elapsed,
+        labels=tuple(labels[variable] for variable in over),
         state_names=tuple(state_names[variable] for variable in over),
     )

@@ -1,6 +1,5 @@
 """`clampz solve --cases`."""
 
-import math
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -10,9 +9,9 @@ import clampz
 
 from ..formats.source import STANDARD_STREAM
 from .options import ModelSource
-from .queries import check_output, write_table
+from .output import blank_if_missing, check_output, exit_status, write_table
 from .targets import is_given, labels_in
-from .terminal import INTERRUPTED, announce_compiling
+from .terminal import announce_compiling
 
 if TYPE_CHECKING:
     from ..queries.compiled.cases import Cases
@@ -47,11 +46,11 @@ def solve_cases(
         **given,
     )
     write_table(output, ["row", *cases._header()], _rows(cases))
-    return INTERRUPTED if cases.stop_reason == "interrupted" else 0
+    return exit_status(cases)
 
 
 def _rows(cases: "Cases") -> Iterator[list[object]]:
     """Rows count from 1, and what was not computed is blank."""
     for first in range(0, len(cases), _ROWS_AT_ONCE):
         for at, numbers in enumerate(cases._numbers(slice(first, first + _ROWS_AT_ONCE)).tolist(), first + 1):
-            yield [at, *("" if math.isnan(number) else number for number in numbers)]
+            yield [at, *blank_if_missing(numbers)]

@@ -15,12 +15,12 @@ import numpy as np
 import clampz
 
 from ..formats import results
-from ..formats.atomic import writing_text
 from ..models import Model
 from ..models.base import FREE
 from ..result import PerState, Result
 from ..simplify.problem import Traits
 from ..simplify.trivial_bounds import unary_bound
+from .output import write_text
 from .terminal import ABANDONED_THREAD, progress_bar
 
 #: The solver gets this share of the time left, since its last answer must arrive before the deadline.
@@ -32,7 +32,7 @@ _POLL_SECONDS = 0.1
 def keep_improving(model: Model, task: str, output: str, deadline: float, limits: dict[str, Any]) -> None:
     """For MMAP, `limits` also has the labels to maximise `over`."""
     variables = list(map(model._index_of, limits.get("over", ())))
-    _write(output, _first_guess(model, task, variables))
+    write_text(output, _first_guess(model, task, variables))
     reports: queue.SimpleQueue[Any] = queue.SimpleQueue()
     solver = threading.Thread(
         target=_solve, args=(model, task, deadline, limits, reports), name=ABANDONED_THREAD, daemon=True
@@ -66,7 +66,7 @@ def _write_latest(reports: list[Any], task: str, variables: list[int], output: s
         if not isinstance(report, Exception)
     )
     if text := next(filter(None, answers), None):
-        _write(output, text)
+        write_text(output, text)
     if reports and isinstance(reports[-1], Exception):
         raise reports[-1]
 
@@ -81,11 +81,6 @@ def _solution(report: Any, task: str, variables: list[int]) -> str | None:
         return None
     states = report.assignment.tolist()
     return results.to_mmap(variables, states) if task == "MMAP" else results.to_assignment(task, states)
-
-
-def _write(output: str, text: str) -> None:
-    with writing_text(output) as stream:
-        stream.write(text)
 
 
 def _first_guess(model: Model, task: str, variables: list[int]) -> str:

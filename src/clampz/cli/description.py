@@ -3,16 +3,16 @@
 from typing import Any
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
-from .._arrays import Integers, owners_of
 from ..clamping.selection import rank
 from ..core.budget import Budget
 from ..elimination.methods import exact_cost
+from ..graph.adjacency import Adjacency
 from ..graph.balance import balancing_signs
+from ..graph.sweeps import component_labels
 from ..models import IsingModel, Model
 from ..models.base import FREE
+from ..models.potts import potts_view
 from ..result import plain_name
 from ..simplify.gates import with_gates
 from ..simplify.reduction import simplify
@@ -27,7 +27,10 @@ def describe(model: Model, budget: Budget) -> dict[str, Any]:
     facts = _sizes(model) | {"impossible": reduction.impossible}
     if reduction.impossible:
         return facts
-    simple, components = reduction.model, _component_sizes(reduction.model)
+    simple = reduction.model
+    components = np.bincount(
+        component_labels(Adjacency.of_scopes(len(reduction.variables), *simple._scopes()))
+    )
     scores = rank(simple, "mpower", budget) if components.max(initial=0) > 1 else np.zeros(0)
     # The gates of a formula are not the user's variables.
     scores = np.where(reduction.variables[: len(scores)] < len(model.cardinalities), scores, 0)
@@ -65,16 +68,8 @@ def _sizes(model: Model) -> dict[str, Any]:
     }
 
 
-def _component_sizes(model: Model) -> Integers:
-    count, (starts, scopes) = len(model.cardinalities), model._scopes()
-    firsts = scopes[starts[owners_of(starts)]]
-    graph = coo_array((np.ones(len(firsts)), (firsts, scopes)), shape=(count, count))
-    return np.bincount(connected_components(graph, directed=False)[1])
-
-
 def _signs(model: Model) -> dict[str, bool | None]:
-    if not isinstance(model, IsingModel):
+    if (model.cardinalities != 2).any() or (potts := potts_view(model)) is None:
         return {"attractive": None, "balanced": None}
-    repulsive = model.couplings < 0
-    signs = balancing_signs(len(model.fields), model.edges, repulsive)
+    signs = balancing_signs(len(potts.unaries), potts.edges, repulsive := potts.gains < 0)
     return {"attractive": not repulsive.any(), "balanced": signs is not None}

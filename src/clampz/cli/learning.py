@@ -1,6 +1,5 @@
 """`clampz fit`."""
 
-import json
 import warnings
 from typing import TYPE_CHECKING, Any
 
@@ -10,8 +9,8 @@ import clampz
 
 from ..errors import InputError
 from .options import Amount, encoding_option, limit_options
-from .queries import check_output
-from .terminal import INTERRUPTED, announce_compiling, progress_bar, warn
+from .output import check_output, exit_status, saving
+from .terminal import announce_compiling, progress_bar, warn
 
 if TYPE_CHECKING:
     from ..formats.data.data_table import DataTable
@@ -90,12 +89,10 @@ def fit(
         )
     for note in result.warnings:
         warn(f"warning: {note}")
-    try:
+    with saving(result, as_json, None):
         if output is not None:
             clampz.write(result.model, output)
-    finally:
-        click.echo(json.dumps(result.to_dict(), allow_nan=False) if as_json else str(result))
-    return INTERRUPTED if result.stop_reason == "interrupted" else 0
+    return exit_status(result)
 
 
 def _without(table: "DataTable", ignored: tuple[str, ...]) -> "DataTable":

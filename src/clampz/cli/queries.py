@@ -1,10 +1,8 @@
 """`clampz sample`, `clampz map` and `clampz sweep`."""
 
 import itertools
-import json
 import math
-import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -12,48 +10,19 @@ import click
 import clampz
 
 from .._text import cell_text
-from ..formats.atomic import check_writable, writing_text
-from ..formats.delimited import write_rows
 from ..formats.source import STANDARD_STREAM, suffixes
 from .options import Amount, ModelSource, limit_options, model_options
+from .output import blank_if_missing, check_output, check_plot, exit_status, saving, write_table, write_text
 from .risk import risk_option
-from .terminal import INTERRUPTED, announce_compiling, warn
+from .terminal import announce_compiling, warn
 
 if TYPE_CHECKING:
     from ..models import Model
     from ..queries.best_assignment import BestAssignment
-    from ..queries.ranked import Ranking
     from ..queries.sampling import Samples
-    from ..queries.sweep_result import Sweep
 
 #: Samples are turned into text this many cells at a time, which bounds the memory.
 _CELLS_AT_ONCE = 1 << 20
-
-
-def check_output(output: str | None, endings: Sequence[str], *inputs: str | None) -> None:
-    """Fail before the work. No `endings` allows any name."""
-    if output is None:
-        return
-    if endings and suffixes(output)[0] not in [ending.lower() for ending in endings]:
-        raise click.UsageError(f"--output {output} must end in {' or '.join(endings)}")
-    check_writable(output)
-    if output != STANDARD_STREAM and os.path.realpath(output) in map(os.path.realpath, filter(None, inputs)):
-        raise click.UsageError(f"--output {output} would replace an input")
-
-
-def write_table(output: str, header: Iterable[object], rows: Iterable[Sequence[object]]) -> None:
-    separator = "\t" if suffixes(output)[0] == ".tsv" else ","
-    with writing_text(output) as stream:
-        write_rows(stream, itertools.chain([list(map(cell_text, header))], rows), separator, "\n")
-
-
-def _write_text(output: str, text: str) -> None:
-    with writing_text(output) as stream:
-        stream.write(text)
-
-
-def _json(result: "BestAssignment | Sweep") -> str:
-    return json.dumps(result.to_dict(), allow_nan=False)
 
 
 @click.command()
@@ -79,7 +48,7 @@ def sample(source: ModelSource, count: int, output: str, **limits: Any) -> int:
     samples = clampz.sample(model, count, **limits)
     write_table(output, samples.labels, _named_rows(samples))
     warn(str(samples))
-    return INTERRUPTED if samples.stop_reason == "interrupted" else 0
+    return exit_status(samples)
 
 
 def _named_rows(samples: "Samples") -> Iterable[list[str]]:
@@ -123,48 +92,35 @@ def map_(
     announce_compiling()
     if top:
         ranking = clampz.ranked(model, top, over=over, **limits)
-        return _show_ranking(ranking, as_json, output)
+        with saving(ranking, as_json, output) as table:
+            if table is not None:
+                header = ["rank", "score", "upper", *(ranking[0].labels if ranking else ())]
+                rows = (
+                    [it.rank, it.score, it.upper, *map(cell_text, it.by_label().values())] for it in ranking
+                )
+                write_table(table, header, rows)
+        return exit_status(ranking)
     best = clampz.most_probable(model, over=over, **limits)
-    try:
-        if output is not None:
-            _save_best(model, best, output)
-    finally:
-        click.echo(_json(best) if as_json else str(best))
-    return INTERRUPTED if best.stop_reason == "interrupted" else 0
-
-
-def _show_ranking(ranking: "Ranking", as_json: bool, output: str | None) -> int:
-    def text() -> str:
-        return json.dumps([{"rank": each.rank, **each.to_dict()} for each in ranking], allow_nan=False)
-
-    try:
-        if output is not None and suffixes(output)[0] == ".json":
-            _write_text(output, text() + "\n")
-        elif output is not None:
-            header = ["rank", "score", "upper", *(ranking[0].labels if ranking else ())]
-            rows = ([it.rank, it.score, it.upper, *map(cell_text, it.by_label().values())] for it in ranking)
-            write_table(output, header, rows)
-    finally:
-        click.echo(text() if as_json else str(ranking))
-    return INTERRUPTED if ranking.stop_reason == "interrupted" else 0
+    with saving(best, as_json, output) as other:
+        if other is not None:
+            _save_best(model, best, other)
+    return exit_status(best)
 
 
 def _save_best(model: "Model", best: "BestAssignment", output: str) -> None:
     from ..formats.results import to_assignment, to_mmap
 
     suffix = suffixes(output)[0]
-    if suffix == ".json":
-        _write_text(output, _json(best) + "\n")
-    elif best.assignment is None:
+    if best.assignment is None:
         warn(f"{output} was not written, since there is no assignment")
     elif suffix == ".csv":
         write_table(
             output, ["label", "state"], (list(map(cell_text, pair)) for pair in best.by_label().items())
         )
     elif suffix == ".mmap":
-        _write_text(output, to_mmap(list(map(model._index_of, best.labels)), best.assignment.tolist()))
+        write_text(output, to_mmap(list(map(model._index_of, best.labels)), best.assignment.tolist()))
     else:
-        _write_text(output, to_assignment(suffix[1:].upper(), best.assignment.tolist()))
+        write_text(output, to_assignment(suffix[1:].upper(), best.assignment.tolist()))
 
 
 def _betas(_: click.Context, __: click.Parameter, text: str) -> list[float]:
@@ -217,30 +173,17 @@ def sweep(
       clampz sweep grid.uai --betas 0.1:2:20 --output table.csv --plot curves.png
     """
     check_output(output, (".csv", ".json"), source.path, source.evidence)
-    if plot is not None:
-        from ..plots._canvas import check_figure_file
-
-        check_figure_file(plot)
-        check_writable(plot)
+    check_plot(plot)
     model = source.read()
     announce_compiling()
     result = clampz.sweep(model, betas, **limits)
-    try:
-        _save_sweep(result, output, plot)
-    finally:
-        click.echo(_json(result) if as_json else str(result))
-    return INTERRUPTED if result.stop_reason == "interrupted" else 0
+    with saving(result, as_json, output) as table:
+        if table is not None:
+            columns = result._columns()
+            write_table(table, columns, map(blank_if_missing, zip(*columns.values(), strict=True)))
+        if plot is not None:
+            from ..plots._canvas import file_figure, save_figure
+            from ..plots.sweep import SIZE, plot_sweep
 
-
-def _save_sweep(result: "Sweep", output: str | None, plot: str | None) -> None:
-    if output is not None and suffixes(output)[0] == ".json":
-        _write_text(output, _json(result) + "\n")
-    elif output is not None:
-        columns = result._columns()
-        cells = (["" if math.isnan(value) else value for value in column] for column in columns.values())
-        write_table(output, columns, zip(*cells, strict=True))
-    if plot is not None:
-        from ..plots._canvas import file_figure, save_figure
-        from ..plots.sweep import SIZE, plot_sweep
-
-        save_figure(plot_sweep(result, figure=file_figure(SIZE)), plot)
+            save_figure(plot_sweep(result, figure=file_figure(SIZE)), plot)
+    return exit_status(result)

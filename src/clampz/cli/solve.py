@@ -1,7 +1,6 @@
 """`clampz solve`."""
 
 import inspect
-import os
 import re
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -11,12 +10,12 @@ import click
 
 import clampz
 
-from ..formats.atomic import check_writable
 from .cases import solve_cases
 from .options import ModelSource, limit_options, model_options
+from .output import check_output, check_plot, exit_status
 from .risk import risk_option, suggest_risk
 from .targets import check_targets, solve_targets
-from .terminal import INTERRUPTED, announce_compiling, progress_bar
+from .terminal import announce_compiling, progress_bar
 
 if TYPE_CHECKING:
     from ..models import Model
@@ -97,7 +96,7 @@ def solve(
       clampz solve alarm.bif --cases patients.csv --target HYPOVOLEMIA --output risks.csv
       clampz solve lamp.uai --method bethe --clamp 1 --json
     """
-    from ..formats.results import to_json
+    from ..formats.results import check_result_file, to_json
 
     given = {"count": count, "variables": variables, "select": select}
     clamping = {name: value for name, value in given.items() if value is not None}
@@ -119,7 +118,10 @@ def solve(
     if missing:
         raise click.UsageError("--missing names the blanks of a table, so it needs --cases FILE")
     check_targets(targets, joint, output, whole)
-    _check_files(source, output, plot, marginals=not no_marginals)
+    if output is not None:
+        check_result_file(output, marginals=not no_marginals)
+    check_output(output, (), source.path, source.evidence)
+    check_plot(plot)
     model = source.read()
     if targets:
         return solve_targets(model, targets, joint, marginal_bounds, as_json, output, limits)
@@ -139,22 +141,7 @@ def solve(
             click.echo(f"\n{result.explain()}", err=as_json)
     if method == "auto" and not (clamping or as_json or result.risk):
         suggest_risk(result.gap)
-    return INTERRUPTED if result.stop_reason == "interrupted" else 0
-
-
-def _check_files(source: ModelSource, output: str | None, plot: str | None, *, marginals: bool) -> None:
-    if output is not None:
-        from ..formats.results import check_output
-
-        check_output(output, marginals=marginals)
-        check_writable(output)
-        if os.path.realpath(output) in map(os.path.realpath, filter(None, [source.path, source.evidence])):
-            raise click.UsageError(f"--output {output} would replace an input")
-    if plot is not None:
-        from ..plots._canvas import check_figure_file
-
-        check_figure_file(plot)
-        check_writable(plot)
+    return exit_status(result)
 
 
 def _save(model: "Model", result: "Result", output: str | None, plot: str | None) -> None:

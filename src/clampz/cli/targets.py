@@ -1,7 +1,5 @@
 """`clampz solve --target` and `--joint`."""
 
-import csv
-import json
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -9,13 +7,12 @@ import click
 import clampz
 
 from .._text import cell_text
-from ..formats.atomic import writing_text
 from ..formats.source import suffixes
-from .terminal import INTERRUPTED, announce_compiling, progress_bar
+from .output import exit_status, saving, write_table
+from .terminal import announce_compiling, progress_bar
 
 if TYPE_CHECKING:
     from ..models import Model
-    from ..queries.compiled.joint import Joint
 
 
 def check_targets(targets: tuple[str, ...], joint: bool, output: str | None, others: dict[str, Any]) -> None:
@@ -53,15 +50,14 @@ def solve_targets(
             if table
             else network.solve(targets=labels, marginal_bounds=marginal_bounds, risk=risk)
         )
-    try:
-        if output is not None and table and suffixes(output)[0] != ".pr":
-            _write_joint(table, output)
-        elif output is not None:
-            write(result, output)
-    finally:
-        shown = table or result
-        click.echo(json.dumps(shown.to_dict(), allow_nan=False) if as_json else str(shown))
-    return INTERRUPTED if result.stop_reason == "interrupted" else 0
+    with saving(table or result, as_json, output) as other:
+        if other is not None and table and suffixes(other)[0] != ".pr":
+            write_table(
+                other, table._header(), ([*map(cell_text, row[:-3]), *row[-3:]] for row in table._rows())
+            )
+        elif other is not None:
+            write(result, other)
+    return exit_status(result)
 
 
 def is_given(option: str) -> bool:
@@ -75,12 +71,3 @@ def labels_in(model: "Model", targets: tuple[str, ...]) -> list[str]:
 
 def _listed(text: str) -> list[str]:
     return [label.strip() for label in text.split(",")]
-
-
-def _write_joint(joint: "Joint", output: str) -> None:
-    with writing_text(output) as stream:
-        if suffixes(output)[0] == ".json":
-            stream.write(json.dumps(joint.to_dict(), allow_nan=False) + "\n")
-        else:
-            rows = ([*map(cell_text, row[:-3]), *row[-3:]] for row in [joint._header(), *joint._rows()])
-            csv.writer(stream).writerows(rows)

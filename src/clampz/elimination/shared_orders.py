@@ -56,8 +56,8 @@ def ordering_quote(problem: Problem) -> Quote:
     """The cost of the tables, the graph and a sweep."""
     traits = problem.traits
     seconds = _SECONDS_PER_VARIABLE * traits.count + _SECONDS_PER_LINK * traits.links
-    if traits.is_shared:
-        seconds += _SECONDS_TO_EXPAND * traits.entries if traits.entries <= MAX_EXPANSION else math.inf
+    if (missing := traits.entries - traits.stored) > 0:
+        seconds += _SECONDS_TO_EXPAND * missing if traits.entries <= MAX_EXPANSION else math.inf
     memory = (
         _BYTES_PER_VARIABLE * traits.count
         + _BYTES_PER_LINK * traits.links

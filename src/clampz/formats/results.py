@@ -14,7 +14,7 @@ from .source import FilePath, naming, suffixes
 _NEEDS_MARGINALS = {".json": False, ".csv": True, ".pr": False, ".mar": True}
 
 
-def check_output(path: FilePath, *, marginals: bool) -> None:
+def check_result_file(path: FilePath, *, marginals: bool) -> None:
     """Refuse a file that a result with or without marginals cannot fill."""
     suffix = suffixes(path)[0]
     with naming(path):
@@ -26,7 +26,7 @@ def check_output(path: FilePath, *, marginals: bool) -> None:
 
 def write(result: Result, path: FilePath) -> None:
     """Where Z = 0 there are no marginals, so a CSV or MAR file lists no variables."""
-    check_output(path, marginals=result.impossible or result.per_state("marginals") is not None)
+    check_result_file(path, marginals=result.impossible or result.per_state("marginals") is not None)
     suffix = suffixes(path)[0]
     with writing_text(path) as stream:
         if suffix == ".json":

@@ -16,10 +16,11 @@ import numpy as np
 from .._arrays import Flags, Floats, Integers, frozen, starts_of
 from .._text import Tabular, counted, text_table
 from ..core.budget import DEFAULT_MEMORY, Budget, catching_interrupts
+from ..core.costs import GRACE
 from ..core.display import Line, showing
 from ..core.risk import check_risk
 from ..errors import InputError, check_callback
-from ..models import FactorGraph, Model, PairwiseModel
+from ..models import IsingModel, Model
 from ..models.floor import refuse_floor
 from ..queries.compiled.network import compile
 from ..queries.reporting import is_vague, warn_incomplete
@@ -34,8 +35,6 @@ from ..simplify.running import check_model
 from .spin_rows import Completion, SpinNeighbours, as_spins, chunks
 from .table_rows import summed_log_weights
 
-# Shared tables are expanded to so many entries to sum over blanks without a solver.
-_MOST_EXPANDED = 10_000_000
 _UNLIKELY = -1.0  # A row whose lower bound is below this is not called certain.
 
 
@@ -161,7 +160,7 @@ def _scored(
     """The answer, and whether it had to allow for rounding."""
     reduction = simplify(with_gates(model), keep_scores=True)
     rows, is_allowed = _simple_rows(reduction, rows)
-    weights = np.tile(_closed_forms(reduction.model, rows)[:, None], 3)
+    weights = np.tile(_closed_forms(reduction.model, rows, budget)[:, None], 3)
     weights[~is_allowed] = -np.inf
     is_blank = is_allowed & (rows == MISSING).all(axis=1)
     left = np.flatnonzero(np.isnan(weights[:, 0]) & ~is_blank)
@@ -198,18 +197,12 @@ def _simple_rows(reduction: Reduction, rows: Integers) -> tuple[Integers, Flags]
     return renamed, (is_known | is_blank).all(axis=1)
 
 
-def _closed_forms(model: Model, rows: Integers) -> Floats:
+def _closed_forms(model: Model, rows: Integers, budget: Budget) -> Floats:
     """log Z(row), or NaN where a solver is needed."""
     if not len(model.cardinalities):
         return np.full(len(rows), model.offset)
-    if isinstance(model, FactorGraph):
-        return summed_log_weights(model, rows)
-    if isinstance(model, PairwiseModel):
-        is_whole, scores = (rows != MISSING).all(axis=1), np.full(len(rows), np.nan)
-        scores[is_whole] = model.log_weight(rows[is_whole])
-        if not is_whole.all() and model._pairs.entries <= _MOST_EXPANDED:
-            scores[~is_whole] = summed_log_weights(model, rows[~is_whole])
-        return scores
+    if not isinstance(model, IsingModel):
+        return summed_log_weights(model, rows, replace(budget, deadline=budget.deadline + GRACE))
     graph, totals = SpinNeighbours(len(model.fields), model.edges), np.empty(len(rows))
     for part in chunks(*rows.shape):
         completion = Completion(graph, as_spins(rows[part]))

@@ -1,8 +1,10 @@
 """New models from the factors of a simple one, which `simplify.reduction` defines. Each keeps its kind."""
 
+import math
+
 import numpy as np
 
-from .._arrays import Integers
+from .._arrays import Integers, frozen
 from . import FactorGraph, IsingModel, Model, PairwiseModel
 from .pairs import Pairs
 from .spins import Spins
@@ -21,6 +23,18 @@ def _model_of(factors: Tables | Spins | Pairs) -> Model:
 
 def without_offset(simple: Model) -> Model:
     return _model_of(_factors_of(simple)._replace(offset=0.0))
+
+
+def from_tops(simple: Model) -> tuple[Model, float]:
+    """With no offset and each table measured from its top, and the constant that this takes from every score.
+
+    Spins and shared tables keep their tops, since they would lose their form.
+    """
+    if not isinstance(simple, FactorGraph):
+        return without_offset(simple), simple.offset
+    tables, tops = simple.tables, simple.tables.tops()
+    values = frozen(tables.values - np.repeat(tops, np.diff(tables.starts)))
+    return _model_of(tables._replace(values=values, offset=0.0)), math.fsum([tables.offset, *tops.tolist()])
 
 
 def sub_model(simple: Model, variables: Integers, joint: Integers) -> Model:

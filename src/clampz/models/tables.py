@@ -1,5 +1,6 @@
 """Factors with a table each, in flat arrays, and the limits on their size."""
 
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -157,7 +158,26 @@ class Tables(NamedTuple):
             within[:, factors] = within[:, factors] * self.cardinalities[variables] + states[:, variables]
         return within + self.starts[:-1]
 
+    def states_by_axis(self) -> Iterator[tuple[Integers, Integers, Integers]]:
+        """For each axis from the last: the entries that have it, its place in `scopes`, and their states."""
+        factors = owners_of(self.starts)
+        rest, arities = np.arange(len(factors)) - self.starts[factors], self.arities[factors]
+        for back in range(1, int(arities.max(initial=0)) + 1):
+            live = np.flatnonzero(arities >= back)
+            slots = self.scope_starts[factors[live] + 1] - back
+            rest[live], states = np.divmod(rest[live], self.cardinalities[self.scopes[slots]])
+            yield live, slots, states
+
     def incidence(self) -> tuple[Integers, Integers]:
         """The factors of each variable, as (starts, factors)."""
         degrees = np.bincount(self.scopes, minlength=len(self.cardinalities))
         return starts_of(degrees), owners_of(self.scope_starts)[np.argsort(self.scopes, kind="stable")]
+
+
+def strides_of(cardinalities: Integers, scope_starts: Integers, scopes: Integers) -> Integers:
+    """For each variable of each scope, how far apart the entries for its states lie in the table."""
+    strides, arities = np.ones(len(scopes), np.int64), np.diff(scope_starts)
+    for back in range(2, int(arities.max(initial=0)) + 1):
+        places = scope_starts[1:][arities >= back] - back
+        strides[places] = strides[places + 1] * cardinalities[scopes[places + 1]]
+    return strides

@@ -5,14 +5,15 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import shortest_path
 
 from .._arrays import Flags, Floats, Integers, owners_of
-from ..models import IsingModel, Model
+from ..models import Model
+from ..models.potts import potts_view
 
 _STRESS_STEPS = 60
 _POWER_STEPS = 100  # Factions stand well clear of the other eigenvectors, and the rest need only look right.
 _APART = 0.1  # Each faction lies this far from the middle, where one disc of everybody would have radius 1.
 
 
-def edges_of(model: Model) -> Integers:
+def lines_of(model: Model) -> Integers:
     """Pairs to join with a line: a factor's variables are joined in a chain."""
     starts, scopes = model._scopes()
     owners = owners_of(starts)
@@ -21,11 +22,9 @@ def edges_of(model: Model) -> Integers:
 
 
 def hostile_of(model: Model, edges: Integers) -> Flags:
-    """Which of those pairs prefer to differ. Only spins have any."""
-    is_hostile = np.zeros(len(edges), np.bool_)
-    if isinstance(model, IsingModel):
-        is_hostile[:] = model.couplings < 0
-    return is_hostile
+    """Which of those pairs prefer to differ. Only with two states does that make two factions."""
+    potts = potts_view(model) if (model.cardinalities == 2).all() else None
+    return np.zeros(len(edges), np.bool_) if potts is None else potts.gains < 0
 
 
 def grid_width(count: int, edges: Integers) -> int | None:

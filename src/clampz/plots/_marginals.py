@@ -14,7 +14,7 @@ from ..models import Model
 from ..models.checks import as_floats
 from ..result import PerState, Result
 from ._canvas import label_text, say_instead, shown_figure
-from ._layout import by_factions, edges_of, grid_width, hostile_of, spread_out
+from ._layout import by_factions, grid_width, hostile_of, lines_of, spread_out
 
 _MOST_LABELLED = 30
 _MOST_SPREAD = 1200  # Beyond this, all the distances between variables take too long.
@@ -101,7 +101,7 @@ def _title(model: Model, is_binary: bool) -> str:
 
 
 def _places(model: Model, positions: ArrayLike | None) -> _Places:
-    count, edges = len(model.cardinalities), edges_of(model)
+    count, edges = len(model.cardinalities), lines_of(model)
     is_hostile = hostile_of(model, edges)
     if positions is not None:
         points = as_floats("positions", positions)

@@ -47,8 +47,8 @@ class BipartiteChains(SpinStates):
 
     @classmethod
     def costs(cls, model: Model) -> tuple[Quote, float]:
-        assert isinstance(model, IsingModel)
-        count, edges = len(model.fields), len(model.edges)
+        count = len(model.cardinalities)
+        edges = model._factors.factor_count - count
         return Quote(2e-7 * edges, 90 * edges), 2e-5 + 2e-7 * count + 3e-9 * edges
 
     def based_on(self, log_base: Floats) -> Self:

@@ -16,6 +16,7 @@ from ..core.arithmetic import exp, larger
 from ..core.jit import inlined, kernel
 from ..graph.forests import root_of
 from ..models import Model
+from ..models.potts import Potts
 from .chains import Replicas, uniform
 from .potts_chains import PottsChains
 
@@ -24,11 +25,10 @@ _SWEEPS_FOR_A_MOVE = 8
 _WEAK_FIELDS = 0.25  # Unaries whose mean range passes this share of an edge's weight pin every cluster.
 
 
-def has_weak_fields(model: Model, gains: Floats) -> bool:
-    """Whether cluster moves help this simple Potts model, whose edges have these gains."""
-    pairs = model._factors.as_pairs()
-    assert pairs is not None
-    ranges = np.minimum(np.ptp(pairs.unaries, axis=1), gains.max())  # a few pins do not count for much
+def has_weak_fields(potts: Potts) -> bool:
+    """Whether cluster moves help this simple model."""
+    gains = potts.gains
+    ranges = np.minimum(np.ptp(potts.unaries, axis=1), gains.max())  # a few pins do not count for much
     return bool(gains.min() >= 0 and ranges.mean() < _WEAK_FIELDS * gains.mean())
 
 

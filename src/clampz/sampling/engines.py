@@ -125,7 +125,7 @@ class Annealing(Engine[Problem]):
         )
         outcomes: list[AnnealingOutcome] = []
         counted, lower, is_unbroken = np.zeros(0), -math.inf, True
-        for outcome in outcomes_of(anneal, job, plan, share.seed, (budget, budget), query.executor):
+        for outcome in outcomes_of(anneal, job, plan, share.seed, budget, query.executor):
             is_unbroken &= outcome is not None and not outcome.is_hurried
             if outcome is not None:
                 outcomes.append(outcome)

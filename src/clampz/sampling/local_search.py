@@ -8,10 +8,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from .._arrays import Floats, Integers, owners_of, starts_of
+from .._arrays import Floats, Integers, starts_of
 from ..core.budget import Budget
 from ..core.jit import lean_kernel
 from ..models import Tables
+from ..models.tables import strides_of
 
 _SLICE = 3_000_000  # So many table lookups come between looks at the clock.
 
@@ -20,11 +21,7 @@ class Climber:
     def __init__(self, tables: Tables, seed: int) -> None:
         self._tables, self._generator = tables, np.random.default_rng(seed)
         self._starts, self._factors = tables.incidence()
-        owners = owners_of(tables.scope_starts)
-        strides = np.ones(len(owners), np.int64)
-        for step in range(1, int(tables.arities.max())):
-            inside = np.flatnonzero(owners[step:] == owners[:-step])
-            strides[inside] *= tables.cardinalities[tables.scopes[inside + step]]
+        strides = strides_of(tables.cardinalities, tables.scope_starts, tables.scopes)
         self._strides = strides[np.argsort(tables.scopes, kind="stable")]
         self._first_state = starts_of(tables.cardinalities)
         self._at_once = max(1, _SLICE // int(tables.cardinalities[tables.scopes].sum()))

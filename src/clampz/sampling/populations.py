@@ -97,23 +97,20 @@ def outcomes_of(
     job: _Job,
     plan: Plan,
     seed: int,
-    budgets: tuple[Budget, Budget],
+    budget: Budget,
     executor: Executor | None,
 ) -> Iterator[_Outcome | None]:
-    """`work(job, a seed, budget)` for each run, in the order of starting; None for one that did not end.
-
-    Runs start only within the first budget, and must end within the second.
-    """
-    seeds, (turn, limit) = np.random.default_rng(seed).integers(2**63, size=plan.runs).tolist(), budgets
+    """`work(job, a seed, budget)` for each run, in the order of starting; None for one that did not end."""
+    seeds = np.random.default_rng(seed).integers(2**63, size=plan.runs).tolist()
     seconds = plan.sweep_seconds * plan.sweeps * plan.blocks
     for first in range(0, plan.runs, plan.workers):
-        if first and (turn.expired or limit.remaining < seconds):
+        if first and (budget.expired or budget.remaining < seconds):
             return
         wave, began = seeds[first : first + plan.workers], clock()
         if executor is None:
-            yield from limit.map(lambda each: work(job, each, limit), wave)
+            yield from budget.map(lambda each: work(job, each, budget), wave)
         else:
-            done = dict(map_tasks(executor, work, job, wave, limit))
+            done = dict(map_tasks(executor, work, job, wave, budget))
             yield from (done.get(index) for index in range(len(wave)))
         seconds = clock() - began
 

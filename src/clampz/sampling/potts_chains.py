@@ -11,6 +11,7 @@ from ..core.arithmetic import exp, larger, plus
 from ..core.costs import Quote
 from ..core.jit import lean_kernel
 from ..models import Model
+from ..models.potts import Potts, potts_view
 from .chains import Replicas, uniform
 from .table_chains import FactorArrays, States, TableChains
 
@@ -20,24 +21,12 @@ _STATE_SECONDS = 3.2e-8
 _EDGE_SECONDS = 1e-7
 
 
-def potts_gains(model: Model) -> Floats | None:
-    """What each edge gains where its ends agree, if that is all that the edges of this simple model do."""
-    pairs = model._factors.as_pairs()
-    if pairs is None or not len(pairs.edges) or pairs.stack.min() == -np.inf:
+def moderate_potts(model: Model, beta: float) -> Potts | None:
+    """A simple model as a Potts model, if these chains can take its gains up to a beta of this size."""
+    if (potts := potts_view(model)) is None or not len(potts.edges):
         return None
-    if (entries := pairs.potts_entries()) is None:
-        return None
-    gains: Floats = pairs.weights * (entries[0] - entries[1])[pairs.kinds]
-    return gains
-
-
-def moderate_gains(model: Model, beta: float) -> Floats | None:
-    """The same, if these chains can take them up to a beta of this size."""
-    if (gains := potts_gains(model)) is None:
-        return None
-    count = len(model.cardinalities)
-    spans = sums_by(model._scopes()[1][count:], np.repeat(np.abs(gains), 2), count)
-    return gains if spans.max() * abs(beta) <= _WIDEST else None
+    spans = sums_by(potts.edges.ravel(), np.repeat(np.abs(potts.gains), 2), len(potts.unaries))
+    return potts if spans.max() * abs(beta) <= _WIDEST else None
 
 
 class PottsChains(TableChains):
@@ -50,7 +39,7 @@ class PottsChains(TableChains):
     @classmethod
     def costs(cls, model: Model) -> tuple[Quote, float]:
         sizes = model.cardinalities
-        edges = (len(model._scopes()[1]) - len(sizes)) / 2
+        edges = model._factors.factor_count - len(sizes)
         seconds = _VARIABLE_SECONDS * len(sizes) + _STATE_SECONDS * int(sizes.sum()) + _EDGE_SECONDS * edges
         return super().costs(model)[0], seconds
 

@@ -115,8 +115,8 @@ class SpinChains(SpinStates):
 
     @classmethod
     def costs(cls, model: Model) -> tuple[Quote, float]:
-        assert isinstance(model, IsingModel)
-        count, edges = len(model.fields), len(model.edges)
+        count = len(model.cardinalities)
+        edges = model._factors.factor_count - count
         return Quote(2e-7 * edges, 40 * count + 90 * edges), 2.4e-7 * count + 6e-9 * edges
 
     def sweep(self, block: Replicas, settings: Floats) -> None:

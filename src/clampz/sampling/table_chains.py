@@ -15,6 +15,7 @@ from ..core.arithmetic import exp, larger, plus
 from ..core.costs import Quote
 from ..core.jit import inlined, lean_kernel
 from ..models import Model
+from ..models.tables import strides_of
 from .chains import DRIFT, Chains, Replicas, uniform
 
 _LANES = 16
@@ -124,10 +125,6 @@ def laid_out(model: Model) -> tuple[FactorArrays, Floats, tuple[Floats, Floats]]
     unaries, values, weights = factors.unary_logs(), tables.values.copy(), weights.copy()
     firsts, has_zeros = tables.starts[kinds], factors.means()[count:] == -np.inf
     extremes = factors.lows()[count:], factors.tops()[count:]
-    strides, arities = np.ones(len(scopes), np.int64), np.diff(starts)
-    for back in range(2, int(arities.max(initial=0)) + 1):
-        places = starts[1:][arities >= back] - back
-        strides[places] = strides[places + 1] * sizes[scopes[places + 1]]
     incidence = starts_of(np.bincount(scopes, minlength=count)), np.argsort(scopes, kind="stable")
     arrays = FactorArrays(
         values,
@@ -136,7 +133,7 @@ def laid_out(model: Model) -> tuple[FactorArrays, Floats, tuple[Floats, Floats]]
         has_zeros,
         starts,
         scopes,
-        strides,
+        strides_of(sizes, starts, scopes),
         owners_of(starts),
         *incidence,
         state_starts,

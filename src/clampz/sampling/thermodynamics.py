@@ -161,7 +161,7 @@ def _one_side(
             runs=_SPARE_RUNS * plan.runs
         )  # A pilot's timing is rough, so the clock ends them.
     job = _SweepJob(plan, np.c_[betas, penalty * (1 + np.abs(betas))], lengths, probes)
-    runs = [each or [] for each in outcomes_of(_visit, job, plan, share.seed, (budget, budget), None)]
+    runs = [each or [] for each in outcomes_of(_visit, job, plan, share.seed, budget, None)]
     found = {}
     for index, beta in enumerate(betas.tolist()):
         stops = [run[index] if index < len(run) else None for run in runs]

@@ -7,7 +7,7 @@ it changes no digit of Z or of a marginal, and often leaves the large weight as 
 
 import numpy as np
 
-from .._arrays import Flags, Floats, Integers, owners_of, starts_of, sums_by
+from .._arrays import Flags, Floats, Integers, positions_of, starts_of, sums_by
 from ..models import Tables
 from .rounding import LARGE
 
@@ -31,15 +31,9 @@ def dominated_states(tables: Tables) -> Flags:
 
 def _extremes(tables: Tables, first_state: Integers) -> tuple[Integers, Floats, Floats]:
     """For each state of each variable in each scope: the state, and its highest and lowest entry there."""
-    sizes = tables.cardinalities[tables.scopes]
-    places = starts_of(sizes)
+    places = starts_of(tables.cardinalities[tables.scopes])
     highs, lows = np.full(places[-1], -np.inf), np.full(places[-1], np.inf)
-    owners, arities = owners_of(tables.starts), tables.arities
-    within = np.arange(len(owners)) - tables.starts[owners]
-    for axis in range(1, int(arities.max()) + 1):
-        live = np.flatnonzero(arities[owners] >= axis)
-        slots = tables.scope_starts[owners[live] + 1] - axis
-        within[live], states = np.divmod(within[live], sizes[slots])
-        np.maximum.at(highs, places[slots] + states, tables.values[live])
-        np.minimum.at(lows, places[slots] + states, tables.values[live])
-    return np.repeat(first_state[tables.scopes] - places[:-1], sizes) + np.arange(places[-1]), highs, lows
+    for entries, slots, states in tables.states_by_axis():
+        np.maximum.at(highs, places[slots] + states, tables.values[entries])
+        np.minimum.at(lows, places[slots] + states, tables.values[entries])
+    return positions_of(first_state, tables.scopes), highs, lows

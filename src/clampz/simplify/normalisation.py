@@ -10,15 +10,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .._arrays import Floats, Integers, frozen, starts_of
+from .._arrays import Floats, Integers, starts_of
 from ..core.answer import Answer
 from ..graph.balance import balancing_signs
-from ..models import FactorGraph, IsingModel, Model
-from ..models.simple import without_offset
+from ..models import IsingModel, Model
+from ..models.base import FREE
+from ..models.simple import from_tops
 from ..models.tables import MAX_LOG_WEIGHT
-from .reduction import Reduction, simplify
+from .reduction import Reduction, allowed_by_evidence, simplify
 from .rounding import LARGE
-from .spins import largest_weight
+from .spins import largest_weight, simple_spins
 
 #: Scores that differ by no more than this share of their size are tied.
 TIE = 1e-12
@@ -69,27 +70,17 @@ class Normalised:
 def normalise(model: Model, *, rescale: bool = True) -> Normalised:
     unit = _unit(model) if rescale else 1.0
     reduction = _simplified(model if unit == 1 else model.scaled(1 / unit))
-    simple, constant = reduction.model, reduction.model.offset
-    if isinstance(simple, FactorGraph):  # Spins and shared tables would lose their form.
-        tables, highest = simple.tables, simple.tables.tops()
-        values = frozen(tables.values - np.repeat(highest, np.diff(tables.starts)))
-        simple, constant = (
-            FactorGraph._trusted(tables._replace(values=values)),
-            math.fsum([constant, *highest.tolist()]),
-        )
-    return Normalised(model, without_offset(simple), unit, reduction, constant)
+    simple, constant = from_tops(reduction.model)
+    return Normalised(model, simple, unit, reduction, constant)
 
 
 def _simplified(model: Model) -> Reduction:
     """Balanced spins stay spins however large their weights are, since a cut adds no two of them up."""
     if isinstance(model, IsingModel):
-        reduction = simplify(model, keep_scores=True)
-        spins = reduction.model
-        assert isinstance(spins, IsingModel)
-        if largest_weight(spins) <= LARGE:
-            return reduction
-        if balancing_signs(len(spins.fields), spins.edges, spins.couplings < 0) is not None:
-            return reduction
+        spins = simple_spins(model, largest_weight(model))
+        is_moderate = largest_weight(spins) <= LARGE
+        if is_moderate or balancing_signs(len(spins.fields), spins.edges, spins.couplings < 0) is not None:
+            return Reduction(model, spins, np.flatnonzero(model.evidence == FREE), allowed_by_evidence(model))
     return simplify(model)
 
 

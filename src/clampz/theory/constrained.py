@@ -19,7 +19,7 @@ from ..core.answer import Answer
 from ..core.budget import Budget, amount, whole
 from ..errors import InputError
 from ..graph.balance import balancing_signs
-from ..models import IsingModel, Model
+from ..models import Model
 from ..models.checks import as_floats, as_weights
 from ..result import Result
 from ..simplify.reduction import Reduction
@@ -56,8 +56,7 @@ def constrained_optimum(
     clamped = value in (0, 1)
 
     def method(reduction: Reduction) -> Answer:
-        simple = reduction.model
-        assert isinstance(simple, IsingModel)
+        simple = spins_of(reduction.model)[0]
         held = np.arange(len(simple.fields)) == (-1 if clamped else index)
         signs = balancing_signs(len(held), simple.edges, simple.couplings < 0)
         extreme = np.inf * (np.ones(len(held)) if signs is None else signs)

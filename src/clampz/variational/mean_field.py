@@ -14,7 +14,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .._arrays import Floats, owners_of, starts_of
+from .._arrays import Floats, starts_of
 from ..core.answer import Answer
 from ..core.budget import Budget, whole
 from ..models import Model, Tables
@@ -50,14 +50,9 @@ class MeanField(Schedule, Refiner):
 
 def _products(tables: Tables, marginals: Floats) -> Floats:
     """Each factor's marginal under independent variables, laid out as `tables.values`."""
-    factors, first_state = owners_of(tables.starts), starts_of(tables.cardinalities)
-    rest, products = np.arange(len(factors)) - tables.starts[factors], np.ones(len(factors))
-    arities = tables.arities[factors]
-    for axis in range(int(arities.max()) - 1, -1, -1):
-        entries = np.flatnonzero(arities > axis)
-        variables = tables.scopes[tables.scope_starts[factors[entries]] + axis]
-        rest[entries], states = np.divmod(rest[entries], tables.cardinalities[variables])
-        products[entries] *= marginals[first_state[variables] + states]
+    first_state, products = starts_of(tables.cardinalities), np.ones(tables.entries)
+    for entries, slots, states in tables.states_by_axis():
+        products[entries] *= marginals[first_state[tables.scopes[slots]] + states]
     return products
 
 

@@ -14,7 +14,7 @@ import math
 
 import numpy as np
 
-from .._arrays import Floats, Integers, starts_of, sums_by
+from .._arrays import Floats, Integers, positions_of, starts_of, sums_by
 from ..core.jit import kernel
 from ..graph.forests import Forests
 from ..models import Model
@@ -33,8 +33,7 @@ class Dual:
         values = model._factors.dense().values  # `model.tables` would stay in memory with the model.
         self._unary = values[: self._first_state[-1]].copy()
         self._tables = values[len(self._unary) :] / np.repeat(weights, np.diff(self._table_starts))
-        self._states = np.repeat(self._first_state[self._ends] - self._slot_starts[:-1], sizes)
-        self._states += np.arange(len(self._states))
+        self._states = positions_of(self._first_state, self._ends)
         self._weights = np.repeat(np.repeat(weights, 2), sizes)
 
     def upper(self, messages: Floats) -> float:

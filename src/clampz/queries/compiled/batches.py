@@ -1,7 +1,4 @@
-"""Many sets of weights on one graph: each kind of model's weights as tables, and gradients back again.
-
-The derivative of log Z by an entry of a table is that entry's marginal probability.
-"""
+"""Many sets of weights on one graph: log Z with its gradients, and the best assignments."""
 
 from __future__ import annotations
 
@@ -16,15 +13,12 @@ from ..._text import Tabular, text_table
 from ...core.budget import Budget, catching_interrupts
 from ...core.engine import Query
 from ...errors import InputError, LimitError
-from ...models import IsingModel, Model, PairwiseModel
-from ...models.checks import as_log_weights
-from ...models.tables import MAX_LOG_WEIGHT
+from ...models import Model
 from ...planning.portfolios import BEST
 from ..best_assignment import find_best
-from .masks import MaskedRows, Masking, batch_size, checked_mask
+from .masks import batch_size, checked_mask
+from .weights import weights_of
 
-_SPINS = np.array([-1.0, 1.0])
-_PRODUCTS = np.array([1.0, -1.0, -1.0, 1.0])
 _SHOWN = 10  # So many members are printed, and so many states of each.
 _LEAST_BYTES_PER_ENTRY = 16  # One member needs its tables and their marginals.
 _BYTES_PER_FACTOR = 300  # The search for an order takes this much.
@@ -74,36 +68,26 @@ def _listed(header: list[str], count: int, rows: Iterable[list[str]]) -> str:
 
 
 class Batches:
-    """The factors are a unary one for each variable, which also holds any evidence, and then the others."""
-
     def __init__(self, model: Model, budget: Budget) -> None:
         model._check_room(budget, _LEAST_BYTES_PER_ENTRY, _BYTES_PER_FACTOR)
-        self._model = model
-        self._names: tuple[str, ...]
-        if isinstance(model, IsingModel | PairwiseModel):
-            arities, scopes = np.full(len(model.edges), 2), model.edges.ravel()
-            is_spins = isinstance(model, IsingModel)
-            self._names = ("fields", "couplings") if is_spins else ("unaries", "table", "weights")
-        else:
-            arities, scopes, self._names = model.tables.arities, model.tables.scopes, ("factors",)
-        self._layout = Masking(model, arities, scopes, budget)
+        self._model, self._weights = model, weights_of(model, budget)
 
     def run(self, given: Mapping[str, Any], mask: Any, gradients: bool, budget: Budget) -> Batch:
         wanted = set(given) if gradients else set()
         needs = bool(wanted & {"fields", "unaries"}), bool(wanted - {"fields", "unaries"})
         log_z, slopes = [], []
         for arrays, present in self._pieces(given, mask, budget):
-            rows = self._rows(arrays, present, "weights" in wanted)
+            rows = self._weights.rows(arrays, present, wanted)
             values, marginals = rows.plan.run(rows.logs, rows.is_shared, *needs, budget, self._model.offset)
             log_z.append(values)
-            slopes.append(self._slopes(arrays, rows.shaped(marginals), wanted) if wanted else {})
+            slopes.append(self._weights.slopes(arrays, rows.shaped(marginals), wanted) if wanted else {})
         joined = {name: _joined([each[name] for each in slopes]) for name in given if gradients}
         return Batch(_joined(log_z), joined)
 
     def decode(self, given: Mapping[str, Any], mask: Any, budget: Budget) -> Decoded:
         assignments, scores = [], []
         for arrays, present in self._pieces(given, mask, budget):
-            rows = self._rows(arrays, present, False)
+            rows = self._weights.rows(arrays, present, set())
             values, states = rows.plan.best(rows.logs, rows.is_shared, budget, self._model.offset)
             for member in np.flatnonzero(np.isnan(values)):
                 alone = rows.plan.model_of(rows.logs[member], rows.is_shared, self._model.offset)
@@ -117,69 +101,16 @@ class Batches:
         self, given: Mapping[str, Any], mask: Any, budget: Budget
     ) -> Iterator[tuple[list[Floats], Flags | None]]:
         """The checked weights and mask, for as many members at a time as fit the memory."""
-        names = self._names
+        names = self._weights.names
         if unknown := [name for name in given if name not in names]:
             raise InputError(f"this model's weights are called {', '.join(names)}, not {unknown[0]}")
-        arrays = self._tables(given) if "factors" in names else [self._weights(given, name) for name in names]
+        arrays = self._weights.arrays(given)
         masks = [] if mask is None else [checked_mask(mask, len(self._model.cardinalities))]
         count = batch_size([*arrays, *masks])
         step = max(1, budget.memory // (_BYTES_PER_ENTRY * (1 + self._model._factors.entries)))
         for first in range(0, max(count, 1), step):
             piece: list[Any] = [it if len(it) == 1 else it[first : first + step] for it in (*arrays, *masks)]
             yield piece[: len(arrays)], piece[-1] if masks else None
-
-    def _rows(self, arrays: list[Floats], present: Flags | None, by_weights: bool) -> MaskedRows:
-        """The weights as tables. `by_weights` says that each edge's marginal will be needed."""
-        layout = self._layout
-        if "factors" in self._names:
-            return layout.rows([np.zeros((1, self._model.cardinalities.sum())), *arrays], False, present)
-        if "fields" in self._names:
-            return layout.rows(
-                [arrays[0][..., None] * _SPINS, arrays[1][..., None] * _PRODUCTS], False, present
-            )
-        unaries, table, weights = arrays
-        is_shared = table.ndim == 3
-        is_plain = not by_weights and weights.size and len(weights) == 1 and (weights == 1).all()
-        if is_plain and (present is None or not is_shared or layout.may_stay_shared):
-            return layout.rows([unaries, table], is_shared, present)
-        stack = table[:, None] if is_shared else table
-        scaled = np.where(stack > -np.inf, weights[..., None, None] * _finite(stack), -np.inf)
-        return layout.rows([unaries, scaled], False, present)
-
-    def _slopes(self, arrays: list[Floats], marginals: list[Floats], wanted: set[str]) -> dict[str, Any]:
-        """The gradients by the weights, from the marginals of the tables that `_rows` made of them."""
-        if "factors" in self._names:
-            return {"factors": marginals[1:]}
-        alone, joint = marginals
-        if "fields" in self._names:
-            return {"fields": alone @ _SPINS, "couplings": joint @ _PRODUCTS}
-        _, table, weights = arrays
-        slopes = {"unaries": alone, "table": joint}
-        if "table" in wanted and joint.ndim == 4:
-            scaled = joint * weights[..., None, None]
-            slopes["table"] = scaled.sum(axis=1) if table.ndim == 3 else scaled
-        if "weights" in wanted:
-            slopes["weights"] = (joint * _finite(table[:, None] if table.ndim == 3 else table)).sum(
-                axis=(2, 3)
-            )
-        # A view would keep the marginals of every edge in memory.
-        return {name: np.ascontiguousarray(slopes[name]) for name in wanted}
-
-    def _tables(self, given: Mapping[str, Any]) -> list[Floats]:
-        own = self._model.tables.split(self._model.tables.values)
-        listed = given.get("factors", own)
-        if not hasattr(listed, "__len__") or len(listed) != len(own):
-            raise InputError(f"factors must be a list of {len(own):,} tables, one for each factor")
-        return [_checked(f"factor {at}", listed[at], own[at].shape, True) for at in range(len(own))]
-
-    def _weights(self, given: Mapping[str, Any], name: str) -> Floats:
-        own: Floats = getattr(self._model, name)
-        may_forbid = name in ("unaries", "table")
-        return _checked(name, given[name], own.shape, may_forbid) if name in given else own[None]
-
-
-def _finite(table: Floats) -> Floats:
-    return np.where(table > -np.inf, table, 0.0)
 
 
 def _best_alone(model: Model, budget: Budget) -> tuple[float, Integers | int]:
@@ -203,26 +134,3 @@ def _joined(pieces: Sequence[Any]) -> Any:
     if isinstance(pieces[0], list):
         return list(map(np.concatenate, zip(*pieces, strict=True)))
     return np.concatenate(pieces)
-
-
-def _checked(name: str, values: Any, shape: tuple[int, ...], may_forbid: bool) -> Floats:
-    """With a first axis for the batch."""
-    array = (
-        values
-        if isinstance(values, np.ndarray) and values.dtype == np.float64
-        else as_log_weights(name, values)
-    )
-    if array.shape == shape:
-        array = array[None]
-    elif array.ndim == 0 or array.shape[1:] != shape:
-        raise InputError(
-            f"{name} has shape {array.shape}; it must have {shape}, or that after a batch's axis"
-        )
-    least = array.min(initial=0)
-    if may_forbid and least == -np.inf:
-        least = array.min(initial=0, where=array > -np.inf)
-    if not -MAX_LOG_WEIGHT <= least <= array.max(initial=0) <= MAX_LOG_WEIGHT:
-        raise InputError(
-            f"{name} must be {'-inf or ' * may_forbid}finite and at most {MAX_LOG_WEIGHT:g} in size"
-        )
-    return array

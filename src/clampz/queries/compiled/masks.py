@@ -17,7 +17,7 @@ from ...core.budget import Budget
 from ...elimination.batched import BatchedPlan
 from ...errors import InputError
 from ...models import Model
-from ...models.base import FREE
+from ...simplify.reduction import allowed_by_evidence
 
 _MOST_GROWTH = 2.0  # One more state may make the largest bucket so many times larger.
 
@@ -46,10 +46,10 @@ class Masking:
     def __init__(self, model: Model, arities: Integers, scopes: Integers, budget: Budget) -> None:
         self._sizes, self._graph = model.cardinalities, (arities, scopes, budget)
         self._plan = BatchedPlan(self._sizes, *self._graph)
-        self._firsts, observed = starts_of(self._sizes), np.flatnonzero(model.evidence != FREE)
-        forbidden = np.repeat(model.evidence != FREE, self._sizes)
-        forbidden[self._firsts[observed] + model.evidence[observed]] = False
-        self._evidence = np.where(forbidden, -np.inf, 0.0)
+        self._firsts, self._evidence = (
+            starts_of(self._sizes),
+            np.where(allowed_by_evidence(model), 0.0, -np.inf),
+        )
 
     @cached_property
     def may_stay_shared(self) -> bool:

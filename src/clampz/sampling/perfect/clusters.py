@@ -21,9 +21,9 @@ from scipy.sparse.csgraph import connected_components
 from ..._arrays import Floats, Integers, starts_of
 from ...core.jit import inlined, lean_kernel, lean_subroutine
 from ...graph.balance import balancing_signs
-from ...models import IsingModel, Model
+from ...models import Model
+from ...models.potts import potts_view
 from ..chains import Streams, uniform
-from ..potts_chains import potts_gains
 from .coupling import Coupling, Values
 
 Indices = NDArray[np.uint32]
@@ -63,25 +63,20 @@ class ClusterCoupling(Coupling):
     @classmethod
     def of(cls, model: Model) -> "ClusterCoupling | None":
         """For a simple model that is a ferromagnet whose fields agree, once some spins are renamed."""
-        count = len(model.cardinalities)
-        if isinstance(model, IsingModel):
-            edges, gains, fields, state = model.edges, 2 * model.couplings, 2 * model.fields, 1
-        elif (found := potts_gains(model)) is not None and found.min() >= 0:
-            pairs = model._factors.as_pairs()
-            assert pairs is not None
-            if pairs.unaries.min() == -np.inf:
-                return None
-            rises = pairs.unaries - pairs.unaries.min(axis=1, keepdims=True)
-            if len(raised := np.flatnonzero(rises.any(axis=0))) > 1:
-                return None
-            edges, gains, fields, state = pairs.edges, found, rises.sum(axis=1), int(raised.sum())
-        else:
+        if (potts := potts_view(model)) is None or potts.unaries.min() == -np.inf:
             return None
+        (unaries, edges, gains), (count, size) = potts, potts.unaries.shape
+        fields, state = unaries[:, 1] - unaries[:, 0], 1
+        if size > 2:  # Only two states can be renamed so that a repulsive edge or field attracts.
+            rises = unaries - unaries.min(axis=1, keepdims=True)
+            if gains.min(initial=0) < 0 or len(raised := np.flatnonzero(rises.any(axis=0))) > 1:
+                return None
+            fields, state = rises.sum(axis=1), int(raised.sum())
         edges = np.vstack([edges, np.c_[np.arange(count), np.full(count, count)]])
         edges, gains = edges[(gains := np.append(gains, fields)) != 0], gains[gains != 0]
         if not len(edges) or (signs := balancing_signs(count + 1, edges, gains < 0)) is None:
             return None
-        return cls(edges, np.abs(gains), int(model.cardinalities[0]), state - (signs[:-1] != signs[-1]))
+        return cls(edges, np.abs(gains), size, state - (signs[:-1] != signs[-1]))
 
     def sweep(self, trail: Values, sets: Values, streams: Streams, is_forwards: bool) -> None:
         count = len(self._graph.starts)

@@ -23,7 +23,7 @@ from ..kinds import chain_quote, chains_for
 from ..populations import FEWEST_STEPS
 from ..schedules import PILOT_STEPS, Survey, guessed_length
 from .reversal import designed, reversed_runs
-from .source import Source, may_couple, setup_quote
+from .source import Source, coupling_quote, may_couple
 
 _PROMISE = 0.7  # The likely upper bound's distance falls as the square root of the time, and faster at first.
 _LONGEST = 60.0  # With no time limit, no longer step is taken.
@@ -63,7 +63,7 @@ class _FromThePast(Engine[Problem]):
     def offers(self, budget: Budget) -> Iterator[Offer]:
         if not self.wanted:
             return
-        setup = setup_quote(self.problem.traits)
+        setup = coupling_quote(self.problem.traits)
         if (source := self.source) is None:
             yield Offer((self.goal,), *setup, promise=_PROMISE)
         elif (sampler := source.best(self.wanted)) is None:

@@ -21,15 +21,13 @@ _ENTRY_COSTS = (2e-8, 20)  # ...and these for each number that the model holds.
 
 
 def may_couple(model: Model, traits: Traits) -> bool:
-    """A quick test. Only a model with shared tables keeps zeros among its unary weights."""
-    return (
-        traits.is_pairwise
-        and model.cardinalities.max() <= MOST_STATES
-        and (traits.is_shared or not traits.has_zeros)
-    )
+    """A quick test. A unary factor may have zeros, but an edge may not."""
+    if not traits.is_pairwise or model.cardinalities.max() > MOST_STATES:
+        return False
+    return not traits.has_zeros or bool(model._factors.means()[traits.count :].min(initial=0) > -np.inf)
 
 
-def setup_quote(traits: Traits) -> Quote:
+def coupling_quote(traits: Traits) -> Quote:
     return Quote(
         *(
             link * traits.links + entry * traits.stored
@@ -40,13 +38,12 @@ def setup_quote(traits: Traits) -> Quote:
 
 def couplings_of(model: Model) -> list[Coupling]:
     """There are none if an edge has a zero, or if rounding could blur the odds of a move."""
-    sites: Coupling
-    if isinstance(model, IsingModel):
-        sites, largest = SpinCoupling(model), np.abs(np.append(model.fields, model.couplings)).max()
-    else:
-        sites = TableCoupling(model)
-        largest = sites.largest
-    both = () if largest > LARGE else (sites, ClusterCoupling.of(model))
+    factors = model._factors
+    largest = max(factors.tops().max(), -factors.lows().min())
+    if largest > LARGE or factors.means()[len(model.cardinalities) :].min(initial=0) == -np.inf:
+        return []
+    sites = SpinCoupling(model) if isinstance(model, IsingModel) else TableCoupling(model)
+    both = (sites, ClusterCoupling.of(model))
     return [each for each in both if each is not None and each.sweep_seconds <= _LONGEST_SWEEP]
 
 

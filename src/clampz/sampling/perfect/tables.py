@@ -12,8 +12,8 @@ from ..._arrays import Floats, starts_of
 from ...core.arithmetic import exp, larger, log, smaller
 from ...core.jit import inlined, lean_kernel
 from ...models import Model
+from ...models.potts import potts_view
 from ..chains import Streams, uniform
-from ..potts_chains import potts_gains
 from ..table_chains import FactorArrays, laid_out
 from .coupling import Coupling, Values
 
@@ -28,13 +28,10 @@ class TableCoupling(Coupling):
     """The model is simple and pairwise. Its edges must have no zeros."""
 
     def __init__(self, model: Model) -> None:
-        sizes, gains = model.cardinalities, potts_gains(model)
-        self._factors, unaries, extremes = laid_out(model)
-        sizes_of_weights = np.abs(np.concatenate([*extremes, unaries[unaries > -np.inf]]))
-        #: The size of its largest log-weight, which is infinite if an edge has a zero.
-        self.largest = np.inf if self._factors.has_zeros.any() else float(sizes_of_weights.max())
+        sizes, potts = model.cardinalities, potts_view(model)
+        self._factors, unaries, _ = laid_out(model)
         self._unaries, self._most = unaries.copy(), int(sizes.max())
-        self._gains = np.zeros(0) if gains is None else gains
+        self._gains = np.zeros(0) if potts is None else potts.gains
         firsts, states = starts_of(sizes)[:-1], np.arange(len(unaries))
         self.start = (np.maximum.reduceat(np.where(unaries > -np.inf, states, 0), firsts) - firsts).astype(
             np.uint8
@@ -42,7 +39,7 @@ class TableCoupling(Coupling):
         self.everything = np.uint64(2**MOST_STATES - 1) >> (MOST_STATES - sizes).astype(np.uint64)
         ends = sizes[self._factors.scopes].reshape(-1, 2)
         self.sweep_seconds = float(_STATE_SECONDS * sizes.sum() + _LOOKUP_SECONDS / 2 * ends.sum())
-        if gains is None:
+        if potts is None:
             self.sweep_seconds += float(
                 _LOOKUP_SECONDS * ends.sum() + 2 * _ENTRY_SECONDS * ends.prod(1).sum()
             )

@@ -1,15 +1,15 @@
-"""Minimising an objective plus a Gaussian prior, and perhaps an L1 penalty, by L-BFGS-B.
+"""Minimising an objective plus a Gaussian prior: by L-BFGS, or with a lasso's penalty by proximal steps.
 
-The search runs in coordinates that make rare and common answers equally easy, and the L1 penalty applies in
-those. It is made smooth by writing a coupling as the difference of two numbers that are not negative.
+Both search in coordinates that make rare and common answers equally easy, and the penalty applies in those.
 """
 
+from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
-from scipy.optimize import Bounds, minimize
+from scipy.optimize import minimize
 
 from .._arrays import Floats
 from ..core.budget import Budget
@@ -24,6 +24,10 @@ _LONG_HISTORY = 20
 _FEW_PARAMETERS = 5000
 #: A pseudo-likelihood has this curvature at independence, since each edge is in two conditionals.
 _CURVATURE = 2.0
+#: The lasso tries at most this many steps for one strength, since only its zeros are used.
+_MOST_LASSO_STEPS = 500
+#: A norm counts as at least this, so that it can divide.
+_TINY = 1e-300
 
 
 class OutOfBudgetError(Exception):
@@ -35,6 +39,9 @@ class Coordinates(Protocol):
 
     count: int  #: Of the variables.
     precisions: Floats  #: Of the prior on each parameter, per row of data.
+
+    def split(self, theta: Floats) -> tuple[Floats, Floats]:
+        """Views of the variables' parameters and of the edges', each along a first axis."""
 
     def from_theta(self, theta: Floats) -> Floats: ...
     def to_theta(self, point: Floats) -> Floats: ...
@@ -50,7 +57,7 @@ class Descent:
     max_iterations: int
     callback: Callable[[int, float], object] | None = None
     iterations: int = 0
-    residual: float = np.inf  #: The largest slope in theta where the last run ended, if it had no L1.
+    residual: float = np.inf  #: The largest slope in theta where the last run ended.
 
     @property
     def is_spent(self) -> bool:
@@ -62,24 +69,16 @@ class Descent:
             self.callback(self.iterations, value)
 
     def minimise(
-        self, objective: Objective, coordinates: Coordinates, start: Floats, tolerance: float, l1: float = 0.0
+        self, objective: Objective, coordinates: Coordinates, start: Floats, tolerance: float
     ) -> Floats:
-        """The best theta reached, which is `start` if the budget is spent. `l1` is for spins."""
-        count, edges = coordinates.count, len(start) - coordinates.count
+        """The best theta reached, which is `start` if the budget is spent."""
         best, lowest, self.residual = start, np.inf, np.inf
 
         def penalised(point: Floats) -> tuple[float, Floats]:
             nonlocal best, lowest
             if self.budget.expired:
                 raise OutOfBudgetError
-            joined = (
-                point[: count + edges] - np.append(np.zeros(count), point[count + edges :]) if l1 else point
-            )
-            theta = coordinates.to_theta(joined)
-            value, slopes = objective(theta)
-            pulls = coordinates.precisions * theta
-            value += pulls @ theta / 2 + l1 * point[count:].sum()
-            by_theta = slopes + pulls
+            value, by_theta = _with_prior(objective, coordinates, theta := coordinates.to_theta(point))
             slopes = coordinates.gradient(by_theta)
             residual = coordinates.residual(by_theta, slopes)
             # At the bottom, values differ by rounding alone and the slope tells more.
@@ -87,25 +86,17 @@ class Descent:
                 value < lowest + noise and residual < self.residual
             ):
                 best, lowest, self.residual = theta, value, residual
-            return value, np.concatenate(
-                [slopes[:count], l1 + slopes[count:], l1 - slopes[count:]]
-            ) if l1 else slopes
+            return value, slopes
 
         def step_done(_: Floats, /) -> None:
             self.count_iteration(lowest)
-            if self.residual <= tolerance / 2 and not l1:
+            if self.residual <= tolerance / 2:
                 raise StopIteration
 
-        point, floors = coordinates.from_theta(start), None
-        if l1:
-            point = np.concatenate(
-                [point[:count], np.maximum(point[count:], 0), np.maximum(-point[count:], 0)]
-            )
-            floors = np.repeat([-np.inf, 0.0], [count, 2 * edges])
         try:
             if not self.is_spent:
                 steps = self.max_iterations - self.iterations
-                _search(penalised, point, floors, tolerance / (2 if l1 else 10), steps, step_done)
+                _search(penalised, coordinates.from_theta(start), tolerance / 10, steps, step_done)
         except OutOfBudgetError:
             pass
         except KeyboardInterrupt:  # exact inference reports the first Ctrl-C in this way
@@ -113,14 +104,54 @@ class Descent:
                 raise
         return best
 
+    def lasso(
+        self, objective: Objective, coordinates: Coordinates, point: Floats, costs: Floats, tolerance: float
+    ) -> Floats:
+        """The best point under a cost on the norm of each edge's parameters. A dropped edge's are exactly 0.
 
-def _search(
-    objective: Objective, start: Floats, floors: Floats | None, slope: float, steps: int, step_done: Any
-) -> None:
+        Each step is as long as the last one's curvature suggests, and is halved until it beats the worst of
+        the latest values (Wright, Nowak and Figueiredo, 2009).
+        """
+
+        def evaluated(point: Floats) -> tuple[float, Floats]:
+            value, by_theta = _with_prior(objective, coordinates, coordinates.to_theta(point))
+            return value + float(costs @ edge_norms(coordinates, point)), coordinates.gradient(by_theta)
+
+        (value, slopes), step = evaluated(point), 1 / _CURVATURE
+        values = deque([value], _HISTORY)
+        for _ in range(_MOST_LASSO_STEPS):
+            trial = point - step * slopes
+            norms = np.maximum(edge_norms(coordinates, trial), _TINY)
+            coordinates.split(trial)[1].T[:] *= 1 - np.minimum(norms, step * costs) / norms
+            if self.is_spent or np.abs(move := trial - point).max() <= tolerance * step:
+                return trial
+            value, reached = evaluated(trial)
+            if value > max(values):
+                step /= 2
+                continue
+            if (curvature := float(move @ (reached - slopes))) > 0:
+                step = float(move @ move) / curvature
+            point, slopes = trial, reached
+            values.append(value)
+            self.count_iteration(value)
+        return point
+
+
+def edge_norms(coordinates: Coordinates, parameters: Floats) -> Floats:
+    by_edge = coordinates.split(parameters)[1]
+    norms: Floats = np.sqrt(np.square(by_edge).sum(axis=tuple(range(1, by_edge.ndim))))
+    return norms
+
+
+def _with_prior(objective: Objective, coordinates: Coordinates, theta: Floats) -> tuple[float, Floats]:
+    (value, slopes), pulls = objective(theta), coordinates.precisions * theta
+    return value + float(pulls @ theta) / 2, slopes + pulls
+
+
+def _search(objective: Objective, start: Floats, slope: float, steps: int, step_done: Any) -> None:
     """SciPy's first step has length 1, so the unit is chosen to make that a step of the right size."""
     first = objective(start)
-    slopes = first[1] if floors is None else np.where(start > floors, first[1], np.minimum(first[1], 0))
-    if not (unit := float(np.linalg.norm(slopes)) / _CURVATURE):
+    if not (unit := float(np.linalg.norm(first[1])) / _CURVATURE):
         return
     origin = start / unit
 
@@ -137,5 +168,4 @@ def _search(
         "maxfun": 10 * steps + 20,
     }
     search: Any = minimize  # its stubs take only arrays of a known rank
-    bounds = None if floors is None else Bounds(floors, np.inf)
-    search(in_units, origin, method="L-BFGS-B", jac=True, bounds=bounds, callback=step_done, options=options)
+    search(in_units, origin, method="L-BFGS-B", jac=True, callback=step_done, options=options)

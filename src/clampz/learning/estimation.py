@@ -9,7 +9,6 @@ two conditionals, so the pseudo-likelihood itself, not twice it, stands for the 
 """
 
 import math
-from collections.abc import Callable
 from typing import Any, Protocol, Self
 
 import numpy as np
@@ -18,7 +17,7 @@ from numpy.typing import NDArray
 from .._arrays import Flags, Floats, Integers
 from ..core.budget import Budget
 from ..models import Model
-from .descent import Coordinates, Descent, Objective
+from .descent import Coordinates, Descent, Objective, edge_norms
 from .objectives import Solver
 
 #: A fit that only leads to another stops at this slope.
@@ -61,11 +60,16 @@ class Family(Coordinates, Protocol):
     rounds: int  #: How many rounds of stochastic EM the blanks need.
     noise: float  #: The slope below which a fit to drawn blanks is not worth refining.
     pseudo_tolerance: float  #: The default tolerance where pseudo-likelihood gives the final estimate.
+    lasso_tolerance: float  #: That of a lasso whose strength the user gave, since its edges are the answer.
     refit_tolerance: float  #: The tolerance that tells apart the scores of two sets of edges.
 
     @property
     def freedoms(self) -> Integers:
         """The number of free parameters of each edge."""
+
+    @property
+    def lasso_costs(self) -> Floats:
+        """What a lasso of strength 1 charges for the norm of each edge's parameters."""
 
     def restricted(self, kept: Flags) -> Self:
         """The family on these of its edges."""
@@ -76,20 +80,11 @@ class Family(Coordinates, Protocol):
     def independent(self) -> Floats:
         """The theta that fits each variable alone."""
 
-    def split(self, theta: Floats) -> tuple[Floats, Floats]:
-        """Views of the variables' parameters and of the edges', each along a first axis."""
-
     def redraw(self, theta: Floats, rows: Rows, columns: Integers, generator: np.random.Generator) -> None:
         """Draw the blanks of these columns in turn, each given the rest of its row in `rows`."""
 
     def pseudo_likelihood(self, tolerance: float, budget: Budget) -> Objective:
         """The objective for data without blanks, in single precision if that can meet the tolerance."""
-
-    def lasso(self, descent: Descent, is_final: bool) -> tuple[Callable[[float], Floats], float]:
-        """A function from a strength to the lasso's estimate, and the least strength that keeps no edge.
-
-        Each call starts from the last estimate, and a dropped edge's parameters are exactly 0.
-        """
 
     def outline(self) -> Model:
         """A model on which exact inference costs as much as on any of the family."""
@@ -128,9 +123,15 @@ def choose_edges(family: Family, descent: Descent, strength: float | None) -> tu
     """The edges that a lasso of this strength keeps, or of the best strength; and the strength."""
     if family.is_blank.any():
         family = fit_pseudo(family, descent, ROUGH_TOLERANCE)[1]
-    lasso, strongest = family.lasso(descent, strength is not None)
+    tolerance = ROUGH_TOLERANCE if strength is None else family.lasso_tolerance
+    objective, costs = family.pseudo_likelihood(tolerance, descent.budget), family.lasso_costs
+    point = family.from_theta(family.independent())
     if strength is not None:
-        return _kept(family, lasso(strength)), strength
+        return edge_norms(
+            family, descent.lasso(objective, family, point, strength * costs, tolerance)
+        ) > 0, strength
+    slopes = family.gradient(objective(family.independent())[1])
+    strongest = float((edge_norms(family, slopes) / costs).max(initial=0))  # It keeps no edge.
     noise = math.sqrt(_price(family, 1, 1) / len(family.rows))
     kept, strength, refitted = np.zeros(len(family.edges), np.bool_), strongest, family.independent()
     best, lowest, misses = (kept, strength), _refit(family, kept, refitted, descent), 0
@@ -138,18 +139,13 @@ def choose_edges(family: Family, descent: Descent, strength: float | None) -> tu
         if descent.is_spent or misses >= _MOST_MISSES or strength <= _WEAKEST_STRENGTH * noise:
             break
         strength *= _STRENGTH_STEP
-        earlier, kept = kept, _kept(family, lasso(strength))
+        point = descent.lasso(objective, family, point, strength * costs, tolerance)
+        earlier, kept = kept, edge_norms(family, point) > 0
         if (kept != earlier).any():
             misses += 1
             if (score := _refit(family, kept, refitted, descent)) < lowest:
                 best, lowest, misses = (kept, strength), score, 0
     return best
-
-
-def _kept(family: Family, theta: Floats) -> Flags:
-    by_edge = family.split(theta)[1]
-    kept: Flags = np.count_nonzero(by_edge, axis=tuple(range(1, by_edge.ndim))) > 0
-    return kept
 
 
 def _refit(family: Family, kept: Flags, theta: Floats, descent: Descent) -> float:

@@ -1,7 +1,6 @@
 """Ising models as a `Family` to fit. theta is the fields and then the couplings, and a blank spin is 0."""
 
 import copy
-from collections.abc import Callable
 from typing import Self
 
 import numpy as np
@@ -11,15 +10,13 @@ from scipy.special import expit
 from .._arrays import Flags, Floats, Integers, sums_by
 from ..core.budget import Budget
 from ..models import IsingModel
-from .descent import Descent, Objective
+from .descent import Objective
 from .estimation import MOST_ROUNDS, ROUGH_TOLERANCE
 from .objectives import Solver, SpinLikelihood, pseudo_likelihood
 from .spin_rows import Completion, SpinNeighbours
 
 #: A spin's variance counts as at least this, or a constant one would stretch its coordinates without end.
 _LEAST_VARIANCE = 0.04
-#: A lasso whose strength the user gave stops at this slope, since its edges are the answer.
-_FINAL_LASSO_TOLERANCE = 2e-5
 #: The likelihood is quick if a gradient takes at most this many operations. A fit takes a hundred or so.
 _AFFORDABLE_OPERATIONS = 4e7
 #: It also needs at most this many rows to have so many blanks that each takes a solver.
@@ -32,6 +29,7 @@ class SpinFamily:
     rounds = MOST_ROUNDS
     noise = ROUGH_TOLERANCE
     pseudo_tolerance = 1e-6
+    lasso_tolerance = 2e-5
     refit_tolerance = 2 * ROUGH_TOLERANCE
 
     def __init__(self, graph: SpinNeighbours, spins: Floats, l2: float) -> None:
@@ -56,6 +54,10 @@ class SpinFamily:
     @property
     def freedoms(self) -> Integers:
         return np.ones(len(self.edges), np.int64)
+
+    @property
+    def lasso_costs(self) -> Floats:
+        return np.ones(len(self.edges))
 
     def restricted(self, kept: Flags) -> Self:
         family = copy.copy(self)
@@ -108,17 +110,6 @@ class SpinFamily:
 
     def pseudo_likelihood(self, tolerance: float, budget: Budget) -> Objective:
         return pseudo_likelihood(self.graph, self.distinct, self.shares, tolerance >= ROUGH_TOLERANCE)
-
-    def lasso(self, descent: Descent, is_final: bool) -> tuple[Callable[[float], Floats], float]:
-        tolerance = _FINAL_LASSO_TOLERANCE if is_final else ROUGH_TOLERANCE
-        objective, theta = self.pseudo_likelihood(tolerance, descent.budget), self.independent()
-
-        def estimate(strength: float) -> Floats:
-            nonlocal theta
-            theta = descent.minimise(objective, self, theta, tolerance, strength)
-            return theta
-
-        return estimate, float(np.abs(self.gradient(objective(theta)[1])[self.count :]).max(initial=0.0))
 
     def outline(self) -> IsingModel:
         return IsingModel(np.zeros(self.count), self.edges, np.ones(len(self.edges)))

@@ -30,6 +30,7 @@ from clampz.simplify.normalisation import normalise
 from clampz.simplify.problem import Problem
 from clampz.simplify.reduction import simplify
 from clampz.simplify.trivial_bounds import TrivialBounds
+from clampz.variational.dense.engines import AnnealedMeanField
 from clampz.variational.stars.engines import ChoosingStars
 
 GRID, CLIQUE = cz.lattice((3, 4), periodic=True), np.c_[np.triu_indices(10, 1)]
@@ -88,6 +89,7 @@ ASKED = {
 }
 NEEDS = {
     "determined buckets": (DeterminingSet,),
+    "clamped mean field": (AnnealedMeanField,),
     "cutset": (Elimination,),
     "shrinking": (MinimumCut,),
     **dict.fromkeys(("search", "neighbourhoods"), (Relaxation,)),

@@ -215,7 +215,7 @@ def test_a_second_ctrl_c_soon_after_stops_a_loop_of_calls(second, monkeypatch, c
 
 
 def test_curie_weiss_keeps_both_modes(machine, monkeypatch):
-    monkeypatch.setattr("clampz.queries.solve.SOLVE", SOLVE.without("log-determinant", "block mean field"))
+    monkeypatch.setattr("clampz.queries.solve.SOLVE", SOLVE.without("log-determinant", "annealed mean field"))
     count, coupling, field = 200, 1.5 / 200, 0.002
     ups = np.arange(count + 1)
     total = 2 * ups - count

@@ -2,31 +2,56 @@
 
 import itertools
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 import pytest
 from oracles import enumerate_model, random_ising
+from portfolios import only
 from scipy.integrate import quad
-from scipy.sparse import csr_array
 from scipy.special import gammaln, log_ndtr, logsumexp, ndtri_exp
+from scipy.stats import multivariate_normal, norm
 
 import clampz as cz
+from clampz.clamping.engines import ClampedMeanField
 from clampz.core.budget import Budget
+from clampz.core.engine import Query
+from clampz.core.finding import Finding
+from clampz.core.slices import SLICE, finish
 from clampz.elimination.exact.cover import plan_cover, run_cover
-from clampz.graph.thin_blocks import thin_blocks
-from clampz.signed.search import find_modes
+from clampz.planning.scheduler import solved
+from clampz.planning.simulation import simulated
+from clampz.simplify.problem import Problem
 from clampz.simplify.reduction import simplify
-from clampz.variational.dense.block_mean_field import block_mean_field
-from clampz.variational.dense.correlated_noise import linear_parts, with_correlated_noise
-from clampz.variational.dense.gaussian_signs import GaussianSigns
-from clampz.variational.dense.log_determinant import log_determinant_bound
-from clampz.variational.dense.naive_means import NaiveMeans
+from clampz.variational.dense.correlated_noise import best_correlations, linear_parts, with_correlated_noise
+from clampz.variational.dense.engines import AnnealedMeanField, LogDeterminant
+from clampz.variational.dense.gaussian_signs import gain
+from clampz.variational.dense.log_determinant import UpperBounds
+from clampz.variational.dense.matrices import cholesky, inverse_from
+from clampz.variational.dense.modes import MeanField, ModeSearch
 from clampz.variational.dense.orthant_bound import descend, evaluate
 
 
-def modes_of(model):
-    return find_modes(model, 0.01, Budget.start(threads=1), 16)
+def done(work):
+    return finish(work, Budget.start())
+
+
+def findings(run, most=None):
+    return list(itertools.islice((item for item in run if isinstance(item, Finding)), most))
+
+
+def upper_bound(model):
+    return min(finding.upper for finding in findings(UpperBounds(model)))
+
+
+def solved_by(engines, model, seconds):
+    with simulated():
+        query = Query(portfolio=only(*engines), marginals=True)
+        return solved(Problem(model), query, Budget.start(time_limit=seconds, threads=1))
+
+
+def lower_bound(model, seconds=0.3):
+    return solved_by((AnnealedMeanField, ClampedMeanField), model, seconds)
 
 
 @dataclass(frozen=True)
@@ -123,12 +148,49 @@ def test_no_cover_is_planned_for_a_large_grid():
     assert plan_cover(simple(cz.IsingModel(np.zeros(10_000), edges, np.ones(len(edges))))) is None
 
 
-def test_upper_bound_holds_whenever_it_is_stopped():
-    for seed in range(120):
+@pytest.mark.parametrize("count", [1, 128, 300])
+def test_panels_give_the_factor_and_the_inverse(count):
+    roots = np.random.default_rng(0).normal(size=(count, 2 * count))
+    matrix = roots @ roots.T / count
+    factor = done(cholesky(matrix.copy()))
+    np.testing.assert_allclose(factor, np.linalg.cholesky(matrix), atol=1e-12)
+    inverse = done(inverse_from(factor))
+    np.testing.assert_allclose(inverse, np.linalg.inv(matrix), atol=1e-11)
+    assert (inverse == inverse.T).all()
+    assert done(cholesky(matrix - 1.001 * np.linalg.eigvalsh(matrix)[0] * np.eye(count))) is None
+
+
+def test_every_bound_on_the_way_holds():
+    for seed in range(100):
         model = simple(random_ising(seed, scale=1000 if seed % 10 == 1 else None, attractive=seed % 3 == 0))
-        log_z = enumerate_model(model).log_z
-        assert log_determinant_bound(model, Budget.start(time_limit=0)) == math.inf
-        assert log_z - slack(log_z) <= log_determinant_bound(model, Countdown.of(2 + 2 * seed)) < math.inf
+        if len(model.edges):
+            log_z, search = enumerate_model(model).log_z, ModeSearch(model)
+            uppers = [finding.upper for finding in findings(UpperBounds(model), 1 + seed % 12)]
+            lowers = [finding.lower for finding in findings(search.run(seed % 2 == 0, seed), 8)]
+            assert -math.inf < max(lowers) <= log_z + slack(log_z)
+            assert log_z - slack(log_z) <= min(uppers) < math.inf
+
+
+def test_both_bounds_work_in_short_slices_and_resume_after_a_release():
+    model = complete(np.zeros(600), np.random.default_rng(0).normal(0, 0.04, 600 * 599 // 2))
+    above, below = UpperBounds(model), ModeSearch(model)
+    for start in (lambda: above, lambda: below.run(True, 0)):
+        first, second = list(itertools.islice(start(), 250)), list(itertools.islice(start(), 150))
+        assert max(item for item in first if not isinstance(item, Finding)) < 2 * SLICE
+        (earliest, *_, last), resumed = findings(first), findings(second)
+        levels = [
+            each.upper if each.upper < math.inf else -each.lower for each in (earliest, last, resumed[-1])
+        ]
+        assert levels[2] <= levels[1] < levels[0]
+
+
+def test_more_time_never_widens_the_gap():
+    model = complete(np.zeros(60), np.random.default_rng(0).normal(0, 0.25, 1770))
+    engines = (LogDeterminant, AnnealedMeanField, ClampedMeanField)
+    gaps = [solved_by(engines, model, seconds).gap for seconds in (0.04, 0.1, 0.2, 0.4)]
+    assert math.isfinite(gaps[0])
+    assert (np.diff(gaps) <= 0).all()
+    assert gaps[-1] < gaps[0]
 
 
 def test_orthant_bound_holds_at_any_feasible_point():
@@ -138,9 +200,9 @@ def test_orthant_bound_holds_at_any_feasible_point():
         log_z = enumerate_model(model).log_z - model.offset
         for spread in (0.1, 1, 5, 50):
             depths = generator.normal(0.5, spread, (2, len(model.fields)))
-            if (point := evaluate(model.fields, matrix_of(model), depths)) is not None:
+            if (point := done(evaluate(model.fields, matrix_of(model), depths))) is not None:
                 feasible += 1
-                lowered = with_correlated_noise(model.fields, matrix_of(model), point, Budget.start())
+                lowered = done(with_correlated_noise(model.fields, matrix_of(model), point))
                 assert point.value >= lowered >= log_z - slack(log_z)
     assert 100 < feasible < 400
 
@@ -159,7 +221,7 @@ def test_linear_parts_are_within_their_proved_errors(depth):
 @pytest.mark.parametrize(("coupling", "field"), [(0.5, 0.3), (1.5, 0.002), (40, 0)])
 def test_upper_bound_is_tight_on_curie_weiss(coupling, field):
     model, log_z, _ = curie_weiss(200, coupling, field)
-    assert log_z <= log_determinant_bound(model, Budget.start()) <= log_z + 0.02
+    assert log_z <= upper_bound(model) <= log_z + 0.02
 
 
 @pytest.mark.parametrize(("mean", "spread", "excess"), [(0, 0.01, 0.02), (0.15, 0.03, 0.3), (0, 0.3, 3)])
@@ -167,56 +229,30 @@ def test_upper_bound_is_close_on_random_dense_models(mean, spread, excess):
     generator = np.random.default_rng(1)
     model = complete(generator.uniform(-1, 1, 14), generator.normal(mean, spread, 91))
     log_z = enumerate_model(model).log_z
-    assert log_z <= log_determinant_bound(model, Budget.start()) <= log_z + excess
-    assert log_determinant_bound(model, Budget.start(memory=1000)) == math.inf
+    assert log_z <= upper_bound(model) <= log_z + excess
 
 
-@pytest.mark.parametrize("width", [0, 1, 3, 6])
-def test_blocks_cover_the_graph_within_the_width(width):
-    edges = cz.lattice((4, 4, 4), periodic=True)
-    weights = matrix_of(cz.IsingModel(np.zeros(64), edges, np.random.default_rng(0).random(len(edges))))
-    blocks = list(thin_blocks(csr_array(weights), width))
-    assert sorted(np.concatenate(blocks)) == list(range(64))
-    widths = []
-    for block in blocks:
-        joined = weights[np.ix_(block, block)] > 0
-        for node in range(len(block)):
-            later = node + 1 + np.flatnonzero(joined[node, node + 1 :])
-            joined[np.ix_(later, later)] = True
-            widths.append(len(later))
-    assert max(widths) == width
-
-
-def test_lower_bound_holds_whenever_it_is_stopped():
+@pytest.mark.parametrize("scale", [1e-9, 1, 1e3, 1e7])
+def test_clamped_mean_field_holds_and_ends_exact(scale):
     generator = np.random.default_rng(0)
-    for seed in range(100):
-        model = simple(random_ising(seed, scale=1000 if seed % 10 == 1 else None))
-        log_z, starts = enumerate_model(model).log_z, generator.integers(0, 2, (seed % 3, len(model.fields)))
-        budget = replace(Countdown.of(int(1.07**seed) - 1), max_width=seed % 4)
-        answer = block_mean_field(model, budget, starts)
-        assert -math.inf < answer.lower <= log_z + slack(log_z)
-        assert (answer.marginals >= 0).all()
-        np.testing.assert_allclose(answer.marginals.reshape(-1, 2).sum(axis=1), 1)
-
-
-def test_lower_bound_is_exact_when_one_block_holds_the_model():
-    model = simple(random_ising(3, count=10, scale=1))
-    truth, answer = enumerate_model(model), block_mean_field(model, Budget.start(), modes_of(model))
-    assert answer.lower == pytest.approx(truth.log_z, abs=1e-9)
-    np.testing.assert_allclose(answer.marginals, truth.marginals.ravel(), atol=1e-9)
+    model = complete(generator.normal(0, scale, 6), generator.normal(0, scale, 15))
+    log_z = enumerate_model(model).log_z
+    for seconds in (0.06, 0.1, 5):
+        assert -math.inf < (lower := lower_bound(model, seconds).lower) <= log_z + slack(log_z)
+    assert lower == pytest.approx(log_z, rel=1e-9)
 
 
 @pytest.mark.parametrize("field", [0, 0.01])
 def test_lower_bound_counts_both_modes_of_a_ferromagnet(field):
     model, log_z, up = curie_weiss(30, 4, field)
-    answer = block_mean_field(model, Budget.start(max_width=3), modes_of(model))
+    answer = lower_bound(model)
     assert log_z - 0.01 <= answer.lower <= log_z
     np.testing.assert_allclose(answer.marginals[1::2], up, atol=0.01)
 
 
 def test_lower_bound_is_close_on_a_frustrated_model():
     model, log_z, _ = machine(12, 20, 0.5, 0.5)
-    answer = block_mean_field(model, replace(Countdown.of(5000), max_width=4), modes_of(model))
+    answer = lower_bound(model, 0.5)
     assert log_z - 1 <= answer.lower <= log_z
 
 
@@ -224,22 +260,37 @@ def test_gaussian_signs_bound_the_states_that_agree_with_their_clamps():
     generator = np.random.default_rng(0)
     for seed in range(100):
         model = simple(random_ising(seed, count=2 + seed % 7, scale=[1e-9, 0.1, 0.3, 1, 1000][seed % 5]))
-        truth, couplings = enumerate_model(model), csr_array(matrix_of(model))
+        truth = enumerate_model(model)
         pins = generator.choice([-1.0, 0, 0, 0, 0, 0, 1], len(model.fields))
         log_z = logsumexp(truth.scores[((2 * truth.states - 1) * pins >= 0).all(axis=1)])
-        signs = GaussianSigns(NaiveMeans(model, couplings), couplings)
-        solution = signs.ascend(generator.uniform(-1, 1, len(pins)), pins, 1e-3, Budget.start())
+        solution = done(MeanField(model, True).ascend(generator.uniform(-1, 1, len(pins)), pins))
         assert -math.inf < solution.value <= log_z + slack(log_z)
         assert (solution.means * pins == pins**2).all()
+
+
+def test_the_gain_of_gaussian_signs_holds_at_any_means():
+    """On two spins, the distribution itself can be integrated."""
+    generator, gains = np.random.default_rng(0), []
+    for coupling, means in zip(
+        generator.normal(0, 0.7, 40), generator.uniform(-0.95, 0.95, (40, 2)), strict=True
+    ):
+        couplings, thresholds = coupling * (1 - np.eye(2)), norm.ppf((1 + means) / 2)
+        rewards = couplings * np.outer(2 * norm.pdf(thresholds), 2 * norm.pdf(thresholds))
+        correlations, log_determinant = done(best_correlations(rewards))
+        both_up = multivariate_normal(cov=correlations).cdf(thresholds)
+        covariance = 4 * both_up - (1 + means).prod()
+        gains.append(done(gain(couplings, means)))
+        assert gains[-1] <= max(0, coupling * covariance + log_determinant / 2) + 1e-6
+    assert np.mean(np.array(gains) > 0) > 0.5
 
 
 def test_both_bounds_take_their_share_of_many_weak_couplings():
     generator = np.random.default_rng(0)
     model = complete(np.zeros(150), generator.normal(0, 0.015, 150 * 149 // 2))
     alone, coupled = 150 * math.log(2), np.log(np.cosh(model.couplings)).sum()  # loops add under 0.02
-    lower = block_mean_field(model, replace(Countdown.of(600), max_width=6), np.ones((1, 150), int)).lower
-    upper = log_determinant_bound(model, Budget.start())
-    plain = descend(model.fields, matrix_of(model), Budget.start(), 1e-6).value
+    lower = done(MeanField(model, True).ascend(np.ones(150))).value
+    upper = upper_bound(model)
+    plain = done(descend(model.fields, matrix_of(model), 1e-6)).value
     # To second order in J, signs of normals gain (2 / pi)^2 of it, and the plain orthants pay the inverse.
     assert lower - alone == pytest.approx((2 / math.pi) ** 2 * coupled, rel=0.05)
     assert plain - alone == pytest.approx((math.pi / 2) ** 2 * coupled, rel=0.05)
@@ -251,7 +302,7 @@ def test_triangles_tighten_a_strongly_frustrated_model():
     for seed in range(5):
         model = complete(np.zeros(12), np.random.default_rng(seed).normal(0, 10, 66))
         log_z = enumerate_model(model).log_z
-        plain = descend(model.fields, matrix_of(model), Budget.start(), 1e-6).value
-        shares.append((log_determinant_bound(model, Budget.start()) - log_z) / (plain - log_z))
+        plain = done(descend(model.fields, matrix_of(model), 1e-6)).value
+        shares.append((upper_bound(model) - log_z) / (plain - log_z))
     assert 0 <= min(shares) <= max(shares) < 1
     assert np.median(shares) < 1 / 2

@@ -11,7 +11,7 @@ from ..core.budget import Budget
 from ..core.engine import BOUNDS, CERTAIN, GROWTH, Engine, Goal, Offer, Step
 from ..core.estimates import MISSED
 from ..core.executors import worker_count
-from ..core.finding import Finding
+from ..core.finding import Estimate, Finding
 from ..elimination.exact.choose import WORTH_A_SECOND_LOOK, Route, cover_route, fastest
 from ..elimination.exact.engines import Conditioning
 from ..elimination.exact.plan import ExactPlan, plan_exact
@@ -20,8 +20,10 @@ from ..elimination.orders import restricted_order
 from ..elimination.shared_orders import Orders
 from ..peeling.growing import Leader, upper_beliefs
 from ..peeling.warm_start import WarmStart, bound_from
-from ..simplify.problem import Problem
+from ..simplify.problem import OnSpins, Problem
 from ..simplify.trivial_bounds import trivial_bounds
+from ..variational.dense.costs import inverse_seconds, sweep_seconds
+from ..variational.dense.engines import Modes, matrix_bytes
 from ..variational.interface import Branch, Refiner
 from .cutset import plan_cutset
 from .growth import Growth
@@ -43,7 +45,10 @@ _BYTES_PER_STATE = 70  # A node has two answers with marginals and their bounds,
 _BYTES_PER_ENTRY = 16  # Each of the two may have the factors' marginals too.
 _LEAST_GAP = 1e-12  # A branch whose bounds have met, but which is not exact, is ranked by this gap.
 _BETWEEN_SUMS = 0.03  # Adding up the tree costs as much as a small node, so it waits for so much work.
+_SWEEPS_IN_A_NODE = 30  # Clamping a dense model and solving its mean field costs so many sweeps...
+_INVERSES_IN_A_NODE = 4  # ...and so many inverses more, if the spins are correlated.
 _TREE_PROMISE = 0.2
+_MODES_PROMISE = 0.02  # Clamps raise mean field slowly, but they go on doing so.
 _MUCH_TIGHTER = (
     4  # The tree's estimate beats the root's, which had far more work, only if it is so much tighter.
 )
@@ -187,7 +192,7 @@ class _BestFirst(Engine[Problem]):
     @abstractmethod
     def _finding(self, answer: Answer) -> Finding: ...
 
-    def _offer(self, goals: tuple[Goal, ...], threads: int = 1, promise: float = 0.0) -> Iterator[Offer]:
+    def _offer(self, goals: tuple[Goal, ...], threads: int, promise: float) -> Iterator[Offer]:
         if not self.limit and not (self._growth and self._growth.is_complete):
             seconds = max(_NODES_PER_SPLIT * self._node_seconds, self._spent / 4)
             yield Offer(
@@ -266,3 +271,35 @@ class BestFirstClamping(_BestFirst):
         is_better = _MUCH_TIGHTER * answer.gap < self._root_gap
         is_better |= self.ledger.bare_estimate().log_z < answer.lower - MISSED
         return finding if answer.exact or is_better else replace(finding, estimate=None)
+
+
+class ClampedMeanField(_BestFirst, OnSpins):
+    """Splits the heaviest branch of a dense model, so that mean field counts more than one mode."""
+
+    name, method = "clamped mean field", "mean-field"
+    _correlates = False
+
+    def offers(self, budget: Budget) -> Iterator[Offer]:
+        traits = self.problem.traits
+        if self._growth is None:
+            plain = _SECONDS_TO_CLAMP + _SWEEPS_IN_A_NODE * sweep_seconds(traits.count, traits.links / 2)
+            dear = plain + _INVERSES_IN_A_NODE * inverse_seconds(traits.count)
+            self._correlates = bool(matrix_bytes(traits, budget)) and dear < _NODE_SECONDS / 4
+            self._node_seconds = dear if self._correlates else plain
+        if self.ledger.note(Modes) is not None and self._node_seconds < _NODE_SECONDS:
+            yield from self._offer((Goal.LOWER,), 1, _MODES_PROMISE)
+
+    def _planted(self, budget: Budget) -> Growth:
+        from ..variational.dense.modes import MeanField, PartingModes  # SciPy is slow to import
+
+        found = self.ledger.note(Modes)
+        assert found is not None
+        refiner = PartingModes(MeanField(self.model, self._correlates), found.modes)
+        return Growth(
+            Tree(model=self.model, refiner=refiner, at_once=1), budget, urgency=lambda own: own.lower
+        )
+
+    def _finding(self, answer: Answer) -> Finding:
+        """With no fields the marginals are even, which a tree that is not cannot show."""
+        estimate = replace(Estimate.of(answer, 2), basis="bounds") if self.model.fields.any() else None
+        return Finding(lower=answer.lower, estimate=estimate)

@@ -45,7 +45,6 @@ from ..signed.chords import Chords
 from ..simplify.clause_weighting import flip_until_satisfied, new_flipper
 from ..simplify.reduction import simplify
 from ..simplify.trivial_bounds import TrivialBounds
-from ..variational.dense.block_mean_field import block_mean_field
 
 #: For a job that would go on tightening its bounds. On the simulated clock it ends at one place anywhere.
 _BRIEFLY: dict[str, Any] = {"time_limit": 0.5, "threads": 1}
@@ -164,9 +163,6 @@ def _signed_graphs() -> None:
 @JOBS.append
 def _dense_models() -> None:
     generator = np.random.default_rng(0)
-    clique = np.transpose(np.triu_indices(60, 1))
-    model = IsingModel(np.zeros(60), clique, generator.normal(0, 0.2, len(clique)))
-    block_mean_field(model, Budget.start(max_width=6, **_BRIEFLY), np.ones((1, 60), np.int64))
     layers = np.argwhere(np.ones((12, 100))) + np.array([0, 12])
     rbm = IsingModel(np.zeros(112), layers, generator.normal(0, 0.2, len(layers)))
     route = cover_route(rbm, budget := Budget.start(), True, clamping=False)

@@ -1,6 +1,6 @@
 """The engines for each query. To add one, list it here."""
 
-from ..clamping.engines import BestFirstClamping, CutsetPlanning
+from ..clamping.engines import BestFirstClamping, ClampedMeanField, CutsetPlanning
 from ..clamping.local.engines import FerromagnetWindows, LocalClamping, LocalMarginals
 from ..clamping.strips import FerromagnetStrips
 from ..core.engine import Portfolio
@@ -42,7 +42,7 @@ from ..sampling.perfect.engines import CoupledDraws, ReverseAnnealing
 from ..signed.engines import PackedChords
 from ..simplify.satisfying import Satisfying
 from ..simplify.trivial_bounds import TrivialBounds
-from ..variational.dense.engines import BlockMeanField, LogDeterminant
+from ..variational.dense.engines import AnnealedMeanField, LogDeterminant
 from ..variational.engines import (
     NaiveMeanField,
     Propagation,
@@ -68,7 +68,8 @@ SOLVE = Portfolio(
         *(Propagation, NaiveMeanField, TreeReweighting, SequentialReweighting),
         *(*_PEELING, *_MINI_BUCKETS, BestFirstClamping, Distribution),
         *(FerromagnetStrips, LocalClamping, FerromagnetWindows),
-        *(ChoosingStars, StarsAbove, StarsBelow, LogDeterminant, BlockMeanField, PackedChords),
+        *(ChoosingStars, StarsAbove, StarsBelow, PackedChords),
+        *(LogDeterminant, AnnealedMeanField, ClampedMeanField),
         *(JoinGraph, EnvelopeWeights, Annealing, ReverseAnnealing),
         *(LocalMarginals, CutIntervals, ProbedIntervals),
     ),

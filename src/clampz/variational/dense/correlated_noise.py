@@ -18,39 +18,43 @@ each e being the larger of its two values. Each a is known only to within an err
 import math
 
 import numpy as np
-from scipy.linalg import lapack
 from scipy.special import log_ndtr, ndtr, ndtri_exp
 
 from ..._arrays import Floats
-from ...core.budget import Budget
-from .orthant_bound import EPSILON, DualPoint, evaluate, inverse_from, mills_ratios, step_seconds
+from ...core.slices import Work
+from .costs import pass_seconds
+from .matrices import cholesky, inverse_from, margin
+from .orthant_bound import DualPoint, evaluate, mills_ratios
 
 _NODE_SPACING = 0.05  # The integral's error goes as its square, and is then under 4e-4 of its value.
 _REACH = 6.5  # The nodes end so many standard deviations out.
+_SECONDS_PER_SPIN = 3e-5  # The quadrature takes this long.
+_MOST_INVERSES = 6
 _ROUNDING = 1e-7  # Variances and slopes lose up to about 1e-10 to cancellation at the least depth.
 
 
-def with_correlated_noise(fields: Floats, couplings: Floats, point: DualPoint, budget: Budget) -> float:
+def with_correlated_noise(fields: Floats, couplings: Floats, point: DualPoint) -> Work[float]:
     """A bound that is no higher than the point's."""
-    if budget.remaining <= step_seconds(len(fields)):
-        return point.value
     ratios = mills_ratios(point.depths)
     distances = point.depths + ratios
     roots, (slopes, errors) = distances.mean(axis=0), linear_parts(point.depths)
     others = np.maximum(1 - ratios * distances - (slopes - errors) ** 2, 0) + _ROUNDING
     rests, (up, down) = np.sqrt(others.max(axis=0)) / roots, slopes / roots
     middles, tilts = (up + down) / 2, (up - down) / 2
-    typical = middles + tilts * np.clip(point.means(), -1, 1)
-    correlations, log_determinant = best_correlations(couplings * np.outer(typical, typical), budget)
+    yield _SECONDS_PER_SPIN * len(fields)
+    typical = middles + tilts * np.clip(point.means, -1, 1)
+    correlations, log_determinant = yield from best_correlations(couplings * np.outer(typical, typical))
     divisors = 1 + correlations * np.outer(tilts, tilts)
     if log_determinant == -math.inf or divisors.min() < 0.1:
         return point.value
+    yield pass_seconds(8 * couplings.size)
     adjusted = couplings / divisors
     gains = adjusted * correlations
     pulls, sizes, largest = gains @ middles, np.abs(gains), np.maximum(up, down)
     misses = errors.max(axis=0) / roots
     doubt = rests @ (sizes * np.abs(correlations)) @ rests + misses @ sizes @ (2 * largest + misses)
-    trial = evaluate(fields - tilts * pulls, adjusted, point.depths)
+    yield pass_seconds(10 * couplings.size)
+    trial = yield from evaluate(fields - tilts * pulls, adjusted, point.depths)
     if trial is None:
         return point.value
     return min(point.value, trial.value - float(middles @ pulls - doubt + log_determinant) / 2)
@@ -73,28 +77,27 @@ def linear_parts(depths: Floats) -> tuple[Floats, Floats]:
     return values, errors + 2 * ndtr(-_REACH) + _ROUNDING * values
 
 
-def best_correlations(rewards: Floats, budget: Budget) -> tuple[Floats, float]:
+def best_correlations(rewards: Floats) -> Work[tuple[Floats, float]]:
     """An R that nearly maximises tr(rewards R) + log det R, and a lower bound on log det R or -inf.
 
     The best R is the inverse of D - rewards, for the diagonal D that gives it a unit diagonal.
     """
     count = len(rewards)
     diagonal, inverse = 1 + np.einsum("ij,ij->i", rewards, rewards), np.eye(count)
-    for _ in range(6):
-        factor, failed = lapack.dpotrf(np.diag(diagonal) - rewards, lower=True)
-        if failed:
+    for _ in range(_MOST_INVERSES):
+        yield pass_seconds(4 * rewards.size)
+        if (factor := (yield from cholesky(np.diag(diagonal) - rewards))) is None:
             diagonal *= 1.3
         else:
-            inverse = inverse_from(factor)
+            inverse = yield from inverse_from(factor)
             step = 1 - 1 / inverse.diagonal()
             diagonal += 0.7 * step
             if np.abs(step).max() < 0.01:
                 break
-        if budget.remaining <= step_seconds(count):
-            break
     scales = inverse.diagonal() ** -0.5
     inverse *= np.outer(scales, scales)
-    np.fill_diagonal(inverse, 1 - 4 * count * (count + 2) * EPSILON)  # the margin of `evaluate`
-    factor, failed = lapack.dpotrf(inverse, lower=True)
+    np.fill_diagonal(inverse, margin(count))
+    yield pass_seconds(5 * rewards.size)
+    factor = yield from cholesky(inverse.copy())
     np.fill_diagonal(inverse, 1.0)
-    return inverse, -math.inf if failed else 2 * float(np.log(factor.diagonal()).sum())
+    return inverse, -math.inf if factor is None else 2 * float(np.log(factor.diagonal()).sum())

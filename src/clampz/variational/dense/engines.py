@@ -2,80 +2,108 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator
-from dataclasses import replace
+from typing import TYPE_CHECKING, NamedTuple
 
 from ...core.blas import one_blas_thread
 from ...core.budget import Budget
-from ...core.engine import FAVOURITE, GROWTH, USUAL_PRIOR, Goal, Offer, Step
-from ...core.finding import Estimate, Finding
-from ...models import IsingModel
-from ...simplify.normalisation import exact_score
-from ...simplify.problem import OnSpins
+from ...core.engine import FAVOURITE, USUAL_PRIOR, Goal, Offer, Step
+from ...core.finding import Finding
+from ...simplify.problem import OnSpins, Traits
+from .costs import inverse_seconds, sweep_seconds
 
-_SECONDS_PER_LINK = 6e-7  # Setting up the blocks takes this long.
+if TYPE_CHECKING:
+    from .log_determinant import UpperBounds
+    from .modes import Mode, ModeSearch
+
+_FIRST_INVERSES = 3  # Finding a feasible point takes as long as so many.
+_FIRST_SWEEPS = 100  # Setting up, annealing briefly and relaxing take as long as so many.
+_SHORTEST = 0.01
+_USUAL = 0.05  # A later step takes this long, or as long as all the earlier ones.
 _BYTES_PER_LINK = 120
-_SECONDS_PER_CUBE = 6e-10  # A few steps of Newton's method take this long for each n^3.
-_BYTES_PER_SQUARE = 112
-_SHORTEST = 0.02
-_LONGEST = 60.0  # Both methods have converged within so many seconds.
-_CONVERGED = 0.3  # A search that uses less than this share of its step has no use for a longer one.
-_MODES = 16  # Mean field starts from so many good assignments...
-_MODES_SHARE = 0.1  # ...which annealing finds in this share of the step.
+_UPPER_MATRICES = 12  # So many n x n matrices are alive at once for the upper bound...
+_LOWER_MATRICES = 8  # ...and so many for the lower, if it correlates the spins.
+_CORRELATED = 10  # It does so if each has more neighbours than this...
+_MEMORY_SHARE = 0.2  # ...and the matrices fit this share of the memory.
 _CROWDED = 30  # With so many neighbours for each spin, these bounds are sure to beat bounded elimination.
-_MEMORY_SHARE = 0.4
+
+
+class Modes(NamedTuple):
+    """The best that mean field has found, best first."""
+
+    modes: "list[Mode]"
+
+
+def matrix_bytes(traits: Traits, budget: Budget) -> int:
+    """What mean field needs to correlate the spins, or 0 if it is not to."""
+    size = 8 * _LOWER_MATRICES * traits.count**2
+    return size if traits.links > _CORRELATED * traits.count and size < _MEMORY_SHARE * budget.memory else 0
 
 
 class _Dense(OnSpins):
-    """Both methods divide their time among stages, so each step starts again with more of it."""
+    """One long computation, which each step takes up where the last one left it."""
 
-    _seconds = 0.0  # of the last step
+    _run: Iterator[float | Finding] | None = None
+    _spent = 0.0
+    _has_ended = False
 
-    def offer(self, goal: Goal, shortest: float, memory: float) -> Iterator[Offer]:
-        traits, shortest = self.problem.traits, max(shortest, _SHORTEST, 2 * self._seconds)
-        if traits.is_dense and self._seconds < _LONGEST:
+    def _offer(self, goal: Goal, first_seconds: float, memory: float) -> Iterator[Offer]:
+        traits = self.problem.traits
+        if traits.is_dense and not self._has_ended:
             prior = FAVOURITE if traits.links > _CROWDED * traits.count else USUAL_PRIOR
-            yield Offer(
-                (goal,), max(shortest, GROWTH * self._seconds), memory, prior=prior, shortest=shortest
-            )
+            shortest = _SHORTEST if self._run else max(first_seconds, _SHORTEST)
+            seconds = max(_USUAL, self._spent) if self._run else shortest
+            yield Offer((goal,), seconds, memory, shortest=shortest, longest=seconds, prior=prior)
 
     @abstractmethod
-    def search(self, model: IsingModel, seconds: float, budget: Budget) -> Iterator[Finding]: ...
+    def _begun(self, offer: Offer, budget: Budget) -> Iterator[float | Finding]: ...
 
     def work(self, offer: Offer, budget: Budget) -> Step:
-        turn = replace(budget.within(offer.seconds), memory=int(offer.memory))
-        yield from self.search(self.model, offer.seconds, turn)
-        has_converged = turn.remaining > (1 - _CONVERGED) * offer.seconds and self._seconds
-        self._seconds = _LONGEST if has_converged else offer.seconds
+        if self._run is None:
+            run = self._begun(offer, budget)
+            with one_blas_thread():  # SciPy's BLAS is now loaded, and stays limited until the call ends
+                self._run, self.bytes_held = run, offer.memory
+        end = self._spent + offer.seconds
+        for item in self._run:
+            if not isinstance(item, Finding):
+                self._spent += item
+            yield item
+            if isinstance(item, Finding) and self._spent >= end:
+                return
+        self._has_ended = True
+
+    def release(self) -> None:
+        super().release()
+        self._run = None
 
 
 class LogDeterminant(_Dense):
     name = "log-determinant"
+    _bounds: "UpperBounds | None" = None
 
     def offers(self, budget: Budget) -> Iterator[Offer]:
         count = self.problem.traits.count
-        return self.offer(Goal.UPPER, _SECONDS_PER_CUBE * count**3, _BYTES_PER_SQUARE * count**2)
+        return self._offer(
+            Goal.UPPER, _FIRST_INVERSES * inverse_seconds(count), 8 * _UPPER_MATRICES * count**2
+        )
 
-    def search(self, model: IsingModel, seconds: float, budget: Budget) -> Iterator[Finding]:
-        from .log_determinant import log_determinant_bound
+    def _begun(self, offer: Offer, budget: Budget) -> Iterator[float | Finding]:
+        from .log_determinant import UpperBounds
 
-        with one_blas_thread():
-            upper = log_determinant_bound(model, budget)
-        yield Finding(upper=upper)
+        self._bounds = self._bounds or UpperBounds(self.model)
+        return iter(self._bounds)
 
 
-class BlockMeanField(_Dense):
-    name, method = "block mean field", "mean-field"
+class AnnealedMeanField(_Dense):
+    name, method = "annealed mean field", "mean-field"
+    _search: "ModeSearch | None" = None
 
     def offers(self, budget: Budget) -> Iterator[Offer]:
-        links = self.problem.traits.links
-        memory = max(_BYTES_PER_LINK * links, min(_MEMORY_SHARE * budget.memory, 2e8))
-        return self.offer(Goal.LOWER, _SECONDS_PER_LINK * links, memory)
+        traits = self.problem.traits
+        seconds = _FIRST_SWEEPS * sweep_seconds(traits.count, traits.links / 2)
+        return self._offer(Goal.LOWER, seconds, _BYTES_PER_LINK * traits.links + matrix_bytes(traits, budget))
 
-    def search(self, model: IsingModel, seconds: float, budget: Budget) -> Iterator[Finding]:
-        from ...signed.search import find_modes
-        from .block_mean_field import block_mean_field
+    def _begun(self, offer: Offer, budget: Budget) -> Iterator[float | Finding]:
+        from .modes import ModeSearch
 
-        modes = find_modes(model, _MODES_SHARE * seconds, budget, _MODES)
-        yield Finding(assignment=modes[0], score=exact_score(model, modes[0]), method="annealing")
-        answer = block_mean_field(model, budget, modes)
-        yield Finding(lower=answer.lower, estimate=replace(Estimate.of(answer, 1), basis="bounds"))
+        self._search = self._search or ModeSearch(self.model)
+        return self._search.run(offer.memory > _BYTES_PER_LINK * self.problem.traits.links, budget.seed)

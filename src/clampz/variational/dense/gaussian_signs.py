@@ -1,11 +1,13 @@
-"""A lower bound for many weak couplings, few of which any thin block can hold.
+"""A lower bound for many weak couplings, whose correlations mean field misses.
 
 Let s_i be the sign of x_i + t_i, where x is normal with a correlation matrix R, so m_i = 2 Phi(t_i) - 1.
 Taking signs cannot raise the divergence from the product of the marginals, which for x is
--log det(R) / 2. So H(s) >= sum H(m_i) + log det(R) / 2. By Hermite's expansion, with a_i = 2 phi(t_i)
-and e_i^2 = 1 - m_i^2 - a_i^2, cov(s_i, s_j) is within R_ij^2 e_i e_j of R_ij a_i a_j. For any m and R,
+-log det(R) / 2. So H(s) >= sum H(m_i) + log det(R) / 2. In Hermite's expansion of s_i, the first two terms
+have the weights a_i = 2 phi(t_i) and b_i = -t_i a_i / sqrt(2), and the others have the variance
+e_i^2 = 1 - m_i^2 - a_i^2 - b_i^2. Term k of cov(s_i, s_j) carries R_ij^k, so for any m and R
 
-    log Z >= naive mean field at m + sum_(i<j) (J_ij R_ij a_i a_j - |J_ij| R_ij^2 e_i e_j) + log det(R) / 2.
+    log Z >= mean field at m + log det(R) / 2
+             + sum_(i<j) (J_ij R_ij a_i a_j + J_ij R_ij^2 b_i b_j - |J_ij| |R_ij|^3 e_i e_j).
 
 A spin with m_i = +-1 is constant, so the same sum bounds the Z of the states that agree with it.
 """
@@ -13,54 +15,39 @@ A spin with m_i = +-1 is constant, so the same sum bounds the Z of the states th
 import math
 
 import numpy as np
-from scipy.sparse import csr_array
 from scipy.special import ndtri
 
 from ..._arrays import Floats
-from ...core.budget import Budget
-from .block_product import Solution
+from ...core.slices import Work
 from .correlated_noise import best_correlations
-from .naive_means import NaiveMeans
-from .orthant_bound import step_seconds
+from .costs import pass_seconds
 
-_MATRICES = 8  # So many n x n matrices are alive at once.
-_MAX_SWEEPS = 100
+_FARTHEST = 40.0  # At this threshold a is 0, as for a constant spin.
 
 
-class GaussianSigns:
-    """It stands in for a `BlockProduct`."""
+def reactions(squares: Floats, means: Floats) -> Floats:
+    """About the gain's slopes in the means, given each J_ij^2.
 
-    is_exact = False
+    R_ij is near J_ij a_i a_j, which gains J_ij^2 a_i^2 a_j^2 / 2, and da / dm = -t.
+    """
+    thresholds, slopes = _thresholds(means)
+    return -thresholds * slopes * (squares @ slopes**2)
 
-    def __init__(self, naive: NaiveMeans, couplings: csr_array) -> None:
-        self._naive, self._couplings, self._squares = naive, couplings, couplings.power(2)
 
-    @staticmethod
-    def fits(count: int, budget: Budget) -> bool:
-        return 8 * _MATRICES * count**2 <= budget.memory and budget.remaining > step_seconds(count)
-
-    def ascend(self, means: Floats, pins: Floats, tolerance: float, budget: Budget) -> Solution | None:
-        """The bound at means near these, or None if time or memory is short."""
-        means, reactions = np.where(pins == 0, means, pins), np.zeros(len(means))
-        holds = np.where(pins == 0, 0.0, np.copysign(np.inf, pins))
-        for _ in range(_MAX_SWEEPS):
-            if not self.fits(len(means), budget):
-                return None
-            # R_ij is near J_ij a_i a_j, which gains J_ij^2 a_i^2 a_j^2 / 2, and da / dm = -t.
-            thresholds, slopes = _thresholds(means)
-            reactions = (reactions - thresholds * slopes * (self._squares @ slopes**2)) / 2
-            if len(means) * self._naive.sweep_means(means, reactions + holds) ** 2 < tolerance / 10:
-                break
-        slopes = _thresholds(means)[1]
-        rests, couplings = np.sqrt(np.maximum(1 - means**2 - slopes**2, 0)), self._couplings.toarray()
-        rewards = couplings * np.outer(slopes, slopes)
-        correlations, log_determinant = best_correlations(rewards, budget)
-        doubt = rests @ (np.abs(couplings) * correlations**2) @ rests
-        gain = float((rewards * correlations).sum() - doubt + log_determinant) / 2
-        return Solution(self._naive.objective(means) + max(gain, 0.0), means, pins)
+def gain(couplings: Floats, means: Floats) -> Work[float]:
+    """What correlating the spins adds to mean field at these means. R = I adds nothing."""
+    thresholds, slopes = _thresholds(means)
+    bends = thresholds * slopes / math.sqrt(2)
+    rests = np.sqrt(np.maximum(1 - means**2 - slopes**2 - bends**2, 0))
+    correlations, log_determinant = yield from best_correlations(couplings * np.outer(slopes, slopes))
+    first = couplings * correlations
+    second = first * correlations
+    energy = slopes @ first @ slopes + bends @ second @ bends - rests @ np.abs(second * correlations) @ rests
+    yield pass_seconds(10 * couplings.size)
+    return max(0.0, float(energy + log_determinant) / 2)
 
 
 def _thresholds(means: Floats) -> tuple[Floats, Floats]:
-    """t and a, with a = 0 for a constant spin."""
-    thresholds = np.copysign(np.maximum(ndtri((1 - np.abs(means)) / 2), -40.0), means)
+    """t and a."""
+    thresholds = np.copysign(np.maximum(ndtri((1 - np.abs(means)) / 2), -_FARTHEST), means)
     return thresholds, math.sqrt(2 / math.pi) * np.exp(-(thresholds**2) / 2)

@@ -12,66 +12,89 @@ The integral of that envelope is a sum of normal probabilities, and bounds Z for
 """
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 from scipy.special import log_ndtr, logsumexp
 
 from ..._arrays import Floats
-from ...core.budget import Budget
+from ...core.finding import Finding
+from ...core.slices import Work
 from ...models import IsingModel
 from .correlated_noise import with_correlated_noise
-from .orthant_bound import descend, step_seconds
-from .triangles import tighten_by_triangles
+from .costs import pass_seconds
+from .matrices import coupling_matrix
+from .orthant_bound import MOST_STEPS, descend, first_point, improved
+from .triangles import Triangles
 
-_MATRICES = 14  # So many n x n matrices are alive at once.
 _TOLERANCE = 1e-4
+_KNOT_TOLERANCE = 1e-2
 _MAX_KNOTS = 100
 _MAX_PULL = 1e6  # If |v|_1 passes this, the envelope's terms cancel too much.
+_DOMINANT = 0.5  # A mode that holds this share of the squared couplings is taken out before all else.
+_MOST_FOR_TRIANGLES = 250  # With more spins than this, triangles gain under a hundredth of the gap.
+_ROUNDS = 8  # Triangles get so many rounds...
+_LEAST_GAIN = 1e-3  # ...while each gains this much for a spin.
 
 
-def log_determinant_bound(model: IsingModel, budget: Budget) -> float:
-    """An upper bound on log Z of a simple model; inf if it does not fit the time or the memory."""
-    count = len(model.fields)
-    if 8 * _MATRICES * count**2 > budget.memory or budget.remaining <= step_seconds(count) / 4:
-        return math.inf
-    if not len(model.edges):
-        return model.offset + _independent(model.fields)
-    couplings = np.zeros((count, count))
-    first, second = model.edges.T
-    couplings[first, second] = couplings[second, first] = model.couplings
-    best = _independent(model.fields) + float(np.abs(model.couplings).sum())
-    if (mode := _collective_mode(couplings, budget)) is not None:
-        rest = couplings - np.outer(mode, mode)
-        np.fill_diagonal(rest, 0.0)
-        best = min(best, _integrate_mode(model.fields, rest, mode, budget.within(0.7 * budget.remaining)))
-        if np.abs(rest).sum() < _TOLERANCE:
-            return model.offset + best
-        del rest
-    # Correlating the noise gains more than a last Newton step, so its time is set aside.
-    share = budget.within(max(budget.remaining - 1.5 * step_seconds(count), budget.remaining / 2))
-    if (point := descend(model.fields, couplings, share, _TOLERANCE)) is not None:
-        plain = with_correlated_noise(model.fields, couplings, point, budget)
-        # Triangles cannot make up for a collective mode.
-        if plain < best or best > point.value - 0.02 * count:
-            best = min(best, tighten_by_triangles(model.fields, couplings, point, budget))
-        best = min(best, plain)
-    return model.offset + best
+class UpperBounds:
+    """For a simple model with an edge or more. Of its matrices it keeps nothing but the best z."""
+
+    def __init__(self, model: IsingModel) -> None:
+        self._model = model
+        self._depths: Floats | None = None
+
+    def __iter__(self) -> Iterator[float | Finding]:
+        """Nominal seconds, and bounds as they are found. A second run goes on from the first one's z."""
+        fields, couplings = self._model.fields, coupling_matrix(self._model)
+        yield pass_seconds(4 * couplings.size)
+        mode, share = yield from _collective_mode(couplings)
+        if share < _DOMINANT:
+            yield from self._by_orthants(fields, couplings)
+        if mode is not None:
+            couplings -= np.outer(mode, mode)
+            np.fill_diagonal(couplings, 0.0)
+            yield from _integrate_mode(fields, couplings, mode, self._model.offset)
+        if _DOMINANT <= share < 1 - _TOLERANCE:
+            yield from self._by_orthants(fields, coupling_matrix(self._model))
+
+    def _by_orthants(self, fields: Floats, couplings: Floats) -> Iterator[float | Finding]:
+        offset, point = self._model.offset, (yield from first_point(fields, couplings, self._depths))
+        if point is None:
+            return
+        for _ in range(MOST_STEPS):
+            self._depths = point.depths
+            yield Finding(upper=offset + point.value)
+            if (better := (yield from improved(fields, couplings, point, _TOLERANCE))) is None:
+                break
+            point = better
+        yield Finding(upper=offset + (yield from with_correlated_noise(fields, couplings, point)))
+        triangles = Triangles(fields, couplings, point)
+        for _ in range(_ROUNDS if len(fields) <= _MOST_FOR_TRIANGLES else 0):
+            before = triangles.value
+            yield Finding(upper=offset + (yield from triangles.tighten()))
+            if triangles.value > before - _LEAST_GAIN * len(fields):
+                break
 
 
 def _independent(fields: Floats) -> float:
     return float(np.logaddexp(fields, -fields).sum())
 
 
-def _collective_mode(couplings: Floats, budget: Budget) -> Floats | None:
-    """A v with v v' near J off the diagonal, if its eigenvalue stands clear of a random matrix's."""
+def _collective_mode(couplings: Floats) -> Work[tuple[Floats | None, float]]:
+    """A v with v v' near J off the diagonal, if its eigenvalue stands clear of a random matrix's.
+
+    With it comes its share of the squared couplings.
+    """
     squares = np.einsum("ij,ij->i", couplings, couplings)
     mode = couplings[squares.argmax()].copy()
     mode[squares.argmax()] = np.abs(mode).max()
     eigenvalue = 0.0
     for _ in range(60):
         length = float(np.linalg.norm(mode))
-        if budget.expired or length == 0:
-            return None
+        if length == 0:
+            return None, 0.0
+        yield pass_seconds(couplings.size / 2)
         unit = mode / length
         mode = couplings @ unit + eigenvalue * unit**3  # v v' has a diagonal, which costs nothing
         eigenvalue = max(0.0, float(unit @ mode))
@@ -80,38 +103,36 @@ def _collective_mode(couplings: Floats, budget: Budget) -> Floats | None:
     left = squares.sum() - 2 * mode @ couplings @ mode + eigenvalue**2 - (mode**4).sum()
     stands_clear = eigenvalue > 2.3 * math.sqrt(max(left, 0.0) / len(mode))
     is_shared = (unit**4).sum() < max(3 / len(mode), 0.1)
-    return mode if stands_clear and is_shared and 0 < np.abs(mode).sum() < _MAX_PULL else None
+    is_useful = stands_clear and is_shared and 0 < np.abs(mode).sum() < _MAX_PULL
+    return (mode, float(1 - left / squares.sum())) if is_useful else (None, 0.0)
 
 
-def _integrate_mode(fields: Floats, rest: Floats, mode: Floats, budget: Budget) -> float:
+def _integrate_mode(fields: Floats, rest: Floats, mode: Floats, offset: float) -> Iterator[float | Finding]:
     """Keep halving the stretch of the envelope whose chord may waste the most."""
     crude, slope = float(np.abs(rest).sum()) / 2, float(np.abs(mode).sum())
 
-    def bound_at(knot: float) -> float:
+    def bound_at(knot: float) -> Work[float]:
         shifted = fields + knot * mode
         value = _independent(shifted) + crude
-        if crude > 10 * _TOLERANCE:
-            share = budget.within(budget.remaining / 8)
-            if (point := descend(shifted, rest, share, 1e-2)) is not None:
-                value = min(value, with_correlated_noise(shifted, rest, point, share))
+        yield pass_seconds(0) * 5
+        if crude > 10 * _TOLERANCE and (point := (yield from descend(shifted, rest, _KNOT_TOLERANCE))):
+            value = min(value, (yield from with_correlated_noise(shifted, rest, point)))
         return value
 
-    knots = np.array([-slope - 5, 0.0, slope + 5])
-    values = np.array([bound_at(knot) for knot in knots])
-    best = math.inf
-    while True:
+    knots, values = np.array([-slope - 5, 0.0, slope + 5]), np.zeros(3)
+    for index, knot in enumerate(knots):
+        values[index] = yield from bound_at(knot)
+    for _ in range(_MAX_KNOTS):
         masses = _envelope_masses(knots, values, slope)
         total = float(logsumexp(masses))
-        best = min(best, total)
+        yield Finding(upper=offset + total - float(mode @ mode) / 2)
         sag = np.minimum(1.0, (mode @ mode) * np.diff(knots) ** 2 / 8)
         waste = np.exp(masses[1:-1] - total) * sag
-        if budget.expired or len(knots) >= _MAX_KNOTS or waste.sum() < (1e-2 if crude > 1 else 1e-3):
-            return best - float(mode @ mode) / 2
         stretch = int(waste.argmax())
         middle = float(knots[stretch : stretch + 2].mean())
-        if not knots[stretch] < middle < knots[stretch + 1]:
-            return best - float(mode @ mode) / 2
-        value = min(bound_at(middle), float(values[stretch : stretch + 2].mean()))
+        if waste.sum() < (1e-2 if crude > 1 else 1e-3) or not knots[stretch] < middle < knots[stretch + 1]:
+            return
+        value = min((yield from bound_at(middle)), float(values[stretch : stretch + 2].mean()))
         knots, values = np.insert(knots, stretch + 1, middle), np.insert(values, stretch + 1, value)
 
 

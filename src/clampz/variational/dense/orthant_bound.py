@@ -22,16 +22,20 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
 from scipy.special import erfcx, log_ndtr, ndtri_exp
 
 from ..._arrays import Floats
-from ...core.budget import Budget
+from ...core.slices import Work
+from .costs import pass_seconds
+from .matrices import EPSILON, cholesky, inverse_from, margin, solve
 
-EPSILON = float(np.finfo(float).eps)
-LEAST_DEPTH = -30.0  # Further out than this, d and k lose digits to cancellation.
+_LEAST_DEPTH = -30.0  # Further out than this, d and k lose digits to cancellation.
 _SIDES = np.array([[1.0], [-1.0]])
-_SECONDS_PER_CUBE = 1.2e-10  # A Newton step takes this long for each n^3.
+MOST_STEPS = 200  #: Of Newton's method.
+_MOST_HALVINGS = 30
+_ENOUGH = 0.1  # A step must gain this share of what its slope promises (Armijo).
+_MOST_PRODUCTS = 60  # Conjugate gradients end after so many products with Newton's matrix...
+_SOLVED = 1e-3  # ...or once the squared residual has fallen to this share.
 
 
 class DualPoint(NamedTuple):
@@ -40,71 +44,49 @@ class DualPoint(NamedTuple):
     value: float
     depths: Floats  #: z+ and z-, of shape (2, n).
     factor: Floats  #: The lower Cholesky factor of L - J.
-    whitened: Floats  #: The factor's inverse times b.
-
-    def means(self) -> Floats:
-        """Of the Gaussian. They are the bound's slopes in h."""
-        means: Floats = lapack.dtrtrs(self.factor, self.whitened, lower=True, trans=1)[0]
-        return means
-
-
-def inverse_from(factor: Floats) -> Floats:
-    """The inverse of the matrix that has this lower Cholesky factor."""
-    inverse: Floats = lapack.dpotri(factor, lower=True)[0]
-    inverse += np.tril(inverse, -1).T
-    return inverse
-
-
-def step_seconds(count: int) -> float:
-    """A rough time for one Newton step. The first bound takes about a fifth of it."""
-    return _SECONDS_PER_CUBE * count**3 + 1e-7 * count**2
+    means: Floats  #: Of the Gaussian. They are the bound's slopes in h.
 
 
 def descend(
-    fields: Floats, couplings: Floats, budget: Budget, tolerance: float, start: Floats | None = None
-) -> DualPoint | None:
-    """The best point found for a symmetric J with a zero diagonal; None if time ends before the first."""
-    point, seconds = _first_point(fields, couplings, budget, start), step_seconds(len(fields))
-    if point is None:
-        return None
-    for _ in range(200):
-        if budget.remaining <= seconds:
+    fields: Floats, couplings: Floats, tolerance: float, start: Floats | None = None, steps: int = MOST_STEPS
+) -> Work[DualPoint | None]:
+    """The best point for a symmetric J with a zero diagonal; None if the weights overflow."""
+    point = yield from first_point(fields, couplings, start)
+    for _ in range(steps):
+        if point is None or (better := (yield from improved(fields, couplings, point, tolerance))) is None:
             break
-        step, decrease = _newton_step(point)
-        if not decrease > tolerance:
-            break
-        for halvings in range(30):
-            trial = evaluate(fields, couplings, point.depths + step * 0.5**halvings)
-            if trial is not None and trial.value < point.value - 0.1 * decrease * 0.5**halvings:
-                point = trial
-                break
-            if budget.expired:
-                return point
-        else:
-            break
+        point = better
     return point
 
 
-def evaluate(fields: Floats, couplings: Floats, depths: Floats) -> DualPoint | None:
+def improved(fields: Floats, couplings: Floats, point: DualPoint, tolerance: float) -> Work[DualPoint | None]:
+    """After one step of Newton's method, or None if that would gain less than `tolerance`."""
+    step, decrease = yield from _newton_step(point)
+    for length in 0.5 ** np.arange(_MOST_HALVINGS if decrease > tolerance else 0):
+        trial = yield from evaluate(fields, couplings, point.depths + length * step)
+        if trial is not None and trial.value < point.value - _ENOUGH * length * decrease:
+            return trial
+    return None
+
+
+def evaluate(fields: Floats, couplings: Floats, depths: Floats) -> Work[DualPoint | None]:
     """The bound at these z, or None if L - J is not proved positive definite.
 
-    A Cholesky factor and a solve with it are exact for a matrix within 3 (n + 1) eps sqrt(L_i L_j) of
-    the given one in each entry. Shrinking L by more than n times that leaves this matrix below the
-    true L - J, which is thus positive definite and has the smaller integral.
+    The margin leaves the matrix that is factorised below the true L - J, which thus has the smaller integral.
     """
-    count, depths = len(fields), np.maximum(depths, LEAST_DEPTH)
+    count, depths = len(fields), np.maximum(depths, _LEAST_DEPTH)
     ratios = mills_ratios(depths)
     precisions, constants = (depths + ratios).mean(axis=0) ** 2, log_ndtr(depths) + ratios**2 / 2
-    matrix = np.negative(couplings).T
-    np.fill_diagonal(matrix, precisions * (1 - 4 * count * (count + 2) * EPSILON))
-    factor, failed = lapack.dpotrf(matrix, lower=True, overwrite_a=True)
-    if failed:
+    matrix = np.negative(couplings)
+    np.fill_diagonal(matrix, precisions * margin(count))
+    yield pass_seconds(3 * matrix.size) + pass_seconds(0)
+    if (factor := (yield from cholesky(matrix))) is None:
         return None
-    whitened = lapack.dtrtrs(factor, fields - (constants[0] - constants[1]) / 2, lower=True)[0]
+    whitened = solve(factor, fields - (constants[0] - constants[1]) / 2)
     own = (precisions + np.log(precisions) - constants.sum(axis=0)) / 2
     value = float((whitened**2 / 2 - np.log(factor.diagonal()) + own).sum())
-    rounding = 16 * EPSILON * float((1 + depths**2).sum())
-    return DualPoint(value + rounding, depths, factor, whitened) if math.isfinite(value) else None
+    value += 16 * EPSILON * float((1 + depths**2).sum())
+    return DualPoint(value, depths, factor, solve(factor, whitened, True)) if math.isfinite(value) else None
 
 
 def mills_ratios(depths: Floats) -> Floats:
@@ -112,54 +94,61 @@ def mills_ratios(depths: Floats) -> Floats:
     return ratios
 
 
-def _first_point(fields: Floats, couplings: Floats, budget: Budget, start: Floats | None) -> DualPoint | None:
+def first_point(fields: Floats, couplings: Floats, start: Floats | None = None) -> Work[DualPoint | None]:
     """The start, or else the optimum for J = 0, moved out until it is feasible and then while that pays."""
+    push, best = np.zeros(len(fields)), None
     if start is None:
         start = _SIDES * np.sign(fields) * -ndtri_exp(-np.logaddexp(0, 2 * np.abs(fields)))
         spread = np.sqrt(np.einsum("ij,ij->i", couplings, couplings))
         push = np.minimum(spread, np.sqrt(spread))
-    else:
-        push = np.zeros(len(fields))
-    best = None
-    while not budget.expired and np.isfinite(push).all():
-        point = evaluate(fields, couplings, start + push)
+    while np.isfinite(push).all():
+        point = yield from evaluate(fields, couplings, start + push)
         if best is not None and (point is None or point.value >= best.value):
             break
         best, push = point, 1.6 * push + 0.02
     return best
 
 
-def _newton_step(point: DualPoint) -> tuple[Floats, float]:
-    """A step in z, and the rate at which the bound falls along it."""
-    depths, count = point.depths, point.depths.shape[1]
-    means, covariance = point.means(), inverse_from(point.factor)
-    ratios = mills_ratios(depths)
+def _newton_step(point: DualPoint) -> Work[tuple[Floats, float]]:
+    """A step in z, and the rate at which the bound falls along it.
+
+    Newton's matrix is never formed: conjugate gradients need only its products, which take O(n^2). The bound
+    is not convex in z, so the one term that can curve down is left out where it does.
+    """
+    depths, means, covariance = point.depths, point.means, (yield from inverse_from(point.factor))
+    ratios, squares, spreads = mills_ratios(depths), covariance**2, covariance.diagonal()
     distances = depths + ratios
     variances, roots = 1 - ratios * distances, distances.mean(axis=0)  # the first is also d'(z)
-    shares, slack = (1 + _SIDES * means) / 2, (1 - covariance.diagonal() - means**2) / 2
+    shares, slack = (1 + _SIDES * means) / 2, (1 - spreads - means**2) / 2
     gradient = variances * (slack * roots + 0.5 / roots - shares * ratios)
     of_precision = roots * variances
     of_mean = -_SIDES * ratios * variances / 2 - means * of_precision
-    diagonal = variances * ratios * distances * np.maximum(shares, 1e-3)
-    spins = np.arange(count)
-    # The bound is not convex in z: where Newton's matrix fails, drop its concave part.
-    for concave in ((slack / 2 - 0.25 / roots**2), np.zeros(count)):
-        hessian = np.empty((2, count, 2, count))
-        for side, other in ((0, 0), (0, 1), (1, 1)):  # LAPACK reads one triangle
-            block = hessian[side, :, other]
-            np.multiply(covariance, np.outer(of_precision[side] / 2, of_precision[other]), out=block)
-            block += np.outer(of_mean[side], of_mean[other])
-            block *= covariance
-            if side == other:
-                block[spins, spins] = block.diagonal() * (1 + 1e-6) + diagonal[side]
-            block[spins, spins] += concave * variances[side] * variances[other]
-        matrix = hessian.reshape(2 * count, 2 * count).T
-        step, failed = lapack.dposv(matrix, -gradient.ravel(), lower=True, overwrite_a=True)[1:]
-        del hessian, matrix, block
-        if not failed:
-            reach = 1 + np.abs(depths).max(axis=0)
-            step = step.reshape(2, count)
-            clipped = np.clip(step, -reach, reach)
-            step = clipped if (gradient * clipped).sum() < 0 else step / np.abs(step / reach).max(initial=1)
-            return step, -float((gradient * step).sum())
-    return np.zeros_like(depths), 0.0
+    own = variances * ratios * distances * np.maximum(shares, 1e-3)
+    convex = np.maximum(slack / 2 - 0.25 / roots**2, 0)
+    # Each spin's own 2 x 2 block, without that term, is the preconditioner.
+    blocks = (spreads * of_precision)[:, None] * (spreads * of_precision) / 2
+    blocks += spreads * of_mean[:, None] * of_mean
+    own += 1e-6 * blocks[[0, 1], [0, 1]]
+    diagonal, across = blocks[[0, 1], [0, 1]] + own, blocks[0, 1]
+    determinants = diagonal[0] * diagonal[1] - across**2
+    step, direction, residual, size = np.zeros_like(depths), np.zeros_like(depths), -gradient, math.inf
+    yield pass_seconds(3 * squares.size) + 2 * pass_seconds(0)
+    for turn in range(_MOST_PRODUCTS):
+        scaled = (diagonal[::-1] * residual - across * residual[::-1]) / determinants
+        size, before = float(np.vdot(residual, scaled)), size
+        if not turn:
+            enough = _SOLVED * size
+        if not size > enough:
+            break
+        direction = scaled + size / before * direction
+        product = of_precision / 2 * (squares @ (of_precision * direction).sum(axis=0))
+        product += of_mean * (covariance @ (of_mean * direction).sum(axis=0))
+        product += own * direction + convex * variances * (variances * direction).sum(axis=0)
+        yield pass_seconds(squares.size)
+        if not (curvature := float(np.vdot(direction, product))) > 0:
+            break
+        step, residual = step + size / curvature * direction, residual - size / curvature * product
+    reach = 1 + np.abs(depths).max(axis=0)
+    clipped = np.clip(step, -reach, reach)
+    step = clipped if np.vdot(gradient, clipped) < 0 else step / np.abs(step / reach).max(initial=1)
+    return step, -float(np.vdot(gradient, step))

@@ -6,70 +6,53 @@ upper bound for that model is one for ours. It is lower where the Gaussian's mom
 inequality. An extra spin fixed at +1 carries the fields, and gives the inequalities on pairs.
 """
 
-import contextlib
-
 import numpy as np
-from scipy.optimize import Bounds, minimize
 
 from ..._arrays import Floats, Integers, sums_by
-from ...core.budget import Budget
+from ...core.slices import Work
 from .correlated_noise import with_correlated_noise
-from .orthant_bound import EPSILON, DualPoint, descend, inverse_from, step_seconds
+from .costs import pass_seconds
+from .matrices import EPSILON, inverse_from
+from .orthant_bound import DualPoint, descend
 
 _LEGS = 30  # A spin's triangles are sought among so many of its most correlated neighbours.
+_SECONDS_PER_TRIANGLE = 1e-7
 _PER_SPIN = 20  # A round adds so many triangles for each spin.
-_ROUNDS = 8
-_STEPS = 25  # The optimiser takes so many steps in a round.
+_STEPS = 25  # A round takes so many steps down the gradient.
+_NEWTON_STEPS = 10  # After each, z follows by so many steps at most.
+_TOLERANCE = 1e-3
 
 
-class _StopOptimiserError(Exception):
-    """Leaves SciPy's optimiser from inside the objective."""
-
-
-def tighten_by_triangles(fields: Floats, couplings: Floats, point: DualPoint, budget: Budget) -> float:
-    """A bound that is no higher than the point's."""
-    seconds = step_seconds(len(fields))
-    if budget.remaining <= 20 * seconds:
-        return point.value
-    search = _Multipliers(fields, couplings, point, budget.within(0.95 * budget.remaining - 3 * seconds))
-    best = point.value
-    for _ in range(_ROUNDS):
-        before = search.value
-        if not search.add_broken():
-            break
-        search.improve()
-        best = min(best, search.constant + with_correlated_noise(*search.model(), search.point, budget))
-        if search.value > before - 1e-3 * len(fields):
-            break
-    return best
-
-
-class _Multipliers:
+class Triangles:
     """The triangles in use, their best multipliers so far, and the bound there."""
 
-    def __init__(self, fields: Floats, couplings: Floats, point: DualPoint, budget: Budget) -> None:
-        self._fields, self._couplings, self._budget, self._size = fields, couplings, budget, len(fields) + 1
+    def __init__(self, fields: Floats, couplings: Floats, point: DualPoint) -> None:
+        self._fields, self._couplings, self._size = fields, couplings, len(fields) + 1
         self._sides: Integers = np.zeros((0, 3), np.int64)  # places in the flattened matrix of moments
         self._signs, self._best = np.zeros((0, 3)), np.zeros(0)
-        self._unit = 0.05 * float(np.abs(couplings).max())  # of a multiplier, for the optimiser's first step
+        self._rate = 0.01 * float(np.abs(couplings).max())  # of the next step
         self.point, self.constant = point, 0.0
 
     @property
     def value(self) -> float:
         return self.point.value + self.constant
 
-    def model(self, multipliers: Floats | None = None) -> tuple[Floats, Floats]:
+    def _model(self, multipliers: Floats) -> tuple[Floats, Floats]:
         """The fields and couplings with the triangles' terms added."""
-        terms = self._signs * (self._best if multipliers is None else multipliers)[:, None]
+        terms = self._signs * multipliers[:, None]
         added = sums_by(self._sides.ravel(), terms.ravel(), self._size**2).reshape(self._size, self._size)
         added += added.T
         return self._fields + added[-1, :-1], self._couplings + added[:-1, :-1]
 
-    def add_broken(self) -> bool:
-        """Swap the idle triangles for the most broken ones. False if there are none, or no time."""
-        if self._budget.expired:
-            return False
-        moments, size = _moments(self.point), self._size
+    def tighten(self) -> Work[float]:
+        """The bound after one more round."""
+        if (yield from self._add_broken()):
+            yield from self._descend()
+        return self.constant + (yield from with_correlated_noise(*self._model(self._best), self.point))
+
+    def _add_broken(self) -> Work[bool]:
+        """Swap the idle triangles for the most broken ones. False if there are none."""
+        moments, size = (yield from _moments(self.point)), self._size
         np.fill_diagonal(moments, 0.0)
         legs = np.argsort(-np.abs(moments) + np.eye(size), axis=1)[:, : min(_LEGS, size - 1)]
         first, second = (legs[:, ends] for ends in np.triu_indices(legs.shape[1], 1))
@@ -87,35 +70,36 @@ class _Multipliers:
         kept = np.sort(firsts)[: len(used) + _PER_SPIN * size]
         self._sides, self._signs = sides[kept], np.concatenate([self._signs[used], signs[broken]])[kept]
         self._best = np.concatenate([self._best[used], np.zeros(len(kept) - len(used))])
+        yield _SECONDS_PER_TRIANGLE * len(slacks)
         return len(kept) > len(used)
 
-    def improve(self) -> None:
-        with contextlib.suppress(_StopOptimiserError):
-            start = self._best / self._unit
-            minimize(
-                self._bound,
-                start,
-                jac=True,
-                method="L-BFGS-B",
-                bounds=Bounds(0),
-                options={"maxiter": _STEPS, "maxfun": 2 * _STEPS},
-            )
+    def _descend(self) -> Work[None]:
+        """Projected gradient steps, of Barzilai and Borwein's length. They need not all gain."""
+        multipliers, slacks = self._best, (yield from self._slacks(self.point))
+        for _ in range(_STEPS):
+            moved = np.maximum(multipliers - self._rate * slacks, 0.0)
+            if (moved == multipliers).all():
+                return
+            point = yield from descend(*self._model(moved), _TOLERANCE, self.point.depths, _NEWTON_STEPS)
+            if point is None:
+                return
+            constant = float(moved.sum()) * (1 + 16 * self._size * EPSILON)  # covers rounding in `_model`
+            if point.value + constant < self.value:
+                self.point, self.constant, self._best = point, constant, moved
+            rise = (yield from self._slacks(point)) - slacks
+            step, multipliers, slacks = moved - multipliers, moved, slacks + rise
+            self._rate = float(step @ step / (step @ rise)) if step @ rise > 0 else 2 * self._rate
 
-    def _bound(self, scaled: Floats) -> tuple[float, Floats]:
-        multipliers = np.maximum(scaled, 0) * self._unit
-        point = descend(*self.model(multipliers), self._budget, 1e-4, self.point.depths)
-        if point is None:
-            raise _StopOptimiserError
-        constant = float(multipliers.sum()) * (1 + 16 * self._size * EPSILON)  # covers rounding in `model`
-        if point.value + constant < self.value:
-            self.point, self.constant, self._best = point, constant, multipliers
-        slacks = 1 + (self._signs * _moments(point).ravel()[self._sides]).sum(axis=1)
-        return point.value + constant, slacks * self._unit
+    def _slacks(self, point: DualPoint) -> Work[Floats]:
+        """They are the bound's slopes in the multipliers."""
+        slacks: Floats = 1 + (self._signs * (yield from _moments(point)).ravel()[self._sides]).sum(axis=1)
+        yield pass_seconds(20 * self._sides.size + 8 * self._size**2)
+        return slacks
 
 
-def _moments(point: DualPoint) -> Floats:
+def _moments(point: DualPoint) -> Work[Floats]:
     """The Gaussian's E[y y'], with the fixed spin last. They are the bound's slopes in J and h."""
-    means = np.append(point.means(), 1.0)
+    means = np.append(point.means, 1.0)
     moments: Floats = np.outer(means, means)
-    moments[:-1, :-1] += inverse_from(point.factor)
+    moments[:-1, :-1] += yield from inverse_from(point.factor)
     return moments

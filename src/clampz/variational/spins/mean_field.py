@@ -19,7 +19,7 @@ def ascend_spins(model: IsingModel, marginals: Floats, schedule: Schedule, budge
     arrays = model.fields.copy(), model.edges.reshape(-1).copy(), model.couplings.copy(), means, pulls
 
     def advance(lanes: Lanes, count: int) -> None:
-        lanes.residuals[0], sweeps = _sweep(*arrays, count, schedule.tolerance)
+        lanes.residuals[0], sweeps = sweep_means(*arrays, count, schedule.tolerance)
         lanes.sweeps[0] += sweeps
 
     outcome = iterate(advance, 1, len(means) + len(model.edges), schedule, budget)[0]
@@ -31,7 +31,7 @@ def ascend_spins(model: IsingModel, marginals: Floats, schedule: Schedule, budge
 
 
 @kernel
-def _sweep(
+def sweep_means(
     fields: Floats,
     ends: Integers,
     couplings: Floats,

@@ -150,6 +150,18 @@ def test_marginal_map(case):
     assert not last.exact or own == pytest.approx(best, 1e-9)
 
 
+@pytest.mark.filterwarnings("ignore::clampz.errors.IncompleteWarning")
+def test_the_best_two(case):
+    """The second scores at least as much as the best with another state of the last variable."""
+    model, factors, exact = case
+    found, count = cz.ranked(model, 2, time_limit=0.05, **LIMITS), len(model.labels)
+    assert all(each.score == pytest.approx(weight(factors, each.assignment)) for each in found)
+    if len(found) == 2:
+        best, runner_up = sorted(exact(count, [state]) for state in range(model.cardinalities[-1]))[:-3:-1]
+        assert at_most(best, found[0].upper)
+        assert at_most(runner_up, found[1].upper)
+
+
 def test_log_z_and_a_marginal(case):
     model, _, exact = case
     result, log_z = cz.solve(model, time_limit=0.05, marginal_bounds=True, **LIMITS), exact()

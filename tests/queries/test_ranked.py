@@ -2,6 +2,7 @@
 
 import csv
 import json
+import os
 
 import numpy as np
 import pytest
@@ -9,7 +10,10 @@ from oracles import enumerate_model, random_factor_graph, random_ising, random_n
 
 import clampz as cz
 from clampz.cli.main import main
+from clampz.core.engine import Portfolio
 from clampz.errors import IncompleteWarning
+from clampz.queries.marginal_map.engines import BestAssignmentCutDown
+from clampz.queries.marginal_map.k_best import ListingSearch
 
 
 def tied(seed):
@@ -54,6 +58,28 @@ def test_small_tables_give_bounds_and_often_a_proof(over, clock):
         check(found, model, over)
         proved += len(found) == 4 and found.stop_reason == "exact"
     assert proved
+
+
+@pytest.mark.parametrize("make", [random_factor_graph, random_network, random_ising, tied])
+def test_the_search_alone_lists_and_proves_every_rank(make, machine, monkeypatch):
+    portfolio, searched = Portfolio((), engines=(BestAssignmentCutDown, ListingSearch)), 0
+    monkeypatch.setattr("clampz.queries.ranked.K_BEST", portfolio)
+    for seed in range(int(os.environ.get("SEEDS", "8"))):
+        model, count, reports = make(seed), [2, 5, 12][seed % 3], []
+        found = cz.ranked(model, count, threads=1, callback=reports.append)
+        for report in reports[:: 1 + len(reports) // 3]:
+            check(report, model)
+        assert len(found) == min(count, check(found, model))
+        assert found.stop_reason == "exact"
+        searched += bool(found) and "search" in found[0].method
+    assert searched
+
+
+def test_large_whole_costs_are_ranked_exactly():
+    tables = -1e6 * np.random.default_rng(0).integers(1, 9, (12, 3, 3)) - np.eye(3)
+    found = cz.ranked(model := cz.FactorGraph([3] * 9, zip(cz.lattice((3, 3)), tables, strict=True)), 3)
+    check(found, model)
+    assert found.stop_reason == "exact"
 
 
 def test_a_wide_model_gets_its_runners_up(clock):

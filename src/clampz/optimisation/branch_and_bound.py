@@ -8,7 +8,7 @@ Variables whose choices have failed before are chosen first (Boussemart and othe
 
 import math
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -31,9 +31,9 @@ _BYTES_PER_ENTRY = 24
 _BYTES_PER_LINK = 130
 WORK_IN_A_SLICE = 3_000_000
 SECONDS_PER_WORK = 2e-9
-_SECONDS_PER_ROOT_WORK = 3e-9  # The root has more states left, so its tables miss the cache.
+SECONDS_PER_ROOT_WORK = 3e-9  # The root has more states left, so its tables miss the cache.
 _SLICES_IN_A_STEP = 4
-_SECONDS_PER_CALL = 5e-5
+SECONDS_PER_CALL = 5e-5
 _REVIVING = 0.7  # Messages go on once the gap is this share of that at which they stalled.
 _STEP_ROUNDS = 300  # Messages seldom need more rounds to stall.
 _FIRST_PROMISE = 0.2  # They have this where a cut or other messages have come first, and give as much...
@@ -52,7 +52,7 @@ _FIRST_AIM = 4.0**-3  # The first aim lies at this share of the gap.
 _AIM_GROWTH = 4
 _DEPTH, _ROUNDS, _RUN, _FAILED, _WORK = range(5)
 _BOUND, _BUMP = range(2)
-PAUSED, IMPROVED, FULL, FINISHED = range(4)
+PAUSED, IMPROVED, FULL, FINISHED, LISTED = range(5)
 
 
 class Root(NamedTuple):
@@ -66,6 +66,27 @@ class Root(NamedTuple):
     gap: float  #: The ledger's, when the messages stalled; inf if they have not.
 
 
+def search_bytes(problem: Problem) -> float:
+    """Of the costs and a root."""
+    return _BYTES_PER_ENTRY * problem.traits.entries + _BYTES_PER_LINK * problem.traits.links
+
+
+def rounds(
+    costs: Costs, messages: Floats, sizes: Integers, cutoff: Callable[[], float], work: Integers
+) -> Iterator[float]:
+    """Rounds of messages at the root until they stall, with the bound after each."""
+    regrets, bounds, run, last = np.zeros(len(sizes) // 2), [-math.inf], 0, math.inf
+    while True:
+        yield (bound := tighten(costs, messages, sizes, run, cutoff(), regrets, work))
+        run, last = run + 1 if bound > last else 0, bound
+        bounds.append(max(bound, bounds[-1]))
+        least = _ROOT_STALLED * min(cutoff() - bound, abs(bound))
+        if bound == math.inf or (
+            len(bounds) > _ROOT_ROUNDS and bounds[-1] - bounds[-1 - _ROOT_ROUNDS] <= least
+        ):
+            return
+
+
 class OnCosts(Maximiser):
     top = 0.0
 
@@ -77,8 +98,7 @@ class OnCosts(Maximiser):
 
     @property
     def memory(self) -> float:
-        traits = self.problem.traits
-        return max(_BYTES_PER_ENTRY * traits.entries + _BYTES_PER_LINK * traits.links, self.bytes_held)
+        return max(search_bytes(self.problem), self.bytes_held)
 
     def bounded(self, bound: float) -> Finding:
         """The finding for a bound on the costs below the cutoff."""
@@ -103,7 +123,7 @@ class Relaxation(OnCosts):
         root, seconds = self.ledger.note(Root), _SECONDS_PER_ENTRY * self.problem.traits.entries
         if root is None or root.gap == math.inf or self.ledger.gap < _REVIVING * root.gap:
             promise = _FIRST_PROMISE if root is None else _REVIVED_PROMISE
-            most, least = _STEP_ROUNDS * seconds, _ROOT_ROUNDS * seconds
+            most, least = _STEP_ROUNDS * seconds, 2 * seconds
             yield Offer(BOUNDS, most, self.memory, promise=promise, shortest=least, longest=most)
 
     def work(self, offer: Offer, budget: Budget) -> Step:
@@ -114,26 +134,23 @@ class Relaxation(OnCosts):
         else:
             costs, self.top = root.costs.private(), root.top
             messages, sizes = root.messages.copy(), root.sizes.copy()
-        count, bounds = self.problem.traits.count, [-math.inf if root is None else root.bound]
-        regrets, (states, chosen) = np.zeros(count), np.zeros((2, count), np.int64)
-        cheapest, run, last, spent, has_stalled = math.inf, 0, math.inf, 0.0, False
-        while not has_stalled and (spent < offer.seconds or len(bounds) <= _ROOT_ROUNDS):
-            bound = tighten(costs, messages, sizes, run, self.cutoff, regrets, work := np.zeros(1, np.int64))
-            run, last = run + 1 if bound > last else 0, bound
-            bounds.append(max(bound, bounds[-1]))
-            yield self.bounded(bound)
+        (states, chosen), cheapest = np.zeros((2, self.problem.traits.count), np.int64), math.inf
+        best, spent, gap = -math.inf if root is None else root.bound, 0.0, math.inf
+        for bound in rounds(costs, messages, sizes, lambda: self.cutoff, work := np.zeros(1, np.int64)):
+            yield self.bounded(best := max(best, bound))
             if not self.ledger.gap:
                 return
             if (cost := decode(costs, messages, sizes, chosen, states, work)) < cheapest:
                 cheapest = cost
                 yield self.found(self._climber.cool(states, np.zeros(0), budget))
-            least = _ROOT_STALLED * min(self.cutoff - bound, abs(bound))
-            has_stalled = len(bounds) > _ROOT_ROUNDS and bounds[-1] - bounds[-1 - _ROOT_ROUNDS] <= least
-            spent += (seconds := int(work[0]) * _SECONDS_PER_ROOT_WORK + _SECONDS_PER_CALL)
+            seconds, work[0] = int(work[0]) * SECONDS_PER_ROOT_WORK + SECONDS_PER_CALL, 0
             yield seconds
-        gap = min(self.ledger.gap, sys.float_info.max) if has_stalled else math.inf
-        root = Root(costs, self.top, messages, sizes, bounds[-1], gap)
-        yield Finding(candidates=costs.flags(sizes) if has_stalled else None, note=root)
+            if (spent := spent + seconds) >= offer.seconds:
+                break
+        else:
+            gap = min(self.ledger.gap, sys.float_info.max)
+        root = Root(costs, self.top, messages, sizes, best, gap)
+        yield Finding(candidates=costs.flags(sizes) if gap < math.inf else None, note=root)
 
     @cached_property
     def _climber(self) -> Climber:
@@ -195,7 +212,10 @@ class SearchTree:
         return self._search.messages.nbytes + self._search.sizes.nbytes
 
     def explore(self, aim: float, cutoff: float, memory: int, work: int = WORK_IN_A_SLICE) -> int:
-        """Look among the costs below `aim` for so long, or until `states` cost less than `cutoff`."""
+        """Look among the costs below `aim` for so long, or until `states` cost less than `cutoff`.
+
+        With a cutoff of -inf it stops at each leaf instead, which it leaves in `states` and out of its bound.
+        """
         search = self._search
         status = _explore(self.costs, search, aim, cutoff, work, self._regrets, self._chosen, self.states)
         depth = len(search.bounds)
@@ -235,7 +255,7 @@ class BranchAndBound(OnCosts):
         while spent < offer.seconds and self.ledger.gap and not self.limit:
             aim, before = min(self._aim, self.cutoff), tree.work
             status, self.bytes_held = tree.explore(aim, self.cutoff, budget.memory), tree.bytes
-            seconds = (tree.work - before) * SECONDS_PER_WORK + _SECONDS_PER_CALL
+            seconds = (tree.work - before) * SECONDS_PER_WORK + SECONDS_PER_CALL
             if status == IMPROVED:
                 yield self.found(tree.states)
             yield self.bounded(aim if status == FINISHED else min(aim, tree.bound))
@@ -301,6 +321,9 @@ def _explore(
                 counters[_DEPTH] = depth + 1
                 work[0] += len(messages) // 2
                 continue
+            if cutoff == -math.inf:
+                search.bounds[depth] = math.inf
+                return LISTED
         if depth == 0:
             return FINISHED
         _backtrack(costs, search)

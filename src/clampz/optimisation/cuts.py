@@ -59,7 +59,7 @@ class MinimumCut(OnSpins, Maximiser):
         candidates[2 * cut.settled + 1 - cut.states[cut.settled]] = False
         found = self.proved(cut.states) if cut.is_best else self.found(cut.states, cut.upper)
         yield replace(found, candidates=candidates)
-        yield _SECONDS_PER_LINK * self.problem.traits.links
+        yield _SECONDS_PER_LINK * (self.problem.traits.links + self.problem.traits.count)
 
 
 def minimum_cut(model: IsingModel, budget: Budget, unbalanced_seconds: float) -> Cut:

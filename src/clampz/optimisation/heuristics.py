@@ -24,7 +24,8 @@ if TYPE_CHECKING:
 _RECOMBINING = 0.4  # Recombining takes at most about this share of a run on spins.
 _THREADED = 0.5  # A run has all the threads if it is so many seconds long for each.
 _BYTES_PER_REPLICA = 24  # Scoring a replica takes so many for each spin.
-_COLDEST = 1 / 30  # A run on tables ends at this share of its first temperature.
+_MELTING = 8  # A run on tables starts at a factor's typical range for every so many neighbours, or for fewer.
+_COLDEST = 1 / 30  # It ends at this share of that range.
 _SECONDS_PER_LOOKUP = 3e-9
 _SECONDS_PER_STATE = 2e-8
 _BYTES_PER_ENTRY = 24
@@ -118,8 +119,9 @@ class _Reheating(Maximiser):
     def work(self, offer: Offer, budget: Budget) -> Step:
         model, start, self._seconds = self.problem.model, self.ledger.assignment, offer.seconds
         assert start is not None
-        self._climber, hot = self._climber or Climber(model.tables, budget.seed), typical_range(model)
-        temperatures = np.geomspace(hot, _COLDEST * hot, int(offer.seconds / self._sweep_seconds))
+        self._climber, unit = self._climber or Climber(model.tables, budget.seed), typical_range(model)
+        hot = unit * max(1.0, self.problem.traits.links / self.problem.traits.count / _MELTING)
+        temperatures = np.geomspace(hot, _COLDEST * unit, int(offer.seconds / self._sweep_seconds))
         for count in self._climber.sweeps(states := start.copy(), temperatures):
             if budget.expired:
                 break

@@ -29,6 +29,7 @@ _DECODING_GROWTH = 1.15  # The next assignment is read off when the rounds so fa
 _STALLED = 0.003  # The messages have stalled when they gain less than this share of the gap...
 _ROUNDS = 4  # ...in so many rounds.
 _NARROWER = 0.8  # They rule states out again once the gap has fallen to this share.
+_SPARE = 2  # Until then they go on for so many times their rounds.
 _MOST_ROUNDS = 1000  # With no allowed assignment in sight, there is no gap to judge them by.
 _PROMISE = 1.0  # Nothing else bounds a large image.
 _ROOMY = 0.8  # Momentum needs a second set of messages, and gets it if all fits this share of the memory.
@@ -37,6 +38,7 @@ _ROOMY = 0.8  # Momentum needs a second set of messages, and gets it if all fits
 class SharedMessages(OnSharedTables, Maximiser):
     name = "trws"
     _due, _run, _last, _stalled_gap = 2.0, 0, -math.inf, math.inf
+    _ruled_at = 0  # the rounds when they last ruled states out
     _has_stalled = False  # since the messages began
     _messages: Floats | None = None
     _previous: Floats | None = None  # the messages a round ago, where there is room for them
@@ -52,7 +54,7 @@ class SharedMessages(OnSharedTables, Maximiser):
     def offers(self, budget: Budget) -> Iterator[Offer]:
         """Stalled messages go on in spare time. They would be released otherwise, and are dear to make."""
         is_wanted = self.ledger.gap <= _NARROWER * self._stalled_gap
-        if not is_wanted and len(self._uppers) > _MOST_ROUNDS:
+        if not is_wanted and len(self._uppers) > _SPARE * self._ruled_at:
             return
         pairs = self.model._pairs
         sweep, setup, memory = sweep_costs(pairs, with_messages=False)
@@ -92,7 +94,7 @@ class SharedMessages(OnSharedTables, Maximiser):
             yield self.found(states)
         if is_ruling:
             yield Finding(candidates=self._candidates(budget))
-            self._stalled_gap = min(self.ledger.gap, sys.float_info.max)
+            self._stalled_gap, self._ruled_at = min(self.ledger.gap, sys.float_info.max), len(uppers)
 
     def release(self) -> None:
         super().release()

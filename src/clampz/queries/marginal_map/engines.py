@@ -31,8 +31,9 @@ _FIRST_SECONDS = 0.03  # A nested run starts with a step of this length.
 _LONGEST = 300.0  # With no time limit, none takes a longer one.
 _STEP_SHARE = 0.3  # A step of the best assignment is this share of those before it.
 _SCORING_SHARE = 0.5  # Scoring what it found adds at most this share.
-_LEADING_PROMISE = 2.0  # It has this while its states lead, or are the first of a ranking and not proved...
+_LEADING_PROMISE = 2.0  # It has this while its states lead and still improve, or if nothing is summed...
 _TRAILING_PROMISE = 0.5  # ...and this otherwise.
+_STALE = 3.0  # They have ceased to improve once it has run so many times as long as their last gain took.
 _LEAST_OPERATIONS = 2e6  # A neighbourhood may take so many, which is about what setting it up costs...
 _DEARER = 8  # ...or this many times those of one scoring.
 _SECONDS_PER_MOVE = 2e-3
@@ -106,15 +107,17 @@ class BestAssignmentCutDown(_CuttingDown):
     name = "best-assignment"
     _run: tuple[Normalised, NestedRun] | None = None
     _start: Integers | None = None  # the best so far, of the normalised model
-    _spent, _has_ended = 0.0, False
+    _spent, _gained_at, _has_ended = 0.0, 0.0, False
 
     def offers(self, budget: Budget) -> Iterator[Offer]:
         if not self._has_ended and self._spent < _LONGEST:
             first = self.leaders.first
-            leads = first is None or first.finder == self.method or bool(self.problem.maximised.all())
+            leads = first is None or first.finder == self.method
+            is_fresh = leads and self._spent <= _STALE * (self._gained_at + _FIRST_SECONDS)
+            is_fresh |= bool(self.problem.maximised.all())
             seconds, promise = (
                 max(_FIRST_SECONDS, _STEP_SHARE * self._spent),
-                _LEADING_PROMISE if leads else _TRAILING_PROMISE,
+                _LEADING_PROMISE if is_fresh else _TRAILING_PROMISE,
             )
             memory = self.bytes_held or self.nested_memory(budget)
             yield Offer(
@@ -143,6 +146,7 @@ class BestAssignmentCutDown(_CuttingDown):
         for seconds in run.advance(offer.seconds):
             self._spent += seconds
             yield seconds
+        self._gained_at = self._gained_at if run.root.ledger.assignment is self._start else self._spent
         self._start, self._has_ended = run.root.ledger.assignment, run.has_ended and not budget.expired
         whole = normalised.lift(run.root.ledger.answer())
         yield from self.cut_down(whole.assignment, whole.upper, _SCORING_SHARE * offer.seconds, budget)

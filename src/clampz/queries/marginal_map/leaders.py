@@ -145,7 +145,8 @@ class Scoring(Engine[MarginalProblem]):
         if (cost := self._brief_seconds(planned, budget)) < math.inf:
             answer = problem.parts.answer(planned, evidence, _SUM, replace(budget, threads=1))
             scored = Scored(states, answer.lower, answer.upper)
-            yield self._spending(cost)
+            # Large weights are left to the engines, which simplify the model first.
+            yield self._spending(cost + bool(answer.turns) * setup_quote(problem.model, False).seconds)
         else:
             scored = yield from self._bounded(states, seconds, budget)
         if len(self._known) * (len(key) + _BYTES_PER_SCORE) > SPARE_MEMORY / 8:

@@ -16,6 +16,7 @@ from ...core.engine import Portfolio, Query
 from ...core.finding import Finding
 from ...elimination.shared_orders import FirstOrders, Ordering
 from ...models import Model
+from ...optimisation.maximiser import Scores
 from ...planning.scheduler import Scheduler
 from ...planning.subproblems import Subproblem
 from ...simplify.conflicts import without_conflicts
@@ -27,13 +28,14 @@ from . import engines, k_best, ranking
 from .leaders import Leaders, Scored
 from .problem import MarginalProblem
 
+_RESOLVED = 0.01  # Rounding by less than this share of a grain hides no difference.
 _OPENING = (FirstOrders, engines.QuickConstrainedElimination, engines.FirstStates)
 _SHARED = (
     *(Ordering, engines.ConstrainedElimination, engines.BestAssignmentCutDown, engines.Rescoring),
     *(ranking.GreedyMiniBuckets, ranking.GreedyPeeling, ranking.SweptMiniBuckets, ranking.SweptPeeling),
 )
 MARGINAL_MAP = Portfolio(_OPENING, engines=(*_SHARED, engines.Neighbourhoods))
-K_BEST = Portfolio(_OPENING, engines=(*_SHARED, k_best.SingleChanges))
+K_BEST = Portfolio(_OPENING, engines=(*_SHARED, k_best.SingleChanges, k_best.ListingSearch))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -93,8 +95,14 @@ def searched(root: Subproblem) -> Iterator[None]:
 
 
 def _drift(problem: MarginalProblem, score: float) -> float:
-    """What may be lost where huge weights conflict, so that better states seem tied."""
-    return problem.reduction.drift(score) if problem.maximised.any() else 0.0
+    """What may be lost where huge weights conflict, so that better states seem tied.
+
+    Where nothing is summed and the weights are round numbers, scores that differ at all differ by a grain.
+    """
+    if not problem.maximised.any() or not (drift := problem.reduction.drift(score)):
+        return 0.0
+    blur = max(drift, problem.just_above(score) - score)
+    return 0.0 if problem.maximised.all() and blur < _RESOLVED * Scores.of(problem).grain else drift
 
 
 def _named(model: Model, problem: MarginalProblem, root: Subproblem) -> MarginalAssignment:

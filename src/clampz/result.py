@@ -22,8 +22,8 @@ from .core.intervals import nested
 from .errors import InputError, expect
 
 NARROW = 1e-3  #: An interval of so few nats says more of a value than the method behind it does.
-_SHOWN_VARIABLES = 20
-_SHOWN_STATES = 8
+_SHOWN_VARIABLES = 20  # So many variables are printed...
+_SHOWN_STATES = 8  # ...with so many states of each.
 #: What a printed result says of why the work ended, and of the option that would let it go on.
 STOPS = {
     "gap": "the bounds are within the gap asked for",

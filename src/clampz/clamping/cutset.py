@@ -10,8 +10,8 @@ from ..elimination.exact.plan import ExactPlan
 from ..elimination.orders import OrderSearch, restricted_order
 from ..simplify.restriction import restrict
 
-_SECONDS_PER_BRANCH = 8e-4
-_SECONDS_PER_MODEL_ENTRY = 1e-7
+_SECONDS_PER_BRANCH = 8e-4  # Setting up one branch takes this long...
+_SECONDS_PER_MODEL_ENTRY = 1e-7  # ...and this much longer for each entry of the model.
 _CACHED_ENTRIES = 1 << 22  # Larger tables run at the speed of memory, so a nearly free clamp pays.
 _FAVOUR_LARGE = 1.3  # A table's load is its size to this power, since the largest also set the memory.
 _SEARCH_SHARE = 0.01  # After each clamp, the search for a better order takes this share of the work...

@@ -20,11 +20,11 @@ from ..core.executors import map_tasks, share
 from ..variational.interface import size_of
 from .tree import Node, Tree, Visit, merit
 
-_ENTRIES_IN_A_BATCH = 1 << 21
-_LARGEST_BATCH = 128
+_ENTRIES_IN_A_BATCH = 1 << 21  # A batch of branches holds about so many entries...
+_LARGEST_BATCH = 128  # ...and no more branches than this.
 _CLUSTER_BATCHES = 8  # An executor takes so many batches at once.
-_ENTRIES_IN_A_TASK = 1 << 17
-_FEWEST_TASKS = 128
+_ENTRIES_IN_A_TASK = 1 << 17  # A task holds at most so many entries...
+_FEWEST_TASKS = 128  # ...and fewer, where that would leave under so many tasks.
 _CUT_SHORT = ("time", "interrupted")
 
 

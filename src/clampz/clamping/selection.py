@@ -36,7 +36,7 @@ Rule = str | Callable[[Model], ArrayLike]
 
 _ALMOST_ONE = 1 - 1e-9  # This cap keeps Mpower's series and the log of a frustrated cycle finite.
 _TIE = 1e-11  # Scores within this share are tied, since symmetric variables differ by rounding alone.
-_ENTROPY_SWEEPS = 50
+_ENTROPY_SWEEPS = 50  # The entropies come from at most so many sweeps of TRW.
 _ENTROPY_DAMPING = 0.5  # Undamped, TRW swings between extremes on strong couplings.
 
 

@@ -31,7 +31,7 @@ from .methods import Method, refiner_for, unwrap
 from .selection import Rule, check_rule
 from .tree import Tree
 
-MAX_BRANCHES = 1 << 20
+MAX_BRANCHES = 1 << 20  #: A clamping into more branches is refused.
 
 
 def clamp_and_sum(

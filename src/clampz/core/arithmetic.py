@@ -18,7 +18,7 @@ _BITS = ir.IntType(64)
 _LOG_2_HIGH = 0.6931471803691238  # This part of log 2 times an integer is exact.
 _LOG_2_LOW = 1.9082149292705877e-10  # This is the rest of it.
 _ROUNDER = 1.5 * 2.0**52  # Adding this leaves the nearest integer in the low bits.
-EXP_RANGE = 700.0
+EXP_RANGE = 700.0  #: A float holds exp of any number up to this size, and `exp` is 0 below that range.
 
 
 def _emitted(in_python: Callable[..., float]) -> Callable[[Callable[..., Any]], Callable[..., float]]:

@@ -19,7 +19,7 @@ from ..errors import InputError, InterruptWarning
 from .jit import clock
 
 DEFAULT_MEMORY = "2GB"
-MAX_THREADS = 1024
+MAX_THREADS = 1024  #: A request for more threads gets so many.
 _UNITS = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4}
 _Item = TypeVar("_Item")
 _Outcome = TypeVar("_Outcome")

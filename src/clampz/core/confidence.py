@@ -20,7 +20,7 @@ from .._arrays import Floats
 #: Even draws call for a high stake, and many uneven ones for a low stake.
 _STAKES = np.array([0.98, 0.9, 0.7, *(0.4 * 3.0 ** -np.arange(12))])
 _STAKES_ON_RUNS = np.array([1.0, 0.8, 0.5, 0.2, 0.06, 0.015])
-_BISECTIONS = 40
+_BISECTIONS = 40  # So many halvings narrow an interval to a trillionth of its width.
 
 
 def unbiased_lower(log_estimates: Floats, risk: float) -> float:

@@ -20,9 +20,9 @@ from .jit import clock
 
 _Task = TypeVar("_Task")
 _Outcome = TypeVar("_Outcome")
-_IN_FLIGHT = 1024
-_POLL_SECONDS = 0.05
-_CONNECT_SECONDS = 5
+_IN_FLIGHT = 1024  # At most so many tasks are with the executor at a time.
+_POLL_SECONDS = 0.05  # A wait for a task looks at the budget this often.
+_CONNECT_SECONDS = 5  # A cluster that does not answer in this time is given up.
 _WORKING_SHARE = 0.9  # A task works for this share of the time left, and the rest is for the way back.
 _CANNOT_TRAVEL = (pickle.PickleError, TypeError, AttributeError, ImportError)
 

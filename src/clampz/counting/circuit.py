@@ -20,7 +20,7 @@ from .components import HEADER, record_end
 
 #: The columns of `Circuit.nodes`. A node's items and key begin where those of the node before it end.
 SECOND_BRANCH, ITEMS_END, KEY_END, _HASH, _NEXT = range(5)
-_NODES_PER_POLL = 4096
+_NODES_PER_POLL = 4096  # So many nodes come between looks at the clock.
 
 
 class Circuit(NamedTuple):

@@ -22,9 +22,9 @@ from .priorities import priorities_along
 from .search import CountingSearch
 from .upper import Determined
 
-WORK_PER_SLICE = 2_000_000
-SECONDS_PER_WORK = 1e-8
-_SLICES_IN_A_STEP = 4
+WORK_PER_SLICE = 2_000_000  #: So much of the search's work comes between looks at the clock.
+SECONDS_PER_WORK = 1e-8  #: Each unit of it takes this long.
+_SLICES_IN_A_STEP = 4  # A step has so many slices.
 # Counting is the likeliest way to solve a formula, so it then gets most of the time, and otherwise a third.
 _PROMISES = {True: 3.0, False: 0.5}
 _WORK_BEFORE_JUDGING = 50_000_000  # This is about half a second, which takes most searches to the bottom.

@@ -20,14 +20,14 @@ from .clauses import clauses_of, encoding_quote, is_formula
 from .engines import SECONDS_PER_WORK, ending, priorities_of, rows_of
 from .walks import Walks
 
-_WORK_PER_SLICE = 1_000_000
+_WORK_PER_SLICE = 1_000_000  # So much of the walks' work comes between looks at the clock.
 _SECONDS_PER_WALK = 2e-4  # The bookkeeping takes this long.
 _SHORTEST = 0.04  # A step has at least so many seconds, so that it has several walks.
 _STEP_SHARE = 0.2  # A step takes this share of the time so far, since it ends with a pass over all the walks.
 _LONGEST = 60.0  # With no time limit, the walks end after so many seconds.
 _PROMISE = 0.5  # A standard error falls as the square root of the time.
 _PRECISE = 0.01  # Bounds that are this close leave the walks nothing to add.
-_BATCHES = 16
+_BATCHES = 16  # The walks are pooled into at most so many batches.
 _STEADY_WALKS = 50  # If the walks are worth fewer even ones, a few of them carry the mean.
 _ENOUGH_DRAWS = 0.8  # Approximate samples are not improved once they are worth this share of their number.
 _ROW_BYTES = 24  # Each variable of each sample takes this much.

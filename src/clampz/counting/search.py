@@ -47,7 +47,7 @@ _RECORD, _BRANCH, _DECISION, _TRAIL, _NODES, _CHILD, _TOP, _ITEMS, _SECOND = ran
 _FIRST, _LAST, _IMPLIED, _DRAWN = range(4)
 _DEPTH, _ITEM_COUNT = range(2)
 _UNSPLIT = -1
-PAUSED, SOLVED, REFUTED, ASKING = range(4)
+PAUSED, SOLVED, REFUTED, ASKING = range(4)  #: A slice of the search ends in one of these ways.
 _KEY_BYTES = 5  # One member of a component takes no more.
 _DEEPEST_BOUNDED = 30  # What is closed further down is too small a share to lower the upper bound.
 

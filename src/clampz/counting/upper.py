@@ -28,15 +28,15 @@ _SECONDS_PER_LITERAL = 1e-6  # Grouping the set takes this long.
 _COPIES = 3  # The two copies of the clauses, with their selectors, take so many times the memory of one.
 _WORTH_A_PASS = 0.01  # A pass that removes a smaller share of the set is the last.
 _WORTH_RELAXING = 0.1  # With a smaller share of determined variables, plain mini-buckets do as well.
-_FIRST_BITS = 10.0
+_FIRST_BITS = 10.0  # The first tables have so many bits.
 _MORE_BITS = 2.5  # A step then costs about as many times more as those of other engines do.
-_MOST_PASSES = 40
+_MOST_PASSES = 40  # The bound on one size of table gets at most so many passes.
 _PATIENCE = 5  # A round ends when so many passes...
 _WORTH_PASSES = 0.01  # ...have closed less than this share of its gap...
 _CATCHING_UP = 0.15  # ...or this share of its distance from the best bound.
 _ROUND = 60.0  # A round costs about so many forward passes.
 _SECONDS_PER_ENTRY = 4e-6  # A first forward pass takes this long for each entry of the model.
-_MEMORY_SHARE = 0.2
+_MEMORY_SHARE = 0.2  # The tables take this share of the memory.
 
 
 class Determined(NamedTuple):

@@ -42,7 +42,7 @@ _LARGEST, _PATIENCE, _DEADLINE, _EFFORT, _DRAWS, _DRAWING, _IS_NEW = range(7)
 _FIRST_LARGEST = 30
 _LEAST_PATIENCE = 50_000  # Counting for less would cost less than a walk's bookkeeping.
 _FIRST_EFFORT = 100_000  # The effort doubles after each dead end.
-_MOST_EFFORT = 1_000_000
+_MOST_EFFORT = 1_000_000  # The work of a test doubles up to this.
 _SWEEPS = 3
 _LEAST_CHANCE = 0.02  # Propagation is often sure and wrong.
 _SUREST = 200.0  # The messages to a bit are taken to give at most such odds.
@@ -52,7 +52,7 @@ _FIRST_DOUBT = 0.3
 _LEAST_DOUBT = 0.02
 _DOUBT_FALL = 0.6
 _DOUBT_RISE = 1.4  # With the fall, this lets about three walks in five find solutions.
-_LOG_CHANCE, _TRUST, _DOUBT = range(3)  # a walker's numbers
+_LOG_CHANCE, _TRUST, _DOUBT = range(3)  # These index a walker's numbers.
 #: The power to which messages are raised, or 0 to go by the earlier solutions; and the priorities' weight.
 _PROPOSALS = ((1.0, 0), (0.5, 1), (0.2, 0), (0.0, 0), (1.0, 1), (0.5, 0))
 

@@ -18,7 +18,7 @@ from ..simplify.summing import sum_out
 from .circuit import count_solutions
 from .engines import WORK_PER_SLICE, new_search
 
-_ORDERING_SECONDS = 0.1
+_ORDERING_SECONDS = 0.1  # The search for an order takes about this long.
 _LEAST_SECONDS = 2.0  # The digits may take this long...
 _PATIENCE = 3  # ...or this many times as long as log Z took.
 

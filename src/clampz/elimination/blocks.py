@@ -28,7 +28,7 @@ SPARE = LANES * LANES  #: Entries after the end of an array of weights.
 _ROWS = 9  # `bounded.shifts` names these spare rows...
 _ROWS_BY_STATE = 6  # ...and these.
 _LINE = 8  # A cache line holds so many entries.
-_TABLE, _STEP, _KIND, _INDEX, _OFFSET, _STRIDES = range(6)  # columns of `Scratch.listed`
+_TABLE, _STEP, _KIND, _INDEX, _OFFSET, _STRIDES = range(6)  # These are the columns of `Scratch.listed`.
 # How a row reads an input. The first three have an index for each run of 1, 2 or 4 equal entries.
 _SCATTERED, _DOUBLED, _REPEATED, _CONTIGUOUS, _CONSTANT = range(5)
 

@@ -27,13 +27,13 @@ from .exact.run import ExactRun
 from .program import NONE, Program
 from .spans import as_spans
 
-SECONDS_PER_DRAW = 2.2e-8  #: Nominal, for one step.
-_DRAWS_PER_SLICE = 500_000
-_MAX_STATES_DRAWN = 4_000_000
-_MAX_WEIGHTS = 500_000
+SECONDS_PER_DRAW = 2.2e-8  #: One step of one draw takes this long.
+_DRAWS_PER_SLICE = 500_000  # About so many steps of draws come between looks at the clock.
+_MAX_STATES_DRAWN = 4_000_000  # A batch of draws holds at most so many states...
+_MAX_WEIGHTS = 500_000  # ...and so many weights for one variable.
 _SECONDS_PER_STATE = 5e-9
 _SECONDS_IN_PYTHON = 1e-5  # An interpreted draw takes this long for each state.
-_LARGEST_BATCH = 8192
+_LARGEST_BATCH = 8192  # No batch has more draws.
 _THINNED = 0.85  # With this share of a batch left alive, copying it costs less than carrying the dead.
 _COLD = 1e-300  # A power sum of this weight is a maximum.
 

@@ -37,9 +37,8 @@ _ANNEALING_RATIO = 3  # Annealing gets so many seconds for each second of other 
 _SEPARATOR_NODES = 20_000  # A flow in a larger graph would keep Ctrl-C waiting.
 _SEPARATOR_TRIALS = 4  # A trial with a separator costs as much as so many others.
 _OVERRIDING = 1e6  # No bucket has so many missing edges.
-_PATIENCE = (
-    3  # a search has stalled once it has lasted so many times as long as it took to last halve the cost
-)
+# A search has stalled once it has lasted so many times as long as it took to last halve the cost...
+_PATIENCE = 3
 _STALL_SECONDS = 0.3  # ...and this much longer.
 OUT_OF_REACH = 30.0  #: A stalled search seldom makes a plan so many times faster.
 

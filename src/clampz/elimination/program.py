@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 from .._arrays import Floats, Integers
 from ..models import Tables
 
-NONE = -1
+NONE = -1  #: This stands where a step has no such table.
 _ENTRIES_PER_SLICE = 1 << 17  # NumPy is quickest on arrays that stay in the cache.
 _STEPS_PER_PIECE = 1 << 14
 

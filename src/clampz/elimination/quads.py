@@ -16,14 +16,14 @@ from ..core.arithmetic import EXP_RANGE
 from ..core.jit import with_numba
 
 Quad = Any
-LANES = 4
+LANES = 4  #: A register holds so many doubles.
 _DOUBLES = ir.VectorType(ir.DoubleType(), LANES)
 _WORDS = ir.VectorType(ir.IntType(64), LANES)
 _LANE = ir.IntType(32)
 _ROUNDER = 1.5 * 2.0**52  # Adding this leaves the nearest integer in the low bits.
 _ONE = 0x3FF << 52  # These three are the bits of the floats that they name.
-_ROOT_HALF = 0x3FE6A09E667F3BCD
-_TWO_TO_52 = 0x433 << 52
+_ROOT_HALF = 0x3FE6A09E667F3BCD  # These are the bits of the square root of 1/2.
+_TWO_TO_52 = 0x433 << 52  # These are the bits of 2^52.
 
 
 _QUAD = "quad"

@@ -15,7 +15,7 @@ from .layout import Layout
 from .program import Program
 from .sharing import COPIED_SHARE, HALTED, MOST_COPIED, MOST_PARTS, PART, Crew, Portion
 
-_SLICE_SECONDS = 0.01
+_SLICE_SECONDS = 0.01  # A slice takes about this long.
 _ROUND = 1 << 24  # A step of more entries is done in rounds, so that it can be stopped.
 _WORTH_SHARING = 2e-5  # Threads wait for each other after every step, which needs steps of so many seconds.
 _SCRATCH_SHARE = 0.25  # The other threads' scratch may take so much of the tables' memory, and the spare.

@@ -14,15 +14,15 @@ from ..simplify.problem import Problem
 from .exact.plan import ExactPlan
 from .orders import OUT_OF_REACH, OrderSearch
 
-_SECONDS_PER_VARIABLE = 5e-7
-_SECONDS_PER_LINK = 1e-7
+_SECONDS_PER_VARIABLE = 5e-7  # Laying out the graph takes this long for each variable...
+_SECONDS_PER_LINK = 1e-7  # ...and this for each link.
 _SECONDS_TO_EXPAND = 2e-8  # A model that has kept its tables shared takes this long for each entry.
-_BYTES_PER_VARIABLE = 300
-_BYTES_PER_LINK = 60
-_BYTES_PER_ENTRY = 16
+_BYTES_PER_VARIABLE = 300  # The search takes so much for each variable...
+_BYTES_PER_LINK = 60  # ...and so much for each link.
+_BYTES_PER_ENTRY = 16  # The tables take so much for each entry, with one copy.
 _AT_ONCE = 0.01  # A graph that takes less long to lay out is ordered before anything else is tried.
 _FIRST_SECONDS = 0.004  # Those first orders take about this long, unless two alone take longer.
-_LONGEST_STEP = 0.1
+_LONGEST_STEP = 0.1  # A step takes no longer, unless two trials do.
 _WORTH_SEARCHING = 0.15  # The search ends once it has cost this share of running the best plan.
 _TOO_WIDE = 2**14  # No better order is likely to fit if the tables are so many times too large.
 #: A better order may make the plan so many times faster, and the search is worth so much: before it stalls...

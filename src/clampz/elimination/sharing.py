@@ -21,8 +21,8 @@ MOST_PARTS = 64  #: A stage has no more parts, and so no more threads.
 COPIED_SHARE = 1 / 16  #: Copies hold at most this share of a step's entries, since one thread adds them up.
 MOST_COPIED = 1 << 19  #: They never hold more entries than this, which no memory limit counts.
 _PATIENCE = 1 << 20  # A thread that waits so many turns, about a millisecond, leaves the rest to others.
-_TAKEN, _DONE, HALTED = range(3)  # columns of the first row of counters
-_OPENED, _HOLDING = range(2)  # columns of a thread's row
+_TAKEN, _DONE, HALTED = range(3)  # These are the columns of the first row of counters.
+_OPENED, _HOLDING = range(2)  # These are the columns of a thread's row.
 _FOREVER = 1 << 60
 
 

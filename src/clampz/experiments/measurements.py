@@ -24,7 +24,7 @@ from .settings import Case, Row
 
 ERRORS = ("log_z_error", "marginal_error")
 SLACKS = ("lower_slack", "upper_slack")
-MOST_CLAMPS = 4
+MOST_CLAMPS = 4  #: A study clamps up to so many variables.
 _METHODS: dict[str, Callable[..., Result]] = {"bethe": bethe, "trw": trw, "mean-field": mean_field}
 _TOLERANCE = 1e-7  # This is below anything that the figures show.
 _SWEEPS_IN_A_TREE = 400  # With more, TRW's last digits would take half of the study's time.

@@ -13,8 +13,8 @@ from ..models.families import PAPER_GRAPHS, paper_graph, random_model
 Row = dict[str, Any]
 
 KINDS = ("attractive", "general")
-MAX_FIELDS = (0.1, 2.0)
-MAX_WEIGHTS = (2, 4, 8, 12, 16)
+MAX_FIELDS = (0.1, 2.0)  #: A setting draws its fields up to one of these sizes...
+MAX_WEIGHTS = (2, 4, 8, 12, 16)  #: ...and its weights up to one of these.
 
 
 class Case(NamedTuple):

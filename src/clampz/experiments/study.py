@@ -20,7 +20,7 @@ from .measurements import ERRORS, SLACKS, many_clamps, one_clamp
 from .settings import MAX_FIELDS, MAX_WEIGHTS, Case, Row, cases, means
 from .workers import Measurement, local_processes, measure
 
-MOST_MODELS = 10_000
+MOST_MODELS = 10_000  #: A study of more models for each setting is refused.
 
 
 def run_study(

@@ -13,12 +13,13 @@ from .._arrays import Floats, Integers
 from ..core.jit import interpretable, lean_kernel, lean_subroutine
 from .adjacency import Adjacency
 
-_SUM, _SQUARES, _PRESENT = range(3)  # over a node's neighbours: weights, their squares, edges
-_LINKS, _CHANGED, _WORK = range(3)
-_DONE, _GAVE_UP, _FULL = range(3)
+# These rows sum over a node's neighbours: their weights, the squares of those, and their edges.
+_SUM, _SQUARES, _PRESENT = range(3)
+_LINKS, _CHANGED, _WORK = range(3)  # These index the counters.
+_DONE, _GAVE_UP, _FULL = range(3)  # An attempt ends in one of these ways.
 SPARSE_WORK = 30  #: Lookups for each node that even a sparse graph needs.
 _CACHED_EDGES = 1 << 18  # A larger hash set misses the cache.
-_SECONDS_PER_LOOKUP = {False: 8e-9, True: 4e-8}
+_SECONDS_PER_LOOKUP = {False: 8e-9, True: 4e-8}  # A lookup takes this long, by whether it misses the cache.
 _BYTES_PER_SLOT = 24  # Each slot of the hash set takes so much, with the room for one link.
 _BYTES_PER_NODE = 120  # Each node takes so much for its counts and its place in the tree of scores.
 _SURELY = 6  # Reading an edge in costs over a third of the lesser degree, and it is listed at both ends.

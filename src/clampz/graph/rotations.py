@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from .._arrays import Floats, Integers, owners_of, starts_of
 from ..core.jit import inlined, intrinsic, lean_kernel
 
-_WORD = 64
+_WORD = 64  # A word of a set has so many bits.
 _STEPS_PER_BIT = 4  # State counts this close share words, so that a word's variables weigh the same.
 
 

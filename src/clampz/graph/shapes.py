@@ -11,7 +11,7 @@ from .._arrays import Integers
 from ..core.budget import whole
 from ..errors import InputError
 
-MAX_LATTICE_SITES = 100_000_000
+MAX_LATTICE_SITES = 100_000_000  #: A larger lattice is refused, as its model would be.
 
 
 def lattice(shape: int | Sequence[int], periodic: bool | Sequence[bool] = False) -> Integers:

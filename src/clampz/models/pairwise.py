@@ -16,7 +16,7 @@ from .checks import as_array, as_edges, as_floats, as_log_weights, as_weights, c
 from .pairs import Pairs, weighted
 from .tables import MAX_LOG_WEIGHT, Tables
 
-MAX_SHARED_STATES = 10_000  #: Of each variable; one table then takes 800 MB.
+MAX_SHARED_STATES = 10_000  #: With so many states for each variable, one table takes 800 MB.
 
 
 class PairwiseModel(BaseModel):

@@ -10,11 +10,11 @@ from .._arrays import Floats, Integers, frozen, owners_of, positions_of, starts_
 if TYPE_CHECKING:
     from .pairs import Pairs
 
-MAX_VARIABLES = 100_000_000
-MAX_STATES = 200_000_000  #: Summed over the variables.
-MAX_ENTRIES = 1_000_000_000  #: Summed over the tables.
-MAX_SCOPE = 64
-MAX_LOG_WEIGHT = 1e100  #: Leaves room to add and square log-weights without overflow.
+MAX_VARIABLES = 100_000_000  #: A model with more is refused before anything is allocated for it.
+MAX_STATES = 200_000_000  #: So is one with more states over all its variables...
+MAX_ENTRIES = 1_000_000_000  #: ...or more entries over all its tables.
+MAX_SCOPE = 64  #: NumPy allows an array no more axes.
+MAX_LOG_WEIGHT = 1e100  #: This leaves room to add and square log-weights without overflow.
 
 
 class JointFactors(NamedTuple):

@@ -24,7 +24,7 @@ from ..simplify.problem import OnSpins
 from .heuristics import SimulatedAnnealing
 from .maximiser import Maximiser
 
-_SHORTEST = 2e-3
+_SHORTEST = 2e-3  # No step has fewer seconds.
 _LARGE = 50_000  # With more links it waits for annealing, since each broken tie costs a search.
 _PROMISE = 0.3  # It keeps this while it is near the best bound, since its own moves in fits.
 _FEWEST_HELD = 0.1  # Contracting fewer ties for each spin is not worth starting again.

@@ -15,9 +15,9 @@ from .._arrays import Floats, Integers, starts_of
 from ..core.budget import Budget
 from ..core.jit import inlined, interpretable, lean_kernel
 
-_ROOT = -1
-_ORPHAN = -2
-_FAR = 1 << 30
+_ROOT = -1  # This is the parent of a tree's root...
+_ORPHAN = -2  # ...and this, of a node that has lost its path to one.
+_FAR = 1 << 30  # No depth is as great.
 _STEPS_IN_A_SLICE = 100_000  # A slice visits so many arcs, which finishes a small network.
 _STEPS_FOR_AN_ARC = 12  # The trees take fewer where paths are short.
 

@@ -13,13 +13,14 @@ from ..core.budget import Budget
 from ..core.engine import Goal, Offer, Step
 from .branch_and_bound import FINISHED, IMPROVED, SECONDS_PER_WORK, OnCosts, Root, SearchTree
 
-_FIRST_SIZE = 16.0
+_FIRST_SIZE = 16.0  # So many variables are freed at first.
+# Their number grows by this factor after a search that ends, and falls twice as fast otherwise.
 _GROWTH = 1.05
 _FIRST_WORK = 1e6  # One patch gets this much work at first.
-_MOST_WORK = 3e7
+_MOST_WORK = 3e7  # No search gets more work.
 _PATIENCE = 1.02  # The work grows by this factor after each patch that fails.
 _SECONDS_PER_PATCH = 3e-4
-_STEP_SECONDS = 0.02
+_STEP_SECONDS = 0.02  # A step takes this long.
 _PROMISE = 0.25  # Its gains are rare and small beside the gap, but they are what the user takes away.
 _LONGEST = 600.0  # With no time limit, it ends after so many seconds without a gain.
 

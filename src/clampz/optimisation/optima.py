@@ -15,8 +15,8 @@ from ..simplify.buckets import Scope, joint_factors, summed
 from ..simplify.normalisation import TIE
 from ..simplify.problem import Problem
 
-_SECONDS_PER_ENTRY = 3e-8
-_BYTES_PER_ENTRY = 80
+_SECONDS_PER_ENTRY = 3e-8  # Elimination on scores and counts takes this long for each entry...
+_BYTES_PER_ENTRY = 80  # ...and so many bytes for each entry of its largest table.
 _SEARCHING = 0.1  # The search for an order takes this share of the time.
 _LEAST_TIE = 1e-10  # Changing tables into spins rounds by less than this share of a typical range.
 

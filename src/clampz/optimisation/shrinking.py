@@ -27,11 +27,11 @@ from .dual import Costs
 if TYPE_CHECKING:
     from ..signed.ties import Minor
 
-SECONDS_PER_ENTRY = 1e-7  #: Of one round of simplifying.
+SECONDS_PER_ENTRY = 1e-7  #: One round of simplifying takes this long for each entry.
 _SECONDS_PER_BUCKET = 4e-5
 _SECONDS_PER_FACTOR = 3e-6
 _SMALL_TABLE = 64  # A new table may have so many entries, or else no more than the old ones.
-_LARGEST_BUCKET = 1 << 16
+_LARGEST_BUCKET = 1 << 16  # A variable whose bucket has more entries is not eliminated.
 _MOST_FACTORS = 100_000  # Each factor costs microseconds in Python, so a model with more is left as it is.
 _MOST_SCOPES = 32  # A variable in more factors is a hub.
 _WORTH_ANOTHER_ROUND = 0.9  # Another round follows if no more than this share of the entries is left.

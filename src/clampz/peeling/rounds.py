@@ -23,10 +23,10 @@ from .smc import estimate_from
 
 SMALL_GAP = 0.5  #: Within so many nats, the first guide gets nearly all that there is to get.
 _WEIGHTED_PATIENCE = 3  # Weighted mini-buckets take small steps, so they get this many times the passes.
-_MOST_LOWER_PASSES = 12
+_MOST_LOWER_PASSES = 12  # A round has at most so many passes for its lower bound...
 _LOWER_SCALE = 10.0  # An upper bound further off than this says nothing of what the lower has left to gain.
 _SHORTFALL = 1.0  # A lower bound so many nats below the best known may be around the wrong mode.
-_MOST_PROPAGATIONS = 4
+_MOST_PROPAGATIONS = 4  # ...and so many for its estimate.
 _SETTLED = 0.02  # Propagation ends sooner once its value changes by fewer nats.
 _DOUBTS = (1e-4, 0.1)  # Between these, the upper side's belief in a state biases the guide.
 

@@ -13,7 +13,7 @@ from ..elimination.drawing import Particles
 from ..models import Tables
 
 MIN_BATCHES = 4  #: With fewer, the scatter of the runs says nothing.
-_COUNTED_AT_ONCE = 2_000_000
+_COUNTED_AT_ONCE = 2_000_000  # So many entries are looked up at a time, which bounds the memory.
 # A marginal is taken to have this variance when one run holds nearly all the weight.
 _NOISE_OF_ONE_RUN = 0.05
 

@@ -24,7 +24,7 @@ from ..simplify.trivial_bounds import trivial_bounds, with_exact_bounds
 from .rounds import Effort, estimate_of, lower_round, propagated, run_round, upper_round
 
 _EFFORT = Effort(0.25, 5)  # A branch gets few passes, and stops them early, since more branches gain more.
-_CANDIDATES = 3
+_CANDIDATES = 3  # So many variables are proposed for clamping.
 _UNSPLIT = 1e-3  # A table with no split scores this, to break ties.
 _CERTAIN = 0.1  # A variable with no doubt keeps this share of its score, for the same reason.
 _EXACT_IS_CHEAPER = 4  # A dozen approximate passes cost as much as one on tables of so many more bits.

@@ -11,8 +11,8 @@ from ..core.ledger import Ledger
 from ..simplify.components import Component, is_connected, multiply_parts, split_components
 from ..simplify.problem import Problem
 
-_SECONDS_PER_LINK = 1e-7
-_BYTES_PER_ENTRY = 50
+_SECONDS_PER_LINK = 1e-7  # Finding the components takes this long for each link...
+_BYTES_PER_ENTRY = 50  # ...and copying them takes so much for each number.
 
 
 class Components(Reducer[Problem]):

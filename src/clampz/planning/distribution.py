@@ -23,7 +23,7 @@ from ..variational.interface import Branch
 from .scheduler import solved
 
 FIRST_SECONDS = 1.0  #: A shorter task would spend most of its time on the way.
-_MAX_BRANCHES = 4096
+_MAX_BRANCHES = 4096  # No more branches are sent to the workers.
 
 
 @dataclass(frozen=True)

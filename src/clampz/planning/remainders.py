@@ -35,7 +35,7 @@ _SMALLER = (
 )
 _ROUNDS = 5  # With its eliminations, shrinking costs about so many rounds of simplifying.
 _STALE = 0.6  # Shrinking starts again if new candidates leave only this share of the entries.
-_MOST_BRANCHES = 4096
+_MOST_BRANCHES = 4096  # No more branches are sent to the workers.
 
 
 class Shrinking(Maximiser, Reducer[Problem]):

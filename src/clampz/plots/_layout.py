@@ -8,7 +8,7 @@ from .._arrays import Flags, Floats, Integers, owners_of
 from ..models import Model
 from ..models.potts import potts_view
 
-_STRESS_STEPS = 60
+_STRESS_STEPS = 60  # So many steps settle a layout, as far as the eye can tell.
 _POWER_STEPS = 100  # Factions stand well clear of the other eigenvectors, and the rest need only look right.
 _APART = 0.1  # Each faction lies this far from the middle, where one disc of everybody would have radius 1.
 

@@ -16,11 +16,11 @@ from ..result import PerState, Result
 from ._canvas import label_text, say_instead, shown_figure
 from ._layout import by_factions, grid_width, hostile_of, lines_of, spread_out
 
-_MOST_LABELLED = 30
+_MOST_LABELLED = 30  # Up to so many variables are shown by name.
 _MOST_SPREAD = 1200  # Beyond this, all the distances between variables take too long.
-_MOST_DOTS = 100_000
-_MOST_LINES = 20_000
-_MOST_RANKS = 2000
+_MOST_DOTS = 100_000  # Beyond about so many variables, only an even selection is drawn.
+_MOST_LINES = 20_000  # So it is with edges.
+_MOST_RANKS = 2000  # A curve of sorted marginals has about so many points.
 _HOSTILE_COLOUR = "darkorange"
 _BAND_COLOURS = ("tab:blue", "tab:orange")
 _CLAMPED_STYLE = {"facecolors": "none", "edgecolors": "limegreen", "linewidths": 2, "zorder": 4}

@@ -10,7 +10,7 @@ from ..errors import expect
 from ..queries.sweep_result import Sweep
 from ._canvas import say_instead, shown_figure
 
-SIZE = (14, 7)
+SIZE = (14, 7)  #: The figure is so many inches wide and high.
 _MEASURED = {
     "specific_heat": "specific heat",
     "magnetisation": "magnetisation",

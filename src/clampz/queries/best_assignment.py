@@ -26,8 +26,8 @@ from ..simplify.normalisation import normalise
 from ..simplify.problem import Hints
 from .reporting import finite, run_line
 
-_SHOWN_VARIABLES = 20
-_LARGEST_LOG = 709.0
+_SHOWN_VARIABLES = 20  # So many variables are printed.
+_LARGEST_LOG = 709.0  # No float has a larger log.
 _REPORTING = 10  # The next report waits this many times as long as the last one took.
 
 

@@ -16,7 +16,7 @@ import numpy as np
 from .._arrays import Floats
 
 MAX_BETAS = 1000  #: Every pair of them is compared.
-_ROUNDING = 1e-9
+_ROUNDING = 1e-9  # Bounds on log Z may be off by this share of their size.
 
 
 def slope_and_entropy_bounds(

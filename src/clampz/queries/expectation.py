@@ -30,7 +30,7 @@ _DEFAULT_COUNT = 10_000  # So many samples give an error of a hundredth of the f
 # The rows hold no more in all, so that drawing and scoring them keeps to the time limit.
 _MOST_STATES = 10_000_000
 _FEWEST_SAMPLES = 30  # With fewer, their spread is too rough a guide to the error.
-_SHOWN = 20
+_SHOWN = 20  # So many means are printed.
 _FEW_FREE = 64  # A model with more free variables is not simplified just to see whether it can be enumerated.
 
 

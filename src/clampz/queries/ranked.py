@@ -27,8 +27,8 @@ from .reporting import run_line, warn_incomplete
 _BYTES_PER_STATE = 32  # The beam holds so many for each state that it tries, for each of the k.
 _BYTES_PER_ITEM = 1500  # An item of the list takes so many, apart from its states.
 _BYTES_PER_ENTRY = 16  # The engines need a table for each factor, and one copy of it.
-_SHOWN_ITEMS = 20
-_SHOWN_CHANGES = 4
+_SHOWN_ITEMS = 20  # So many assignments are printed...
+_SHOWN_CHANGES = 4  # ...each with so many of its changes.
 _REPORTING = 10  # The next report comes after so many times as long as the last one took.
 
 

@@ -31,7 +31,7 @@ from .reporting import warn_if_vague
 
 _LARGE_LOG_Z = 1e5  # Beyond this, the rounding of log Z shows in ratios of Z.
 _ROUNDING = 4e-15  # They are then off by this share of log Z.
-_NO_ROOM = 1e-200
+_NO_ROOM = 1e-200  # Intervals with less room than this in all cannot take up a remainder.
 
 
 def solve(

@@ -20,7 +20,7 @@ from ..models import IsingModel, Model
 from .chains import Replicas, uniform
 from .spin_chains import RATIOS_IN_A_LOG, Singles, SpinStates
 
-#: Of all pairs of spins. Sides of equal size are then a third full, where a matrix product begins to pay.
+# With this share of all pairs, sides of equal size are a third full, where a matrix product begins to pay.
 _LEAST_DENSITY = 1 / 6
 _FEWEST_EDGES = 2000  # With fewer, the interpreter's part in a sweep outweighs the product.
 

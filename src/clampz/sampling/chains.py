@@ -21,9 +21,9 @@ from ..core.jit import inlined
 from ..models import Model
 
 Streams = NDArray[np.uint64]
-#: Of the size of all the weights: what rounding adds to a score that is updated through a whole run.
+#: A score that is updated through a whole run rounds by less than this share of the size of all the weights.
 DRIFT = 1e-11
-_BITS_OF_ONE = np.uint64(0x3FF0000000000000)
+_BITS_OF_ONE = np.uint64(0x3FF0000000000000)  # These are the bits of the float 1.
 
 
 class Replicas(NamedTuple):

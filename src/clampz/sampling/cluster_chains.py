@@ -21,7 +21,7 @@ from .chains import Replicas, uniform
 from .potts_chains import PottsChains
 
 _MOVE_COST = 7  # A move takes as long as so many sweeps.
-_SWEEPS_FOR_A_MOVE = 8
+_SWEEPS_FOR_A_MOVE = 8  # So many sweeps come between moves, so that the two take about equal time.
 _WEAK_FIELDS = 0.25  # Unaries whose mean range passes this share of an edge's weight pin every cluster.
 
 

@@ -34,10 +34,10 @@ _REPEATS = 16  # Where memory is short, a row may be returned so many times.
 _WORTH_A_RUN = 0.25  # Annealing that would lose more than this share of the gap has nothing to add.
 _PROMISE = 0.5  # A standard error falls as the square root of the time.
 _RISK_LOSS = 0.04  # Runs of enough sweeps lose about so many nats, so the risk may cost as much.
-_SHORTEST = 0.01
+_SHORTEST = 0.01  # No step has fewer seconds.
 _LONGEST = 60.0  # With no time limit, no longer step is taken.
 _ENOUGH_DRAWS = 0.8  # Samples are not improved once they are worth this share of their number.
-_MEMORY_SHARE = 0.4
+_MEMORY_SHARE = 0.4  # A long step may take this share of the memory, for more replicas.
 _ROW_BYTES = 24  # Each variable of a sample takes this much, in the runs and in the copies that pool them.
 _ENTRY_BYTES = 48  # So does each entry whose marginal is wanted.
 

@@ -22,7 +22,8 @@ Words = NDArray[np.uint64]
 _FEWEST_SPINS = 256  # A smaller model mixes soon enough without clusters.
 _MOST_NEIGHBOURS = 16  # With more on average, single flips slow down little and clusters cost much.
 _WEAK_FIELDS = 0.05  # Fields above this share of the couplings pin the clusters.
-#: Of beta times the coupling to a spin's further neighbours. Lattices order between 1 and 1.4.
+# Clusters flip while beta times a spin's coupling to its further neighbours lies in this range.
+# Lattices order between 1 and 1.4.
 _NEAR_TRANSITION = (1.0, 1.55)
 _WITH_FLIPS = 1.3  # Cluster flips make a run through the transition so many times as slow.
 _SEEDS = 5  # One often misses the large clusters, and many would flip them all together.

@@ -23,10 +23,10 @@ from .schedules import SLICE_SECONDS, Path, Pilot, Survey
 
 _Job = TypeVar("_Job")
 _Outcome = TypeVar("_Outcome")
-FEWEST_STEPS = 32
+FEWEST_STEPS = 32  #: No run is planned with fewer sweeps.
 _MOST_REPLICAS = 16_384  # More would only polish an error that is already small.
 _STAGES = 48  # Populations are resampled only between stages.
-_STEPS_IN_A_STAGE = 4
+_STEPS_IN_A_STAGE = 4  # A stage has at least so many steps.
 _STAGE_SECONDS = 0.002  # A stage sweeps this long, beside which the interpreter's part in it is small.
 _HASTIEST = 0.1  # With less than this share of enough sweeps, more replicas would only give more poor rows.
 _POPULATIONS = 16  # So many give a standard error, even if half of them do not end.

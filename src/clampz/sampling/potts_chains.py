@@ -16,9 +16,9 @@ from .chains import Replicas, uniform
 from .table_chains import FactorArrays, States, TableChains
 
 _WIDEST = 300.0  # Products of odds stay in range if a variable's edges gain no more in all.
-_VARIABLE_SECONDS = 1e-7
-_STATE_SECONDS = 3.2e-8
-_EDGE_SECONDS = 1e-7
+_VARIABLE_SECONDS = 1e-7  # A sweep of a block takes this long for each variable...
+_STATE_SECONDS = 3.2e-8  # ...this for each state...
+_EDGE_SECONDS = 1e-7  # ...and this for each edge.
 
 
 def moderate_potts(model: Model, beta: float) -> Potts | None:

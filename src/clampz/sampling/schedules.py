@@ -17,12 +17,12 @@ from ..core.budget import Budget
 from ..core.jit import clock
 from .chains import Chains
 
-PILOT_STEPS = 32  #: For each leg of a path.
-SLICE_SECONDS = 0.03  #: Between looks at the clock.
+PILOT_STEPS = 32  #: A pilot takes so many steps on each leg of a path.
+SLICE_SECONDS = 0.03  #: Sweeps go on for this long between looks at the clock.
 _FROZEN = 3.0  # Replicas are stuck if they spread this many times as far as variables in equilibrium can.
 _LEAST_SPREAD = 1e-3  # This gives every part of a path some length.
 _TRUST_IN_SURVEY = 0.7  # The pilot keeps a share of the steps, so that no part of the path goes short.
-_CALL_SECONDS = 1e-5
+_CALL_SECONDS = 1e-5  # Calling a kernel takes this long, which is no part of a sweep.
 _STEP_SECONDS = 5e-5  # This is the interpreter's part in a step of a pilot.
 _VARIANCE_SHARE = 0.1  # Before any pilot, the path's squared length is taken as this share of the first gap.
 

@@ -26,10 +26,10 @@ from ..core.jit import intrinsic, lean_kernel
 from ..models import IsingModel, Model
 from .chains import DRIFT, Chains, Replicas, uniform
 
-LANES = 64
+LANES = 64  #: A block has so many replicas, whose spins are the bits of one word.
 Singles = NDArray[np.float32]
 _EXACT_SINGLES = 2**24  # Whole numbers up to this are exact in single precision.
-_LEAST_UNIT = 1e-300
+_LEAST_UNIT = 1e-300  # The couplings' unit is at least this, so that it can divide.
 RATIOS_IN_A_LOG = 512  #: Each lies between 1/2 and 2, so their product stays in range.
 
 

@@ -18,7 +18,7 @@ from ..models import Model
 from ..models.tables import strides_of
 from .chains import DRIFT, Chains, Replicas, uniform
 
-_LANES = 16
+_LANES = 16  # A block has so many replicas.
 _RARE = 6.0  # A broken factor should be rarer than one in the whole model by so many nats.
 States = NDArray[np.int32]
 

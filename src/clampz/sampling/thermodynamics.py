@@ -45,7 +45,7 @@ _SWEEPS_FOR_FUNCTIONS = 24  # A user's functions take about as long as so many s
 _RISK_LOSS = 0.3  # More populations would be too small to resample, and slow to leave out one by one.
 _FILLED = 0.5  # A plan that takes less than this share of the time is as precise as is wanted.
 _SPARE_RUNS = 3  # Any other may go on to so many times its runs.
-_TINY = 1e-300
+_TINY = 1e-300  # A divisor counts as at least this.
 
 
 class Magnet(NamedTuple):

@@ -1,10 +1,10 @@
 """What the methods on signed graphs cost. Offers need only this, which does not load SciPy."""
 
 LANES = 16  #: Replicas that one thread anneals side by side.
-FEWEST_SWEEPS = 16
-SLICE_SECONDS = 0.01
-ANNEALING_BYTES_PER_LINK = 120
-PACKING_BYTES_PER_LINK = 250
+FEWEST_SWEEPS = 16  #: No run of annealing has fewer sweeps.
+SLICE_SECONDS = 0.01  #: A slice takes about this long.
+ANNEALING_BYTES_PER_LINK = 120  #: Annealing takes so much for each link...
+PACKING_BYTES_PER_LINK = 250  #: ...and packing cycles takes so much.
 PACKING_SECONDS_PER_LINK = 2e-7  #: A few rounds, beside which taking the bound costs little.
 
 

@@ -15,7 +15,7 @@ from .chords import Chords
 from .costs import PACKING_BYTES_PER_LINK, PACKING_SECONDS_PER_LINK, sweep_seconds
 from .patience import SignedPatience
 
-_SHORTEST = 2e-3
+_SHORTEST = 2e-3  # No step has fewer seconds.
 _SWEEPS = 300  # Annealing for so long shows which ties to search from.
 _MORE_LINKS = 2  # Summing out the weak spins multiplies the links by about this.
 _CROWDED = 8  # With fewer neighbours for each spin and no hubs, bounded elimination does far better.

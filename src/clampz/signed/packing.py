@@ -43,7 +43,8 @@ _CHEAP = 0.999  # A cycle that costs more is as likely as not in the packing alr
 _WEAK = 0.8  # A weak tie would hold back its cycles, so it is priced as this quantile of the broken ones.
 _LEAST_SIZE = 1e-200  # Sums of the rates stay finite.
 _ROUNDING = 4 * TIE  # It exceeds a tie, so that a pin's rounding never passes for a closed gap.
-_PRICE, _FLOOR, _RATE, _SHARE = range(4)  # of a tie; it costs its price or its floor, whichever is more
+# These index a tie's numbers. It costs its price or its floor, whichever is more.
+_PRICE, _FLOOR, _RATE, _SHARE = range(4)
 _SEARCHED, _FOUND, _CUT_SHORT = range(3)
 _STAMP, _ABOVE, _PARITY, _DEPTH = range(4)
 _COST, _KEY = range(2)

@@ -13,13 +13,13 @@ from .._arrays import Integers, owners_of, starts_of
 from ..core.jit import inlined, lean_kernel
 from .propagation import NONE, Words
 
-_FAILING, _HEAVY, _FLIPS, _RAISES, _RANDOM = range(5)
-# Of a clause: how many literals are true, their exclusive or, its weight, and its place if it fails.
+_FAILING, _HEAVY, _FLIPS, _RAISES, _RANDOM = range(5)  # These index the search's counters.
+# A clause keeps how many literals are true, their exclusive or, its weight, and its place if it fails.
 _TRUE, _SUM, _WEIGHT, _PLACE = range(4)
 _MOST_TRIED = 40  # A flip is chosen from so many failing clauses.
 _LEVEL_MOVES = 0.15  # This share of the flips that gain nothing are made.
-_MODULUS = 2**31 - 1  # These two are those of Lehmer's generator.
-_MULTIPLIER = 48271
+_MODULUS = 2**31 - 1  # This is the modulus of Lehmer's generator...
+_MULTIPLIER = 48271  # ...and this is its multiplier.
 
 
 class Flipper(NamedTuple):

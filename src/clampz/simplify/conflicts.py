@@ -31,7 +31,7 @@ _Table = NDArray[Any]  # Python's integers, and -inf
 _UNIT = 2**200  # Weights count in steps of its inverse, which no result can tell from zero.
 _LARGEST_TABLE = 1 << 16  # One step then takes milliseconds, between two looks at the clock.
 _MOST_ENTRIES = 1 << 21  # So many take about a second, in the model or in the tables that are built.
-_BYTES_PER_ENTRY = 200
+_BYTES_PER_ENTRY = 200  # An entry takes so much as one of Python's integers, with its copies.
 
 
 def despite_conflicts(

@@ -9,6 +9,7 @@ from ..models import FactorGraph, Tables
 from .propagation import NONE
 from .satisfiability import Satisfier
 
+# Zeros that need more literals are not searched, since their clauses would be too large.
 _MAX_LITERALS = 20_000_000
 
 

@@ -15,7 +15,7 @@ from .._arrays import Flags, Floats, Integers, owners_of, positions_of, starts_o
 from ..core.jit import inlined, lean_kernel, lean_subroutine
 
 Words = NDArray[np.int32]
-NONE = -1
+NONE = -1  #: This stands where there is no literal or clause.
 #: The places in `Solver.counters`.
 CLAUSES, ASSIGNED, PROPAGATED, LEVEL, CONFLICTS, WORK, INVOLVED, GIVEN = range(8)
 _DECAY_PERIOD = 256  # Activities are halved after so many conflicts, so that recent ones lead.

@@ -24,8 +24,8 @@ from .zeros import propagate_zeros
 
 # Each round of dropping states reads every table, and a chain of pins can need one for each variable.
 _LEAST_ROUNDS = 2
-_MOST_ROUNDS = 32
-_ENTRIES_OVER_ROUNDS = 1_000_000
+_MOST_ROUNDS = 32  # ...to so many...
+_ENTRIES_OVER_ROUNDS = 1_000_000  # ...which together read about so many entries.
 
 
 @dataclass(frozen=True)

@@ -19,8 +19,9 @@ from ..core.jit import interpretable, kernel, lean_kernel
 from ..models import FactorGraph, Model, Tables
 from .shared import stays_shared
 
-NEARLY_CONSTANT = 1e-6  #: In nats. Tables of probabilities that were printed to seven digits are within it.
-ROUNDING = 5e-10  #: Half of the tolerance on log Z. A table that misses its constant by less is constant.
+#: Tables of probabilities that were printed to seven digits sum to within so many nats.
+NEARLY_CONSTANT = 1e-6
+ROUNDING = 5e-10  #: A table that misses its constant by less, half of the tolerance on log Z, is constant.
 _LARGEST_SUM = 1e3  # The rounding of a sum of more nats could matter once others cancel it.
 _BYTES_PER_ENTRY = 24  # A part takes this much for each entry of the model, with its dense tables.
 _BYTES_PER_FACTOR = 430  # Planning and simplifying it add this much, which matters where tables are tiny.

@@ -18,8 +18,8 @@ LARGE = 1e4
 #: Tables with an entry above this size are measured from their tops, since many of them make a large total.
 STRONG = 32.0
 _PLAIN = 1e3  # The log of any float is smaller than this.
-_ROUNDOFF = 2.0**-53
-_SLACK = TOLERANCE / 2
+_ROUNDOFF = 2.0**-53  # One addition rounds by at most this share of its result.
+_SLACK = TOLERANCE / 2  # An error below this share of a value needs no allowance.
 _FIXED_ADDITIONS = 16  # The offset, and the tables that meet in one step, add so many.
 _ORDINARY_LOSS = 100.0  # Only large weights in conflict put log Z further below the tops, for each factor.
 

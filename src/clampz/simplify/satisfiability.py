@@ -35,7 +35,7 @@ from .propagation import (
     undo,
 )
 
-SATISFIED, REFUTED, UNDECIDED = range(3)
+SATISFIED, REFUTED, UNDECIDED = range(3)  #: A slice of the search ends in one of these ways.
 _WORK_PER_SLICE = 1_000_000  # This takes some milliseconds, and is done even if no time is left.
 _SECONDS_PER_WORK = 8e-9
 _CONFLICTS_PER_RESTART = 100  # Restarts come after this many conflicts times Luby's sequence.
@@ -43,7 +43,7 @@ _SLICES_BEFORE_FLIPPING = 3  # Most formulas need no more, and are spared the lo
 # Local search is sensitive to its period, so slices vary it. It gets trapped too, so it then starts again.
 _DECAY_PERIODS = np.repeat([5, 6, 5, 8, 6], 4).tolist()
 _BUMP_GROWTH = 1.05  # Each conflict counts so many times as much as the one before.
-_LARGEST_BUMP = 1e100
+_LARGEST_BUMP = 1e100  # The scores are scaled down once their increment passes this.
 _TAKEN = -1  # This is the place of a bit that has left the heap...
 _BARRED = -2  # ...and this of one that may not enter it.
 _SIZE, _CONFLICTS_LEFT, _CYCLE, _LENGTH, _RESTART_UNIT = range(5)

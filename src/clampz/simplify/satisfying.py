@@ -13,7 +13,7 @@ from .problem import Problem
 
 _SECONDS_PER_ENTRY = 2e-7
 _BYTES_PER_ENTRY = 100
-_SHORTEST = 1e-3
+_SHORTEST = 1e-3  # No step has fewer seconds.
 
 
 class Satisfying(Engine[Problem]):

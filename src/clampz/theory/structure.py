@@ -15,7 +15,7 @@ from ..simplify.reduction import simplify
 from ..simplify.running import check_model
 from .inputs import spins_of
 
-_CONVEXITY_SWEEPS = 500
+_CONVEXITY_SWEEPS = 500  # The search for a proof of convexity gives up after so many sweeps.
 
 
 def is_balanced(model: Model) -> bool:

@@ -23,8 +23,8 @@ from .trw import TreeReweighted
 
 _TOLERANCE = 1e-6  # A message's log-odds need be no surer, since the estimate's own bias is far larger.
 _LOOSE_TOLERANCE = 1e-4  # A bound's error is of second order in this.
-_MOST_SWEEPS = 300
-_FEWEST_SWEEPS = 3
+_MOST_SWEEPS = 300  # A run that has not converged in so many sweeps counts as settled.
+_FEWEST_SWEEPS = 3  # No step has fewer.
 _FIRST_SECONDS = 0.004  # A first step has as many sweeps as take this long, or as take as long as setting up.
 _MORE_SWEEPS = 4  # Each later step has this many times as many.
 #: Sweeping in logs, and covering a graph with forests, cost so many times as much.

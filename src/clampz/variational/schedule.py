@@ -17,11 +17,11 @@ from .._arrays import Floats, Integers
 from ..core.budget import Budget, amount, whole
 from ..errors import InputError
 
-FROZEN = 1.0  #: The damping of a lane that has stopped.
-MOST_IN_A_WAVE = 256  #: Runs that are set up together, which takes some milliseconds.
+FROZEN = 1.0  #: A lane that has stopped has this damping.
+MOST_IN_A_WAVE = 256  #: So many runs are set up together, which takes some milliseconds.
 _REVIEW_EVERY = 50  # A lane has stalled if its residual does not halve in so many sweeps.
-_DAMPING_WHEN_STALLED = 0.5
-_UPDATES_IN_A_SLICE = 2_000_000
+_DAMPING_WHEN_STALLED = 0.5  # It then gets this damping, unless the user chose one.
+_UPDATES_IN_A_SLICE = 2_000_000  # So many updates come between looks at the clock.
 _Run = TypeVar("_Run")
 
 

@@ -19,7 +19,7 @@ from ..core.jit import kernel
 from ..graph.forests import Forests
 from ..models import Model
 
-_ROUNDING = 8 * np.finfo(np.float64).eps
+_ROUNDING = 8 * np.finfo(np.float64).eps  # The messages cancel to within this share of their sizes.
 
 
 class Dual:

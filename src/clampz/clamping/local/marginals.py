@@ -8,12 +8,12 @@ from ...core.budget import Budget
 from ...models import IsingModel
 from .walks import SECONDS_PER_EDGE, WalkGraph, pulls_of, walk
 
-_FIRST_THRESHOLD = 0.05
-_THRESHOLD_FALL = 6.0
-_LAST_THRESHOLD = 1e-40
+_FIRST_THRESHOLD = 0.05  # Each root's walks start with this threshold.
+_THRESHOLD_FALL = 6.0  # It is divided by this after a pass that was able to meet it...
+_LAST_THRESHOLD = 1e-40  # ...until it reaches this.
 _FIRST_ALLOWANCE = 1 << 8  # One variable's walks may read so many edges at first...
 _LAST_ALLOWANCE = 1 << 22  # ...and so many in the end.
-_PARTS_FOR_A_THREAD = 8
+_PARTS_FOR_A_THREAD = 8  # Each thread gets so many parts of the roots, to even out their costs.
 
 
 class MarginalWalks:

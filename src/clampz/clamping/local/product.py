@@ -25,7 +25,7 @@ from .walks import SECONDS_PER_EDGE, WalkGraph, pulls_of, walk
 from .windows import MAX_SPINS, grow_windows, window_seconds
 
 _LEVEL_FALL = 0.9  # Pulls within this ratio count as equal, so that a lattice is taken row by row.
-_LEVELS = 100
+_LEVELS = 100  # Spins are placed in so many rounds, under a falling level of pull.
 _CLIMBS = 20  # So many sweeps lead towards a locally best assignment.
 _MAX_STEPS = 1 << 24  # One spin's walks take no more, since Ctrl-C waits for them.
 _CLOSED = 1e-13  # A spin that adds fewer nats to the gap is left alone.

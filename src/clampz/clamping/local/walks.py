@@ -24,9 +24,9 @@ from ...variational.spins.kernels import log_message
 
 SECONDS_PER_EDGE = 8e-9  #: A walk takes this long, nominally, for each edge that it reads.
 _LARGEST_LOG = 690.0  # A float still holds odds with this log.
-_STEPS_IN_A_SLICE = 1 << 20
+_STEPS_IN_A_SLICE = 1 << 20  # So many steps come between looks at the clock.
 _STEPS_TO_CUT = 16  # Working out one edge's interval costs as much as so many steps of a walk.
-_DEEPEST = 256
+_DEEPEST = 256  # No walk is longer.
 _STEEPEST = 0.8  # With this cap, a threshold limits the depth even on the strongest edges.
 
 

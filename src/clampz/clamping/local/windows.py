@@ -16,11 +16,12 @@ from ..._arrays import Floats, Integers
 from ...core.jit import kernel, lean_subroutine
 from .walks import WalkGraph
 
-MAX_SPINS = 512  #: In a window. Each at most doubles an entry, so none overflows.
-_ENTRIES_IN_A_SLICE = 1 << 22
+MAX_SPINS = 512  #: A window has at most so many. Each at most doubles an entry, so none overflows.
+_ENTRIES_IN_A_SLICE = 1 << 22  # So many entries come between looks at the clock.
 _NEGLIGIBLE = 1e-7  # A spin with less influence on the root is left out.
 _CANDIDATES = 8  # For each spin in a window, so many next to it are kept in view.
-_OUTSIDE, _BESIDE, _INSIDE, _SEEN, _WAITING, _SUMMED = range(-1, -7, -1)  # in place of a bit in the table
+# A spin that has no bit in the table has one of these marks.
+_OUTSIDE, _BESIDE, _INSIDE, _SEEN, _WAITING, _SUMMED = range(-1, -7, -1)
 _SECONDS_PER_SPIN = 2.4e-7  # Each spin of a window takes this long to choose...
 _SECONDS_PER_ENTRY = 1e-9  # ...and this long for each entry of the table.
 

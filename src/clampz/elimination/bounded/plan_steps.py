@@ -17,9 +17,9 @@ from ..program import NONE, Program
 from ..quads import LANES, load, pick_four, store
 from ..spans import loops_are_short
 
-TABLES, STEPS, FREE_SLOTS, MEMBERS, DEMAND = range(5)
-NEXT, _SLOT, _MOVABLE = range(3)  # for each table
-POSITION, HEAD, LOCAL, KEPT = range(4)  # for each variable
+TABLES, STEPS, FREE_SLOTS, MEMBERS, DEMAND = range(5)  #: These index the plan's counters.
+NEXT, _SLOT, _MOVABLE = range(3)  #: These index what is kept for each table.
+POSITION, HEAD, LOCAL, KEPT = range(4)  #: These index what is kept for each variable.
 TABLES_PER_VARIABLE = 4  #: A lattice makes fewer.
 _FADING = 0.3  # The Gaussian value of 1 would keep ragged scopes, which measure worse.
 

@@ -40,14 +40,14 @@ from .plan_steps import (
 
 _LOOKAHEAD = 100  # So many tables are tried for one group, so that a hub's bucket takes linear time.
 _FAINT = 1e-30
-_BUCKETS_PER_SLICE = 5_000
+_BUCKETS_PER_SLICE = 5_000  # So many buckets are planned between looks at the clock.
 _SECONDS_PER_SLICE = 8e-5
 _SECONDS_PER_STEP = 3e-7
 _SECONDS_PER_AXIS = 2.6e-8
 _GROUPING = 1.8  # Steps cost so many times as much where tables are grouped into mini-buckets.
 _SECONDS_PER_FACTOR = 4e-8
 _SECONDS_PER_ENTRY = 2.2e-8  # Only the entries after a factor's fourth cost this.
-BYTES_PER_STEP = 200  #: Of a program and its layout, apart from the scopes.
+BYTES_PER_STEP = 200  #: A program and its layout take so much for each step, apart from the scopes.
 
 
 class Rules(NamedTuple):

@@ -19,10 +19,10 @@ from .splits import MIDDLE, UPPER
 Report = Callable[[float], bool]  #: Takes a pass's value, and says whether to go on.
 _SHARING = 0.1
 PACE = 0.35
-_MOMENTUM = 0.7
+_MOMENTUM = 0.7  # The shifts go on by this share of their last move.
 _WEIGHT_RATE = 3.0
-_MAX_SLOPE = 2.0
-_MIN_WEIGHT = 0.005
+_MAX_SLOPE = 2.0  # A steeper slope counts as this.
+_MIN_WEIGHT = 0.005  # A smaller share counts as this, so that its log is finite.
 
 
 def tighten_upper(passes: Passes, report: Report) -> Work[None]:

@@ -11,7 +11,7 @@ from .cover import plan_cover, run_cover
 from .plan import ExactPlan
 from .run import eliminate, last_answer
 
-WORTH_A_SECOND_LOOK = 0.05  #: Nominal seconds; planning a cover costs a fair share of less.
+WORTH_A_SECOND_LOOK = 0.05  #: Planning a cover would cost a fair share of a route of fewer seconds.
 _WORTH_THREADS = 1 << 18  # Steps on smaller tables are not shared between threads.
 
 

@@ -22,16 +22,16 @@ from ...graph.covers import small_cover
 from ...models import IsingModel
 from .cover_blocks import GROUP, Cover, CoverScratch, visit_blocks
 
-MAX_COVER = 40
+MAX_COVER = 40  #: A cover of more spins would take days to enumerate.
 _MAX_COUPLINGS = 1 << 22  # The dense matrix between the cover and all the spins has no more entries.
-_MAX_RATIOS = 1 << 21
+_MAX_RATIOS = 1 << 21  # The table for the low spins has at most so many entries.
 _MAX_RECORDS = 1 << 20  # The second pass keeps so many masses. Beyond that, neighbouring blocks share one.
-_LOW_BITS = 8
+_LOW_BITS = 8  # A block runs over the states of at most so many spins.
 _SAFE_RANGE = 600.0  # A product whose log is within this range is a normal number.
-_NEGLIGIBLE = math.log(1e-13)
-_SECONDS_PER_FACTOR = 7e-11
-_SLICE_SECONDS = 0.02
-_SLICE_BLOCKS = 1 << 15
+_NEGLIGIBLE = math.log(1e-13)  # The blocks that are left out hold less than this share of Z.
+_SECONDS_PER_FACTOR = 7e-11  # One factor of one state's product takes this long.
+_SLICE_SECONDS = 0.02  # A slice takes about this long...
+_SLICE_BLOCKS = 1 << 15  # ...and has at most so many blocks.
 # So many slices come between updates of the floor, whatever the threads, which then change no answer.
 _WAVE = 32
 

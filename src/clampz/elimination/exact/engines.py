@@ -17,7 +17,7 @@ from .enumeration import can_enumerate, enumerate_spins
 from .plan import ExactPlan
 
 QUICK = 0.3  #: An exact method that takes fewer seconds runs before any other engine is even loaded.
-_ALONE = 0.3  # log Z without the marginals that were asked for has this share of the promise.
+_ALONE = 0.3  # Without the marginals that were asked for, log Z has this share of the promise.
 
 
 def exact_finding(answer: Answer, with_bounds: bool) -> Finding:

@@ -20,7 +20,7 @@ from ..program import Program
 _LEAST_PRODUCT = 1e-280  # This leaves room to divide by a sum of 2^62 entries.
 _LARGEST_SHIFT = 1e15  # Beyond this, even a compensated sum of shifts can lose the small ones.
 _SECONDS_IN_PYTHON = 3e-5  # An interpreted pass takes this long for each entry of a step.
-_TOP, _LEAST, _SUM, _LOST = range(4)  # rows of `_Space.rows`
+_TOP, _LEAST, _SUM, _LOST = range(4)  # These are the rows of `_Space.rows`.
 
 
 class _Space(NamedTuple):

@@ -13,7 +13,7 @@ from ...models import Tables
 from ..layout import Layout, lay_out
 from ..program import NONE, Program
 
-MAX_BITS = 62  #: Of one table; wider orders are given up.
+MAX_BITS = 62  #: An order that needs a table of more bits is given up.
 SECONDS_PER_ENTRY = 1.1e-9  #: One core's rate forwards, for deciding what to try.
 _SECONDS_PER_STEP = 1e-6
 

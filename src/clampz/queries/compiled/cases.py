@@ -16,7 +16,7 @@ from ...models import Model
 from ..reporting import warn_incomplete
 from .row_groups import Rows
 
-_SHOWN_ROWS = 10
+_SHOWN_ROWS = 10  # So many rows are printed.
 _SHOWN_COLUMNS = 6  # So many probabilities fit a line.
 
 

@@ -21,8 +21,8 @@ from ...result import Result, outward, plain_name
 from ..reporting import is_vague, warn_incomplete
 from ..solve import within_bounds
 
-MAX_CELLS = 1 << 22
-_SHOWN_CELLS = 64
+MAX_CELLS = 1 << 22  #: A joint with more cells is refused under any memory limit.
+_SHOWN_CELLS = 64  # So many cells are printed.
 _ROUNDING = 4e-15  # A log Z is off by this share of its size.
 _LEAST_GUESS = 1e-300  # A cell that may be possible keeps some weight, so that the table has a sum.
 

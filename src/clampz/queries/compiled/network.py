@@ -30,9 +30,9 @@ from .joint import MAX_CELLS, Joint, cell_by_cell
 from .parts import RelevantParts, Request
 from .row_groups import Rows, RowSolver
 
-_DEFAULT_SECONDS = 10
-_DEFAULT_GAP = 1e-6
-_BYTES_PER_CELL = 100
+_DEFAULT_SECONDS = 10  # A query has the default time limit of `solve`...
+_DEFAULT_GAP = 1e-6  # ...and its default gap.
+_BYTES_PER_CELL = 100  # A cell of a joint takes so much, with its bounds and their copies.
 _NO_VARIABLES = FactorGraph([], [])
 
 

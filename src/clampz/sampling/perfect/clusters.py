@@ -27,12 +27,12 @@ from ..chains import Streams, uniform
 from .coupling import Coupling, Values
 
 Indices = NDArray[np.uint32]
-_BOTTOM = 1  # An edge's flags say in which chains it is a bond.
-_TRAIL = 2
-_TOP = 4
+_BOTTOM = 1  # An edge has this flag if it is a bond in the chain from no bonds...
+_TRAIL = 2  # ...this if it is one on the trail...
+_TOP = 4  # ...and this if it is one in the chain from all the bonds.
 _EDGES_IN_ALL_LANES = 1 << 16  # Lanes run one after another, so a large model gets few.
-_FEWEST_LANES = 6
-_EDGE_SECONDS = 2.7e-7
+_FEWEST_LANES = 6  # With fewer, the share of accepted attempts would say little.
+_EDGE_SECONDS = 2.7e-7  # Both passes take this long for each edge of each lane.
 
 
 class _BondGraph(NamedTuple):

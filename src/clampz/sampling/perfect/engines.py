@@ -29,9 +29,9 @@ _PROMISE = 0.7  # The likely upper bound's distance falls as the square root of 
 _LONGEST = 60.0  # With no time limit, no longer step is taken.
 _ROW_BYTES = 16  # Each variable of a sample is held, and copied once.
 _DEEPER = 2  # A step has the memory for a trail so many times as deep as the last.
-_USUAL_RUNS = 64
+_USUAL_RUNS = 64  # A test is expected to need so many samples.
 _WORTH_A_TEST = 0.5  # A test should lose no more than this share of the bound's present distance.
-_SHORTEST = 0.02
+_SHORTEST = 0.02  # No step has fewer seconds.
 _PLANNED_SHARE = 0.75  # Attempts may fail more often than foretold, and a late wave is lost whole.
 _FOR_MARGINALS = 0.5  # Where their intervals are wanted, this share of a step draws further samples.
 

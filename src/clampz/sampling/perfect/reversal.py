@@ -19,7 +19,7 @@ from ..populations import FEWEST_STEPS
 from ..schedules import Pilot
 
 _SLOWER = 2.0  # A run loses about so many times what its pilot foretells.
-_MOST_WAVES = 64
+_MOST_WAVES = 64  # No design with more waves is considered.
 
 
 class Design(NamedTuple):

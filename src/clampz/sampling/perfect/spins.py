@@ -16,8 +16,8 @@ from ...models import IsingModel
 from ..chains import Streams, uniform
 from .coupling import Coupling, Values
 
-_SPIN_SECONDS = 4e-7
-_EDGE_SECONDS = 1.1e-7
+_SPIN_SECONDS = 4e-7  # Both passes take this long for each spin, in all the lanes...
+_EDGE_SECONDS = 1.1e-7  # ...and this for each edge.
 
 
 class _LogOdds(NamedTuple):

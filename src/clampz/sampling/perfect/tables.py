@@ -19,9 +19,9 @@ from .coupling import Coupling, Values
 
 Sets = NDArray[np.uint64]
 MOST_STATES = 64  #: A set is one word.
-_STATE_SECONDS = 3.5e-7
-_LOOKUP_SECONDS = 4e-8
-_ENTRY_SECONDS = 1e-8
+_STATE_SECONDS = 3.5e-7  # Both passes take this long for each state, in all the lanes...
+_LOOKUP_SECONDS = 4e-8  # ...this for each state at each end of an edge...
+_ENTRY_SECONDS = 1e-8  # ...and this for each entry of a table that is not a Potts table.
 
 
 class TableCoupling(Coupling):

@@ -19,7 +19,7 @@ from ...graph.forests import strip_leaves
 from ...models.pairs import Pairs
 
 _STATES_IN_A_BLOCK = 150_000  # A block needs so many states to repay its hand-over to a thread.
-_MOST_BLOCKS = 16
+_MOST_BLOCKS = 16  # There are at most so many blocks, whatever the threads.
 # At most this share of the variables may separate the blocks, since one thread sweeps them.
 _MOST_SEPARATING = 0.1
 _STEPS_IN_A_SLICE = 1 << 24  # So many steps come between looks at the clock.
@@ -27,7 +27,7 @@ _SECONDS_PER_STATE = 3e-9  # A message takes this long for each state...
 _SECONDS_PER_DIAGONAL = 2e-10  # ...and this much longer for each diagonal that it sums over.
 _SECONDS_PER_BYTE = 4e-10  # Fresh memory takes this long to touch.
 _LEAST_PENALTY = 800.0  # This is beyond the range of exp, so a penalised state gets no weight at all.
-_ROUNDING = 4 * np.finfo(np.float64).eps
+_ROUNDING = 4 * np.finfo(np.float64).eps  # Each operation of a sweep rounds by less than this share.
 
 
 class Links(NamedTuple):

@@ -14,7 +14,7 @@ from ..._arrays import Integers, starts_of
 from ...core.budget import Budget
 from ..schedule import Lanes
 
-_EDGES_FOR_A_THREAD = 1 << 14
+_EDGES_FOR_A_THREAD = 1 << 14  # Fewer edges do not repay their hand-over to a thread.
 
 
 def plan_rounds(count: int, edges: Integers) -> tuple[Integers, list[list[slice]]]:

@@ -19,8 +19,8 @@ if TYPE_CHECKING:
     from .upper import ShiftDescent
 
 _SECONDS_PER_LINK = 6e-7  # Choosing the centres takes this long.
-_BYTES_PER_LINK = 150
-_BYTES_FOR_A_THREAD = 30e6
+_BYTES_PER_LINK = 150  # The stars' graph takes so much for each link...
+_BYTES_FOR_A_THREAD = 30e6  # ...and each thread's batch of tables takes so much.
 _FEWEST_ENTRIES = 16  # A star's table has from so many entries...
 _MOST_ENTRIES = 1 << 20  # ...to so many.
 _MORE_ENTRIES = 4  # They grow by this factor from pass to pass, while the marginals settle.

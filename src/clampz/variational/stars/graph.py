@@ -23,9 +23,9 @@ from ...models.pairs import Pairs
 
 MOST_TIPS = 12  #: A star with more has too large a table, even with two states for each.
 _PLAIN_RANGE = 600.0  # If the log-weights on a centre's edges span less than this, f is a normal number.
-_ENTRIES_AT_ONCE = 1 << 19
+_ENTRIES_AT_ONCE = 1 << 19  # A batch's tables have about so many entries, which stay in a cache.
 _BATCHES_FOR_A_THREAD = 4  # Each thread does so many batches between looks at the clock.
-_ROUNDING = 64 * np.finfo(np.float64).eps
+_ROUNDING = 64 * np.finfo(np.float64).eps  # A bound rounds by less than this share of the sizes of its terms.
 _BLAS = ThreadpoolController()
 _Outcome = TypeVar("_Outcome")
 

@@ -20,10 +20,10 @@ from ...core.budget import Budget
 from .graph import Stars, contracted, in_turn
 
 _LEAST_MARGINAL = 1e-200  # An allowed state has at least this, so that no lump is empty.
-_SECONDS_PER_ENTRY = 3e-9
-_SECONDS_PER_PRODUCT = 1e-10
-_SECONDS_PER_STATE = 6e-9
-_SECONDS_PER_SLOT = 3e-7
+_SECONDS_PER_ENTRY = 3e-9  # An entry of a star's table takes this long...
+_SECONDS_PER_PRODUCT = 1e-10  # ...a term of a matrix product this long...
+_SECONDS_PER_STATE = 6e-9  # ...a state at a slot this long...
+_SECONDS_PER_SLOT = 3e-7  # ...and a slot itself this long.
 _Terms = tuple[float, Integers, Floats]  # a part of the bound, some tips, and its gradient for each
 
 

@@ -21,7 +21,7 @@ from .graph import Stars, contracted, in_turn
 
 _UNDERFLOW = 1e-280  # A sum of terms up to 1 loses less than this to underflow.
 _FIRST_PACE = 0.7  # All the tips move at once, so a whole step would overshoot.
-_ROUNDING = 8 * np.finfo(np.float64).eps
+_ROUNDING = 8 * np.finfo(np.float64).eps  # The shifts cancel to within this share of their sizes.
 
 
 class ShiftDescent:

@@ -32,13 +32,16 @@ from .free_energy import Point, node_gradient
 from .newton import Newton
 from .roof_duality import best_vertex
 
-_OPENING_STEPS = 3
+_OPENING_STEPS = 3  # A run from uniform marginals opens with so many plain steps.
 _LARGEST_FLOW = 50_000  # A flow cannot be interrupted, so it may have only so many edges.
 _NEWTON_STEPS = 9  # So many follow each Frank-Wolfe step.
 _PATIENCE = 40  # The run ends after so many steps that improve neither the value nor the gap.
+# Cooling starts from the model scaled so that its largest
+# W
+#  is this.
 _EASY_WEIGHT = 12.0
-_STAGE_STEPS = 30
-_MOST_STAGES = 10
+_STAGE_STEPS = 30  # Each stage of cooling has at most so many steps...
+_MOST_STAGES = 10  # ...and there are at most so many stages after the first.
 _STEP_RANGE = 36.0  # The log-odds of a step's length are sought within this range.
 _AGREEMENT = np.array([1.0, -1.0, -1.0, 1.0])
 

@@ -21,12 +21,13 @@ from .free_energy import Point, linear_gap
 
 _DENSE_UP_TO = 250  # Up to so many variables, the matrix is dense.
 _MOST_STIFFNESS = 1e13  # A stiffer edge would round away the rest of its rows of the matrix.
+# A stiffer edge's slope is mostly rounding, so the gap uses the one that Newton's step predicts.
 _RIGID = 1e5
 _SHARP_RIDGE = 16.0  # A ridge is sharp if |W| passes the log-odds at which it is met by this much.
-_STIFFENINGS = 3
+_STIFFENINGS = 3  # A step is planned again at most so many times, with stiffer edges.
 _FAINT = 1e-4  # A variable is faint if its sqrt(v) is below this.
-_MOST_PRODUCTS = 2000
-_HALVINGS = 50
+_MOST_PRODUCTS = 2000  # Conjugate gradients stop after so many products.
+_HALVINGS = 50  # A step that does not rise is halved at most so many times.
 _FIRST, _SECOND = np.array([[[0], [0], [1], [1]], [[0], [1], [0], [1]]])  # These are each cell's states.
 
 

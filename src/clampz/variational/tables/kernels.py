@@ -13,7 +13,7 @@ from typing import NamedTuple
 from ..._arrays import Floats, Integers
 from ...core.jit import kernel, subroutine
 
-_SMALLEST_TRUSTED = 1e-250
+_SMALLEST_TRUSTED = 1e-250  # A smaller sum of plain weights may have lost terms to underflow.
 
 
 class MessageLayout(NamedTuple):

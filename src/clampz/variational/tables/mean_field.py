@@ -16,7 +16,7 @@ from ...core.jit import kernel, subroutine
 from ...models import Tables
 from ..schedule import Attempt, Schedule, iterate_one
 
-_ENTRIES_IN_A_SLICE = 1 << 22
+_ENTRIES_IN_A_SLICE = 1 << 22  # So many entries come between looks at the clock.
 
 
 class _FitLayout(NamedTuple):

@@ -18,7 +18,7 @@ from ..schedule import Outcome, Schedule, iterate_one
 from .kernels import MessageLayout, add_cavities, update_factors
 
 _NEGLIGIBLE = 800.0  # No float can hold a ratio whose log is this large.
-_ENTRIES_IN_A_SLICE = 1 << 21
+_ENTRIES_IN_A_SLICE = 1 << 21  # So many entries come between looks at the clock.
 _MIXER = np.int64(-0x61C8864680B583EB)  # This multiplier is odd, and its bits are well spread.
 
 

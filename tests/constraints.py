@@ -6,7 +6,7 @@ import numpy as np
 
 import clampz as cz
 from clampz.core.budget import Budget
-from clampz.counting.engines import new_search
+from clampz.counting.engines import counting_search
 from clampz.elimination.orders import OrderSearch
 from clampz.elimination.shared_orders import Orders
 
@@ -38,7 +38,7 @@ def constrained(seed):
 
 def search_for(model):
     orders = OrderSearch(model.tables, Budget.start())
-    return new_search(model.tables, Orders(orders, orders.improve(Budget.start(), seconds=0)))
+    return counting_search(model.tables, Orders(orders, orders.improve(Budget.start(), seconds=0)))
 
 
 def three_sat(seed, count, ratio):

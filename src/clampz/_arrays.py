@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
 Flags = NDArray[np.bool_]
+Singles = NDArray[np.float32]
+Indices = NDArray[np.uint32]  #: They are unsigned, so that a kernel needs no test for a negative index.
 
 _Array = TypeVar("_Array", bound=NDArray[Any])
 _SHORT_RUN = 4  # NumPy reduces rows this short no faster than ragged runs.

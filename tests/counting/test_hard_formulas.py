@@ -14,7 +14,7 @@ from clampz.core.budget import Budget
 from clampz.core.engine import Query
 from clampz.counting import estimates, walks
 from clampz.counting.ceiling import Ceiling
-from clampz.counting.determining import DETERMINED, OPEN, shrink
+from clampz.counting.determining import DETERMINED, OPEN, settle_open_bits
 from clampz.counting.encoding import WeightedClauses, encode
 from clampz.counting.engines import Counting
 from clampz.counting.estimates import Walking
@@ -150,7 +150,7 @@ def test_no_two_solutions_agree_on_the_determining_set(effort):
             np.full(clauses.bit_count, OPEN),
             np.random.default_rng(seed).permutation(clauses.bit_count),
         )
-        list(shrink(clauses, status, order, effort))
+        list(settle_open_bits(clauses, status, order, effort))
         removed += np.sum(status == DETERMINED)
         upper = clauses.offset + Ceiling(clauses, status != DETERMINED).over(order)
         assert upper >= log_z(model) - 1e-9
@@ -170,7 +170,7 @@ def test_the_counter_lowers_the_upper_bound_and_never_below_log_z():
     ]:
         truth, search = cz.exact(model, marginals=False).log_z, search_for(model)
         bits = np.arange(search.clauses.bit_count)
-        list(shrink(search.clauses, status := np.full(len(bits), OPEN), bits, 50))
+        list(settle_open_bits(search.clauses, status := np.full(len(bits), OPEN), bits, 50))
         ceiling, uppers = Ceiling(search.clauses, status != DETERMINED), []
         while search.log_z is None:
             uppers.append(search.upper_bound(ceiling.over))

@@ -16,7 +16,7 @@ from clampz.planning.simulation import simulated
 from clampz.planning.solver import infer
 from clampz.sampling import engines
 from clampz.sampling.bipartite_chains import BipartiteChains
-from clampz.sampling.estimation import AnnealingJob, anneal, pooled
+from clampz.sampling.estimation import AnnealingJob, annealed_run, pooled
 from clampz.sampling.ferromagnet_chains import FerromagnetChains
 from clampz.sampling.kinds import chains_for
 from clampz.sampling.populations import Plan
@@ -44,7 +44,7 @@ def job_for(model, sweeps, populations=8, blocks=2, entries=0, is_based=False):
 
 
 def estimate_of(model, job):
-    return pooled([anneal(job, seed, FOREVER) for seed in range(2)], job, model.offset)
+    return pooled([annealed_run(job, seed, FOREVER) for seed in range(2)], job, model.offset)
 
 
 def rbm(seed=0, scale=1):
@@ -84,7 +84,7 @@ def test_small_models_agree_with_enumeration(kind, is_based):
 def test_even_hasty_runs_are_unbiased(kind):
     model = simplify(KINDS[kind]()).model
     job = job_for(model, 13, populations=16, blocks=4)
-    logs = np.concatenate([anneal(job, seed, FOREVER).log_estimates for seed in range(40)])
+    logs = np.concatenate([annealed_run(job, seed, FOREVER).log_estimates for seed in range(40)])
     ratios = np.exp(model.offset + logs - enumerate_model(model).log_z)
     assert abs(ratios.mean() - 1) < 3 * ratios.std() / len(ratios) ** 0.5 < 0.25
 
@@ -160,7 +160,7 @@ def test_the_likely_lower_bound_covers_wherever_runs_are_stopped(build):
     """The bound is read after every run, which is harsher than at any one time."""
     model = simplify(build()).model
     job, log_z = job_for(model, 9, populations=4, blocks=1), enumerate_model(model).log_z
-    logs = np.array([anneal(job, seed, FOREVER).log_estimates for seed in range(150)]).reshape(50, -1)
+    logs = np.array([annealed_run(job, seed, FOREVER).log_estimates for seed in range(150)]).reshape(50, -1)
     bounds = np.array([[unbiased_lower(row[:count], 0.1) for count in (4, 8, 12)] for row in logs])
     assert (model.offset + bounds.max(axis=1) > log_z).mean() <= 0.1
     assert np.median(model.offset + bounds[:, -1]) > log_z - 3

@@ -52,12 +52,12 @@ class ModelSource:
 
     def reading(self) -> "Reading":
         """The model, with how its file was understood."""
-        from ..formats.files import load
+        from ..formats.files import reading_of
 
         how = (self.format, self.weights, self.states, self.beta, self.encoding, self.double_pairs)
         with progress_bar("reading") as update, warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", InputWarning)
-            reading = load(self.path, self.evidence, *how, progress=update)
+            reading = reading_of(self.path, self.evidence, *how, progress=update)
         for warning in caught:
             warn(f"warning: {self.path}: {warning.message}")
         model = reading.model

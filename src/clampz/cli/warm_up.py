@@ -28,7 +28,7 @@ def warm_up(threads: int | None) -> None:
 def compile_kernels(threads: int | None) -> dict[str, int]:
     """Run the jobs and count each kernel's signatures. Numba has one lock, so this takes processes."""
     from ..core.budget import Budget
-    from .warm_up_jobs import JOBS, run
+    from .warm_up_jobs import JOBS, run_job
 
     workers = min(Budget.start(threads=threads).threads, len(JOBS))
     context, reached = multiprocessing.get_context("spawn"), dict[str, int]()
@@ -37,7 +37,7 @@ def compile_kernels(threads: int | None) -> dict[str, int]:
         ProcessPoolExecutor(workers, context, signal.signal, (signal.SIGINT, signal.SIG_IGN)) as pool,
     ):
         try:
-            for done, job in enumerate(as_completed(pool.submit(run, i) for i in range(len(JOBS))), 1):
+            for done, job in enumerate(as_completed(pool.submit(run_job, i) for i in range(len(JOBS))), 1):
                 reached |= job.result()
                 update(done / len(JOBS))
         except BaseException:

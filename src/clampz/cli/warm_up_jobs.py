@@ -51,7 +51,7 @@ _BRIEFLY: dict[str, Any] = {"time_limit": 0.5, "threads": 1}
 JOBS: list[Callable[[], None]] = []
 
 
-def run(index: int) -> dict[str, int]:
+def run_job(index: int) -> dict[str, int]:
     """Do one job in a process of its own, and count the signatures of each kernel that it then has."""
     jit.may_interpret = False
     with simulated():

@@ -81,7 +81,7 @@ def log(builder: Any, value: Any) -> Any:
 
 
 @_emitted(operator.add)
-def plus(builder: Any, total: Any, value: Any) -> Any:
+def loose_sum(builder: Any, total: Any, value: Any) -> Any:
     """A sum whose terms may be added in any order."""
     return builder.fadd(total, value, flags=("reassoc",))
 

@@ -112,7 +112,7 @@ def look_up(circuit: Circuit, records: Words, record: int) -> int:
 
 
 @lean_subroutine
-def store(circuit: Circuit, records: Words, record: int, items: Words, second: int) -> int:
+def add_node(circuit: Circuit, records: Words, record: int, items: Words, second: int) -> int:
     """Add the node of a component whose branches are `items[:second]` and, if there are more, the rest."""
     _draft_key(circuit, records, record)
     node = circuit.size[0]
@@ -133,7 +133,7 @@ def store(circuit: Circuit, records: Words, record: int, items: Words, second: i
     return int(node)
 
 
-def probabilities(circuit: Circuit) -> Floats:
+def visit_chances(circuit: Circuit) -> Floats:
     """For each node, the probability that a sample from the last node passes through it."""
     flows = np.zeros(circuit.size[0])
     flows[-1] = 1.0

@@ -43,7 +43,7 @@ _FOCUS = 4.0  # A test first decides the neighbours of its bit, which outweigh e
 OPEN, DETERMINED, NEEDED = range(3)
 
 
-def shrink(clauses: WeightedClauses, status: Integers, order: Integers, effort: int) -> Work[None]:
+def settle_open_bits(clauses: WeightedClauses, status: Integers, order: Integers, effort: int) -> Work[None]:
     """Test the open bits, last in `order` first, with so much work for each. `status` is kept up to date."""
     count, literals, sizes = clauses.bit_count, clauses.literals, np.diff(clauses.starts)
     order, shift = order[status[order] == OPEN], 2 * count

@@ -15,7 +15,7 @@ from ..elimination.exact.engines import exact_finding
 from ..elimination.shared_orders import Orders
 from ..models import Tables
 from ..simplify.problem import Problem
-from .circuit import draw, probabilities
+from .circuit import draw, visit_chances
 from .clauses import clauses_of, encoding_quote, is_formula
 from .encoding import WeightedClauses, encode
 from .priorities import priorities_along
@@ -43,7 +43,7 @@ def priorities_of(clauses: WeightedClauses, tables: Tables, orders: Orders) -> F
     return priorities
 
 
-def new_search(tables: Tables, orders: Orders, clauses: WeightedClauses | None = None) -> CountingSearch:
+def counting_search(tables: Tables, orders: Orders, clauses: WeightedClauses | None = None) -> CountingSearch:
     clauses = clauses or encode(tables)
     return CountingSearch(clauses, priorities_of(clauses, tables, orders))
 
@@ -75,7 +75,7 @@ def ending(engine: Engine[Problem], search: CountingSearch, budget: Budget) -> F
             break
         rows[first : first + step] = rows_of(search, sizes, min(step, count - first), generator)
     draws = Draws(rows, count, engine.name, drift=0.0) if count else None
-    shares = probabilities(search.circuit)[search.clauses.state_literals].clip(0, 1)
+    shares = visit_chances(search.circuit)[search.clauses.state_literals].clip(0, 1)
     answer = Answer.exactly(search.log_z, marginals=shares, draws=draws)
     return exact_finding(answer, engine.query.marginal_bounds)
 
@@ -125,7 +125,7 @@ class Counting(Engine[Problem]):
         assert orders is not None
         assert self._setup is not None
         if self._search is None or self._starts_again(orders):
-            self._search = new_search(self.problem.model.tables, orders, clauses_of(self.problem))
+            self._search = counting_search(self.problem.model.tables, orders, clauses_of(self.problem))
             self._checked, self._bounded = (0, 0), 0
             self._operations, self._pending = math.inf if orders.plan is None else orders.plan.operations, 0.0
             yield self._setup.seconds

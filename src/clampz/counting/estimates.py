@@ -15,7 +15,7 @@ from ..core.finding import Estimate, Finding
 from ..core.ledger import Ledger
 from ..elimination.shared_orders import Orders
 from ..simplify.problem import Problem
-from .circuit import probabilities
+from .circuit import visit_chances
 from .clauses import clauses_of, encoding_quote, is_formula
 from .engines import SECONDS_PER_WORK, ending, priorities_of, rows_of
 from .walks import Walks
@@ -113,7 +113,7 @@ class Walking(Engine[Problem]):
             self._total = float(np.logaddexp(self._total, estimate))
             self._squares = float(np.logaddexp(self._squares, 2 * estimate))
             share = math.exp(estimate - self._total)
-            shares = probabilities(walks.circuit)[: len(walks.clauses.log_weights)]
+            shares = visit_chances(walks.circuit)[: len(walks.clauses.log_weights)]
             self._shares = shares if self._shares is None else self._shares + share * (shares - self._shares)
             if self.query.count and len(places := np.flatnonzero(generator.random(self.query.count) < share)):
                 rows = rows_of(walks, model.cardinalities, len(places), generator)

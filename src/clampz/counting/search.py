@@ -36,7 +36,7 @@ from ..simplify.propagation import (
     propagate,
     undo,
 )
-from .circuit import ITEMS_END, KEY_END, Circuit, look_up, new_circuit, rehashed, store, truncate
+from .circuit import ITEMS_END, KEY_END, Circuit, add_node, look_up, new_circuit, rehashed, truncate
 from .components import HEADER, Splitter, bits_of, choose, new_splitter, record_end, split, whole_record
 from .encoding import WeightedClauses
 
@@ -199,11 +199,11 @@ def _has_room(circuit: Circuit, stack: Stack, step: int) -> bool:
 def _search(
     solver: Solver, splitter: Splitter, circuit: Circuit, stack: Stack, step: int, until: int, largest: int
 ) -> int:
-    return descend(solver, splitter, circuit, stack, step, until, largest)
+    return branch_down(solver, splitter, circuit, stack, step, until, largest)
 
 
 @lean_subroutine
-def descend(
+def branch_down(
     solver: Solver, splitter: Splitter, circuit: Circuit, stack: Stack, step: int, until: int, largest: int
 ) -> int:
     """Search until the work reaches `until`. It is ASKING where the next component has over `largest` bits.
@@ -236,7 +236,7 @@ def descend(
                 undo(solver, frame[_TRAIL])
             items = stack.items[frame[_ITEMS] : counters[_ITEM_COUNT]]
             second = frame[_SECOND] - frame[_ITEMS] if frame[_BRANCH] == _LAST else len(items)
-            node = store(circuit, records, frame[_RECORD], items, second)
+            node = add_node(circuit, records, frame[_RECORD], items, second)
             if counters[_DEPTH] == 0:
                 return SOLVED
             solver.counters[LEVEL] -= frame[_BRANCH] != _IMPLIED

@@ -19,7 +19,7 @@ from ..simplify.problem import Problem
 from ..simplify.reduction import simplify
 from .ceiling import Ceiling
 from .clauses import clauses_of, encoding_quote, is_formula
-from .determining import DETERMINED, OPEN, shrink
+from .determining import DETERMINED, OPEN, settle_open_bits
 
 # Each test gets this much effort, pass by pass. The first pass finds gates.
 _EFFORTS = (2_000, 30_000, 500_000)
@@ -67,7 +67,7 @@ class DeterminingSet(Engine[Problem]):
         status, effort = self._status, _EFFORTS[self._passes]
         order = np.argsort(-np.bincount(clauses.literals >> 1, minlength=len(status)), kind="stable")
         before, spent, due = np.sum(status != DETERMINED), 0.0, offer.seconds / 2
-        for seconds in shrink(clauses, status, order, effort):
+        for seconds in settle_open_bits(clauses, status, order, effort):
             yield seconds
             if (spent := spent + seconds) > max(due, 4 * _SECONDS_PER_LITERAL * len(clauses.literals)):
                 due = 2 * spent

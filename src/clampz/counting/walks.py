@@ -30,7 +30,7 @@ from .search import (
     CountingSearch,
     Stack,
     asked_record,
-    descend,
+    branch_down,
     give_up,
     rewind,
     take_branch,
@@ -166,7 +166,7 @@ def _walk(
         rewind(circuit, stack)
         counters[_IS_NEW] = 0
     while True:
-        outcome = descend(
+        outcome = branch_down(
             solver, splitter, circuit, stack, step, min(until, counters[_DEADLINE]), counters[_LARGEST]
         )
         before = solver.counters[WORK]

@@ -16,7 +16,7 @@ from ..simplify.gates import whole_count, with_gates
 from ..simplify.reduction import simplify
 from ..simplify.summing import sum_out
 from .circuit import count_solutions
-from .engines import WORK_PER_SLICE, new_search
+from .engines import WORK_PER_SLICE, counting_search
 
 _ORDERING_SECONDS = 0.1  # The search for an order takes about this long.
 _LEAST_SECONDS = 2.0  # The digits may take this long...
@@ -51,7 +51,7 @@ def _count(model: Model, budget: Budget) -> int | None:
     if budget.expired:
         return None
     orders = OrderSearch(simple.tables, budget)
-    search = new_search(simple.tables, Orders(orders, orders.improve(budget, seconds=_ORDERING_SECONDS)))
+    search = counting_search(simple.tables, Orders(orders, orders.improve(budget, seconds=_ORDERING_SECONDS)))
     while search.log_z is None and not budget.expired and search.advance(WORK_PER_SLICE, budget.memory):
         pass
     if search.log_z is None:

@@ -14,13 +14,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .._arrays import Floats, Integers
+from .._arrays import Floats, Indices, Integers
 from ..core.jit import inlined, lean_subroutine
 from .program import NONE, Program
 from .quads import LANES, Quad, copy_indices, load, pick_four, pick_one, pick_two, pooled_sum, quad, store
 from .spans import loops_are_short
 
-Indices = NDArray[np.uint32]
 _SHORTEST_BLOCK = 64  # A row may always have so many entries...
 BLOCK = 512  # ...and never has more than this.
 _BLOCKS_PER_ENTRY = 1 / 16  # More blocks share the cost of `base`, and each has a cost of its own.

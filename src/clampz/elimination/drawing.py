@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._arrays import Floats, Integers
-from ..core.arithmetic import exp, larger, plus
+from ..core.arithmetic import exp, larger, loose_sum
 from ..core.budget import Budget
 from ..core.costs import GRACE
 from ..core.jit import interpretable, lean_kernel, lean_subroutine
@@ -265,7 +265,7 @@ def _reweigh(log_weights: Floats, changes: Floats) -> bool:
         top = larger(top, log_weights[draw])
     for draw in range(len(log_weights)):
         weight = exp(log_weights[draw] - top)
-        total, squares = plus(total, weight), plus(squares, weight * weight)
+        total, squares = loose_sum(total, weight), loose_sum(squares, weight * weight)
     return 2 * total * total <= squares * len(log_weights)
 
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from .._arrays import Floats, Integers
 from ..core.arithmetic import EXP_RANGE
-from ..simplify.buckets import aligned, summed
+from ..simplify.buckets import broadcastable, summed
 from .blocks import Memory, scope_of
 from .program import Program
 
@@ -39,7 +39,7 @@ def backward(program: Program, memory: Memory, weights: Floats, first: int, end:
         for table in _inputs(program, step):
             scope, own = _table(program, memory.beliefs, memory.belief_places, table)
             others = tuple(axis for axis, variable in enumerate(whole) if variable not in scope)
-            aligned(scope, own, whole)[...] = joint.sum(axis=others, keepdims=True)
+            broadcastable(scope, own, whole)[...] = joint.sum(axis=others, keepdims=True)
 
 
 def _exp(logs: Floats) -> Floats:

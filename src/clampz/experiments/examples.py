@@ -10,7 +10,7 @@ from ..elimination.methods import exact
 from ..graph.shapes import complete, lamp
 from ..models import IsingModel
 from ..variational.bethe import bethe
-from .settings import Row
+from .settings import StudyRow
 
 LAMP = IsingModel.from_agreements(
     [0.5, -1, 0.3, 0.2, -0.4, 0.1, 1, -1, 0.6, -0.7], lamp(), [4, 3, 5, 2, 6, 4, 3, 4, 5, 6, 4, 5]
@@ -18,7 +18,7 @@ LAMP = IsingModel.from_agreements(
 COUNTER_EXAMPLE = IsingModel.from_agreements(np.zeros(4), complete(4), [-2, 2, 2, 2, 2, 2])
 
 
-def every_clamp(model: IsingModel) -> list[Row]:
+def every_clamp(model: IsingModel) -> list[StudyRow]:
     """Bethe with no clamp, then with each variable clamped, and the rules that pick that variable."""
     log_z = exact(model).log_z
     picks = {rule: clamp_and_sum(model, count=1, select=rule).clamped[0] for rule in RULES}
@@ -36,7 +36,7 @@ def every_clamp(model: IsingModel) -> list[Row]:
     ]
 
 
-def entropy_ratios() -> list[Row]:
+def entropy_ratios() -> list[StudyRow]:
     """f_c(x) for several c."""
     return [
         {"c": slope, "x": step / 100, "ratio": float(theory.entropy_ratio(slope, step / 100))}
@@ -45,7 +45,7 @@ def entropy_ratios() -> list[Row]:
     ]
 
 
-def constrained_optima() -> list[Row]:
+def constrained_optima() -> list[StudyRow]:
     """log Z_Bi(x) and A_i(x) on the lamp, for a variable on its cycles and one off them, and on the other."""
     rows = []
     for name, model, variable in (

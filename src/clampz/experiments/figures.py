@@ -8,7 +8,7 @@ from .._extras import require
 from ..clamping.selection import RULES
 from ..models import IsingModel
 from .examples import COUNTER_EXAMPLE, LAMP
-from .settings import KINDS, MAX_FIELDS, Row, grouped
+from .settings import KINDS, MAX_FIELDS, StudyRow, grouped
 
 _FLOOR = 1e-6  # Errors are drawn on a log scale above this, and on a linear one below.
 _ERROR_NAMES = {"log_z_error": "error in log Z", "marginal_error": "error in marginals"}
@@ -26,7 +26,7 @@ _LAMP_PLACES = [(0, 3), (2, 3), (1, 2.5), (1, 1.7), (1, 1.0), (1, 0.3), *((k / 1
 _SQUARE_PLACES = [(0, 1), (1, 1), (0, 0), (1, 0)]
 
 
-def draw(tables: Mapping[str, list[Row]]) -> Iterator[tuple[str, Any]]:
+def figures_of(tables: Mapping[str, list[StudyRow]]) -> Iterator[tuple[str, Any]]:
     """Each figure with its name."""
     for (graph,), rows in grouped(tables["errors-mean"], ["graph"]).items():
         yield f"errors-{graph}", _errors(graph, rows)
@@ -46,7 +46,7 @@ def _panels(title: str, rows: int, columns: int, width: float = 3.2, height: flo
     return figure, figure.subplots(rows, columns, squeeze=False)
 
 
-def _column(rows: list[Row], name: str) -> list[Any]:
+def _column(rows: list[StudyRow], name: str) -> list[Any]:
     return [row[name] for row in rows]
 
 
@@ -63,7 +63,7 @@ def _legend(figure: Any, axes: Any, columns: int) -> None:
     figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=columns, frameon=False)
 
 
-def _errors(graph: str, rows: list[Row]) -> Any:
+def _errors(graph: str, rows: list[StudyRow]) -> Any:
     figure, panels = _panels(f"{graph}: one clamp, mean over {rows[0]['models']} models a point", 2, 4)
     curves = grouped(rows, ["kind", "max_field", "method"])
     for column, (kind, field) in enumerate(itertools.product(KINDS, MAX_FIELDS)):
@@ -81,7 +81,7 @@ def _errors(graph: str, rows: list[Row]) -> Any:
     return figure
 
 
-def _clamps(setting: str, rows: list[Row]) -> Any:
+def _clamps(setting: str, rows: list[StudyRow]) -> Any:
     first = rows[0]
     ranges = f"$T$ = {first['max_field']:g}, $W_{{max}}$ = {first['max_weight']}"
     figure, panels = _panels(f"{setting}, {ranges}: mean over {first['models']} models", 2, 4)
@@ -101,7 +101,7 @@ def _clamps(setting: str, rows: list[Row]) -> Any:
     return figure
 
 
-def _width(rows: list[Row]) -> float:
+def _width(rows: list[StudyRow]) -> float:
     """The mean gap between the methods that are best, on average, on each side."""
     slacks = (_column(rows, f"{side}_slack") for side in ("lower", "upper"))
     return float(sum(min(slack for slack in side if slack is not None) for side in slacks))
@@ -117,7 +117,7 @@ def _by_rule(axes: Any, name: str, curves: list[list[float]]) -> None:
         _error_scale(axes, values)
 
 
-def _every_clamp(title: str, model: IsingModel, places: Any, rows: list[Row]) -> Any:
+def _every_clamp(title: str, model: IsingModel, places: Any, rows: list[StudyRow]) -> Any:
     figure, ((graph, bars),) = _panels(title, 1, 2, 5, 3.8)
     plain, *clamps = rows
     for ends, coupling in zip(model.edges, model.couplings, strict=True):
@@ -140,7 +140,7 @@ def _every_clamp(title: str, model: IsingModel, places: Any, rows: list[Row]) ->
     return figure
 
 
-def _entropy_ratio(rows: list[Row]) -> Any:
+def _entropy_ratio(rows: list[StudyRow]) -> Any:
     figure, ((axes,),) = _panels(r"$f_c(x) = (1 + e^c) / \exp(c x + S(x))$, a reconstruction", 1, 1, 6, 3.5)
     for (slope,), curve in grouped(rows, ["c"]).items():
         axes.plot(_column(curve, "x"), _column(curve, "ratio"), label=f"c = {slope}")
@@ -150,7 +150,7 @@ def _entropy_ratio(rows: list[Row]) -> Any:
     return figure
 
 
-def _constrained(rows: list[Row]) -> Any:
+def _constrained(rows: list[StudyRow]) -> Any:
     curves = grouped(rows, ["model", "variable"])
     figure, (panels,) = _panels("The Bethe optimum with $q_i = x$", 1, len(curves), 3.5, 3.2)
     for axes, ((name, variable), curve) in zip(panels, curves.items(), strict=True):

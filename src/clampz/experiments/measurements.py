@@ -20,7 +20,7 @@ from ..variational.bethe import bethe
 from ..variational.interface import REFINERS, Branch, Refiner
 from ..variational.mean_field import mean_field
 from ..variational.trw import trw
-from .settings import Case, Row
+from .settings import Case, StudyRow
 
 ERRORS = ("log_z_error", "marginal_error")
 SLACKS = ("lower_slack", "upper_slack")
@@ -30,7 +30,7 @@ _TOLERANCE = 1e-7  # This is below anything that the figures show.
 _SWEEPS_IN_A_TREE = 400  # With more, TRW's last digits would take half of the study's time.
 
 
-def one_clamp(case: Case, budget: Budget) -> list[Row]:
+def one_clamp(case: Case, budget: Budget) -> list[StudyRow]:
     """Bethe and TRW, then Bethe with one clamp: each rule's, and the best, worst and average in hindsight.
 
     The branches are those of `clamp_and_sum`, all started from one solution of the whole model.
@@ -53,7 +53,7 @@ def one_clamp(case: Case, budget: Budget) -> list[Row]:
     return [case._asdict() | {"method": name, "variable": pick} | errors for name, pick, errors in rows]
 
 
-def many_clamps(case: Case, budget: Budget) -> list[Row]:
+def many_clamps(case: Case, budget: Budget) -> list[StudyRow]:
     """Each method under each rule, after every level of the tree that `clamp_and_sum` walks."""
     model, rows = case.build(), []
     truth = exact(model, threads=1)
@@ -103,7 +103,7 @@ def _solve(plan: Tree, nodes: list[Node], budget: Budget) -> list[Answer]:
     return [visit.answer for visit in plan.visit(nodes, budget) if visit.answer is not None]
 
 
-def _errors(answer: Answer, truth: Result) -> Row:
+def _errors(answer: Answer, truth: Result) -> StudyRow:
     assert answer.marginals is not None
     assert truth.marginals is not None
     in_marginals = float(np.abs(answer.marginals[1::2] - truth.marginals[:, 1]).mean())

@@ -10,7 +10,7 @@ import numpy as np
 from ..models import IsingModel
 from ..models.families import PAPER_GRAPHS, paper_graph, random_model
 
-Row = dict[str, Any]
+StudyRow = dict[str, Any]
 
 KINDS = ("attractive", "general")
 MAX_FIELDS = (0.1, 2.0)  #: A setting draws its fields up to one of these sizes...
@@ -48,14 +48,14 @@ def cases(
     return [Case(*setting, seed, model) for model in range(models) for setting in settings]
 
 
-def grouped(rows: Iterable[Row], keys: Sequence[str]) -> dict[tuple[Any, ...], list[Row]]:
-    groups: dict[tuple[Any, ...], list[Row]] = {}
+def grouped(rows: Iterable[StudyRow], keys: Sequence[str]) -> dict[tuple[Any, ...], list[StudyRow]]:
+    groups: dict[tuple[Any, ...], list[StudyRow]] = {}
     for row in rows:
         groups.setdefault(tuple(row[key] for key in keys), []).append(row)
     return groups
 
 
-def means(rows: Iterable[Row], keys: Sequence[str], columns: Sequence[str]) -> list[Row]:
+def means(rows: Iterable[StudyRow], keys: Sequence[str], columns: Sequence[str]) -> list[StudyRow]:
     """For each setting and method, the columns' means over the models, and their standard errors.
 
     A mean is None where some model has no value, as with a bound that is not proved.

@@ -15,9 +15,9 @@ from ..formats.atomic import check_writable, writing_bytes
 from ..formats.source import naming
 from ..models.families import PAPER_GRAPHS
 from . import examples
-from .figures import draw
+from .figures import figures_of
 from .measurements import ERRORS, SLACKS, many_clamps, one_clamp
-from .settings import MAX_FIELDS, MAX_WEIGHTS, Case, Row, cases, means
+from .settings import MAX_FIELDS, MAX_WEIGHTS, Case, StudyRow, cases, means
 from .workers import Measurement, local_processes, measure
 
 MOST_MODELS = 10_000  #: A study of more models for each setting is refused.
@@ -32,7 +32,7 @@ def run_study(
     threads: int | None = None,
     executor: Executor | None = None,
     callback: Callable[[int, int], None] = lambda done, total: None,
-) -> dict[str, list[Row]]:
+) -> dict[str, list[StudyRow]]:
     """Every table by name, from `models` random models a point. `callback` hears how many are done.
 
     The study of several clamps uses the largest of `graphs`, with T = 2 and W_max = 8. Without an
@@ -80,10 +80,10 @@ def prepare_folder(folder: Path) -> None:
     check_writable(folder / "errors.csv")
 
 
-def write_study(tables: Mapping[str, list[Row]], folder: Path, *, figures: bool = True) -> list[str]:
+def write_study(tables: Mapping[str, list[StudyRow]], folder: Path, *, figures: bool = True) -> list[str]:
     """Write a CSV file for each table, and the figures. No file is replaced until all are ready."""
     contents = {f"{name}.csv": _as_csv(rows) for name, rows in tables.items()}
-    for name, figure in draw(tables) if figures else ():
+    for name, figure in figures_of(tables) if figures else ():
         image = io.BytesIO()
         figure.savefig(image, format="png", dpi=100)
         contents[f"{name}.png"] = image.getvalue()
@@ -97,7 +97,7 @@ def write_study(tables: Mapping[str, list[Row]], folder: Path, *, figures: bool 
     return sorted(contents)
 
 
-def _as_csv(rows: list[Row]) -> bytes:
+def _as_csv(rows: list[StudyRow]) -> bytes:
     text = io.StringIO()
     writer = csv.DictWriter(text, list(rows[0]), lineterminator="\n")
     writer.writeheader()

@@ -13,9 +13,9 @@ from typing import Any
 from ..core import jit
 from ..core.budget import Budget
 from ..core.executors import map_tasks
-from .settings import Case, Row
+from .settings import Case, StudyRow
 
-Measurement = Callable[[Case, Budget], list[Row]]
+Measurement = Callable[[Case, Budget], list[StudyRow]]
 
 _MOST_PROCESSES = 61  # Windows allows no more.
 
@@ -67,9 +67,9 @@ def measure(
     budget: Budget,
     executor: Executor | None,
     advance: Callable[[], None],
-) -> list[list[Row]]:
+) -> list[list[StudyRow]]:
     """Each task's rows. `advance` is called as each ends. What an executor loses is done here."""
-    done: dict[int, list[Row]] = {}
+    done: dict[int, list[StudyRow]] = {}
     if executor is not None:
         for index, rows in map_tasks(executor, _perform, None, tasks, budget):
             done[index] = rows
@@ -83,7 +83,7 @@ def measure(
     return [done[index] for index in range(len(tasks))]
 
 
-def _perform(_: Any, task: tuple[Measurement, Case], budget: Budget) -> list[Row]:
+def _perform(_: Any, task: tuple[Measurement, Case], budget: Budget) -> list[StudyRow]:
     measurement, case = task
     jit.may_interpret = False  # It rounds differently, and the rows must not depend on what has been loaded.
     return measurement(case, budget)

@@ -17,7 +17,7 @@ from .delimited import Sheet
 from .factors import dimacs, libdai, uai
 from .names import FORMATS, NETWORK_FORMATS, WRITABLE_FORMATS
 from .networks import bif, costs, hugin, xml_networks
-from .source import FilePath, Progress, decoded, naming, no_progress, read_bytes, read_text, suffixes
+from .source import FilePath, ShareListener, decoded, naming, no_progress, read_bytes, read_text, suffixes
 
 # Other programs end names in .net too, so there the content decides.
 _BY_SUFFIX = {f".{name}": name for name in FORMATS if name != "net"}
@@ -33,7 +33,7 @@ _MEANINGS = {
     "wcsp": "tables of costs: log-weight = -cost, and a total that reaches the upper bound is forbidden",
     "cfn": "tables of costs: log-weight = -cost, or +cost if the file maximises, with a bound on the total",
 } | dict.fromkeys(NETWORK_FORMATS, "a Bayesian network: tables of probabilities, not renormalised")
-_TOKEN_PARSERS: dict[str, Callable[[str, Progress], Model]] = {
+_TOKEN_PARSERS: dict[str, Callable[[str, ShareListener], Model]] = {
     "uai": uai.parse,
     "fg": libdai.parse,
     "cnf": dimacs.parse,
@@ -88,10 +88,10 @@ def read(
         >>> cz.read(path, weights="score").labels
         ('ann', 'bob', 'cy')
     """
-    return load(path, evidence, format, weights, states, beta, encoding, double_pairs).model
+    return reading_of(path, evidence, format, weights, states, beta, encoding, double_pairs).model
 
 
-def load(
+def reading_of(
     path: FilePath,
     evidence: FilePath | None,
     format: str | None,
@@ -100,7 +100,7 @@ def load(
     beta: float | None,
     encoding: str | None = None,
     double_pairs: bool = False,
-    progress: Progress = no_progress,
+    progress: ShareListener = no_progress,
 ) -> Reading:
     """As `read`, with progress and an account of how the file was understood."""
     if path == evidence == "-":
@@ -123,7 +123,7 @@ def _known(format: str | None, names: tuple[str, ...]) -> str | None:
 
 
 def _parse(
-    path: FilePath, chosen: str | None, coding: Coding, encoding: str | None, progress: Progress
+    path: FilePath, chosen: str | None, coding: Coding, encoding: str | None, progress: ShareListener
 ) -> Reading:
     content, name = read_bytes(path), chosen or _BY_SUFFIX.get(suffixes(path)[0])
     model: Model
@@ -157,7 +157,7 @@ def _format_of(text: str, by_suffix: str | None) -> str:
     return by_suffix or "edges"
 
 
-def _parse_tables(text: str, name: str, noted: notes.Notes, progress: Progress) -> Model:
+def _parse_tables(text: str, name: str, noted: notes.Notes, progress: ShareListener) -> Model:
     if name in _TEXT_PARSERS:
         return _TEXT_PARSERS[name](text)
     if name == "lg":
@@ -166,7 +166,7 @@ def _parse_tables(text: str, name: str, noted: notes.Notes, progress: Progress) 
 
 
 def _parse_pairs(
-    text: str, name: str, is_chosen: bool, coding: Coding, noted: notes.Notes, progress: Progress
+    text: str, name: str, is_chosen: bool, coding: Coding, noted: notes.Notes, progress: ShareListener
 ) -> Reading:
     stated = qubo.CODING if name == "qubo" else edges.stated_coding(text, noted)
     coding = coding.given(stated)

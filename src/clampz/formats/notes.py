@@ -52,7 +52,7 @@ def integer_ids(labels: Sequence[Hashable]) -> Sequence[int]:
     return ids if len(ids) == len(labels) and ids == sorted(ids) else range(len(labels))
 
 
-def to_json(notes: Notes) -> str:
+def notes_json(notes: Notes) -> str:
     def plain(name: object) -> object:
         if isinstance(name, np.number | np.bool_):
             return name.item()
@@ -63,7 +63,7 @@ def to_json(notes: Notes) -> str:
 
 def to_line(comment: str, notes: Notes) -> str:
     # A spreadsheet splits this line too, and must find no formula at the start of a cell.
-    text = re.sub(r"(?<=[,;])[-+=@]", lambda sign: f"\\u{ord(sign[0]):04x}", to_json(notes))
+    text = re.sub(r"(?<=[,;])[-+=@]", lambda sign: f"\\u{ord(sign[0]):04x}", notes_json(notes))
     return f"{comment} {_MARK}{text}\n" if notes else ""
 
 

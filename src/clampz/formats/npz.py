@@ -42,7 +42,7 @@ def write(model: Model, stream: BinaryIO) -> None:
     names = notes.names_of(model, implied, (-1, 1) if kind == "ising" else None)
     if isinstance(model, Formula):
         names["multiplier"] = str(model._multiplier)
-    header = notes.to_json(
+    header = notes.notes_json(
         {"clampz": VERSION, "kind": kind, "offset": owner.offset} | names | notes.structure_of(model)
     )
     arrays: dict[str, Any] = {name: getattr(owner, name) for name in _ARRAYS[kind]}

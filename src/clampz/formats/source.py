@@ -16,7 +16,7 @@ from .._text import printable
 from ..errors import InputError
 
 FilePath = str | os.PathLike[str]
-Progress = Callable[[float], None]  #: Hears which share of the work is done, from 0 to 1.
+ShareListener = Callable[[float], None]  #: Hears which share of the work is done, from 0 to 1.
 
 STANDARD_STREAM = "-"
 #: A file is held in memory whole, so it may have at most this many bytes.
@@ -36,7 +36,7 @@ _BLOCK_BYTES = 1 << 22
 
 
 def no_progress(_: float) -> None:
-    """The `Progress` of work that nobody watches."""
+    """The `ShareListener` of work that nobody watches."""
 
 
 def file_name(path: FilePath) -> str:

@@ -14,7 +14,7 @@ from .._arrays import Floats, Integers
 from .._text import quoted
 from ..core.jit import kernel
 from ..errors import InputError
-from .source import Progress, no_progress
+from .source import ShareListener, no_progress
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 #: A text of at least this many characters is parsed by a kernel, which then saves more than it takes to load.
@@ -30,7 +30,7 @@ _POWERS_OF_TEN = np.array([float(10**exponent) for exponent in range(251)])
 class Tokens:
     """The numbers of a text, which `#` comments may interrupt."""
 
-    def __init__(self, text: str, progress: Progress = no_progress, skip: int = 0) -> None:
+    def __init__(self, text: str, progress: ShareListener = no_progress, skip: int = 0) -> None:
         """Parse the text after its first `skip` characters."""
         self._text, self._skip = text, skip
         self.is_large = len(text) >= _COMPILE_FROM

@@ -18,7 +18,7 @@ from .._arrays import Flags, Floats, Integers
 from ..core.budget import Budget
 from ..models import Model
 from .descent import Coordinates, Descent, Objective, edge_norms
-from .objectives import Solver
+from .objectives import Inference
 
 #: A fit that only leads to another stops at this slope.
 ROUGH_TOLERANCE = 1e-3
@@ -37,7 +37,7 @@ _MOST_MISSES = 4
 #: It also ends at this share of a slope's noise, below which no edge that enters can pay its price.
 _WEAKEST_STRENGTH = 0.15
 
-Rows = NDArray[Any]  #: Data in a family's own coding of states, with a row for each case.
+CodedRows = NDArray[Any]  #: Data in a family's own coding of states, with a row for each case.
 
 
 class FullLikelihood(Protocol):
@@ -55,7 +55,7 @@ class Family(Coordinates, Protocol):
     """
 
     edges: Integers
-    rows: Rows
+    rows: CodedRows
     is_blank: Flags  #: For each cell of `rows`.
     rounds: int  #: How many rounds of stochastic EM the blanks need.
     noise: float  #: The slope below which a fit to drawn blanks is not worth refining.
@@ -74,13 +74,15 @@ class Family(Coordinates, Protocol):
     def restricted(self, kept: Flags) -> Self:
         """The family on these of its edges."""
 
-    def completed(self, rows: Rows) -> Self:
+    def completed(self, rows: CodedRows) -> Self:
         """The same coordinates, with these rows for data. They have no blanks."""
 
     def independent(self) -> Floats:
         """The theta that fits each variable alone."""
 
-    def redraw(self, theta: Floats, rows: Rows, columns: Integers, generator: np.random.Generator) -> None:
+    def redraw(
+        self, theta: Floats, rows: CodedRows, columns: Integers, generator: np.random.Generator
+    ) -> None:
         """Draw the blanks of these columns in turn, each given the rest of its row in `rows`."""
 
     def pseudo_likelihood(self, tolerance: float, budget: Budget) -> Objective:
@@ -92,7 +94,7 @@ class Family(Coordinates, Protocol):
     def affords_likelihood(self, operations: float) -> bool:
         """Whether the likelihood is quick to fit, if exact inference takes so many operations."""
 
-    def likelihood(self, solver: Solver | None, budget: Budget) -> FullLikelihood: ...
+    def likelihood(self, solver: Inference | None, budget: Budget) -> FullLikelihood: ...
 
 
 def fit_pseudo(family: Family, descent: Descent, tolerance: float) -> tuple[Floats, Family]:

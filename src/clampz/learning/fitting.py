@@ -30,10 +30,10 @@ from .descent import Descent, OutOfBudgetError
 from .estimation import ROUGH_TOLERANCE, Family, choose_edges, fit_pseudo
 from .inputs import blank_columns, cautions, first_few, graph_of
 from .missing_codes import without_far_codes
-from .objectives import Solver
+from .objectives import Inference
 from .report import Fit
 from .spin_family import SpinFamily
-from .spin_rows import SpinNeighbours, as_spins
+from .spin_rows import SpinNeighbours, coded_spins
 from .tables import two_state_rows
 from .uncertainty import Uncertainty
 
@@ -149,7 +149,7 @@ class _Fitting:
     edges: Any
     encoding: str | None
     estimator: str
-    solver: Solver | None
+    solver: Inference | None
     chooses_edges: bool
     strength: float | None
     tolerance: float | None
@@ -213,7 +213,7 @@ class _Fitting:
 def _fit_spins(task: _Fitting, l2: float | None) -> Fit:
     l2, count, (graph, pairs) = _WEAK_PRIOR if l2 is None else l2, len(task.labels), task.graph(2)
     rows, names = two_state_rows(task.table)
-    spins = as_spins(_with_values(rows))
+    spins = coded_spins(_with_values(rows))
     family, theta = task.estimate(SpinFamily(graph, spins, l2))
     pairs, places = _in_given_order(family.graph, pairs)
     model = IsingModel(theta[:count], pairs, theta[count:][places], state_names=names)
@@ -308,7 +308,7 @@ def _check_choices(
     return strength
 
 
-def _solver(function: Any, budget: Budget) -> Solver:
+def _solver(function: Any, budget: Budget) -> Inference:
     """The method, with those of the options that it takes."""
     taken = inspect.signature(function).parameters
     takes_all = any(parameter.kind is parameter.VAR_KEYWORD for parameter in taken.values())

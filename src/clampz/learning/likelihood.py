@@ -32,7 +32,7 @@ from ..simplify.gates import with_gates
 from ..simplify.reduction import Reduction, simplify
 from ..simplify.rounding import score_allowances
 from ..simplify.running import check_model
-from .spin_rows import Completion, SpinNeighbours, as_spins, chunks
+from .spin_rows import Completion, SpinNeighbours, chunks, coded_spins
 from .table_rows import summed_log_weights
 
 _UNLIKELY = -1.0  # A row whose lower bound is below this is not called certain.
@@ -205,7 +205,7 @@ def _closed_forms(model: Model, rows: Integers, budget: Budget) -> Floats:
         return summed_log_weights(model, rows, replace(budget, deadline=budget.deadline + GRACE))
     graph, totals = SpinNeighbours(len(model.fields), model.edges), np.empty(len(rows))
     for part in chunks(*rows.shape):
-        completion = Completion(graph, as_spins(rows[part]))
+        completion = Completion(graph, coded_spins(rows[part]))
         totals[part] = model.offset + completion.sums(model.fields, model.couplings).log_weights
         totals[part][completion.left] = np.nan
     return totals

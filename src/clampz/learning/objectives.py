@@ -25,7 +25,7 @@ from .spin_rows import Completion, SpinNeighbours, chunks
 _LARGEST_EXPONENT = 80.0
 
 #: Solves a model with marginals, given the last result on the same graph.
-Solver = Callable[[Model, Result | None], Result]
+Inference = Callable[[Model, Result | None], Result]
 
 
 def pseudo_likelihood(graph: SpinNeighbours, spins: Floats, shares: Floats, is_rough: bool) -> Objective:
@@ -62,7 +62,7 @@ class SpinLikelihood:
     """An `Objective` for rows that may lack spins. It is exact unless a `solver` is given."""
 
     def __init__(
-        self, graph: SpinNeighbours, spins: Floats, shares: Floats, solver: Solver | None, budget: Budget
+        self, graph: SpinNeighbours, spins: Floats, shares: Floats, solver: Inference | None, budget: Budget
     ) -> None:
         is_complete = spins.all(axis=1)
         self._graph, self._solver, self._budget, self._shares = graph, solver, budget, shares[~is_complete]

@@ -149,9 +149,9 @@ class Fit(BaseFit):
         own = np.column_stack([model.fields, self.thresholds, *(self.threshold_errors for _ in errors)])
         paired = np.column_stack([model.couplings, self.weights, *(self.weight_errors for _ in errors)])
         named = zip(model.labels[:SHOWN_ROWS], model.state_names, own, strict=False)
-        variables = [row_of([label, *names], *numbers) for label, names, numbers in named]
+        variables = [printed_row([label, *names], *numbers) for label, names, numbers in named]
         strongest = np.argsort(-np.abs(model.couplings), kind="stable")[:SHOWN_ROWS]
-        edges = [row_of([model.labels[end] for end in model.edges[at]], *paired[at]) for at in strongest]
+        edges = [printed_row([model.labels[end] for end in model.edges[at]], *paired[at]) for at in strongest]
         return (
             "coding",
             "h and J are over spins; a and W over the data's values, text counting as 0 and 1",
@@ -161,7 +161,7 @@ class Fit(BaseFit):
         ]
 
 
-def row_of(names: list[Hashable], *numbers: float) -> list[str]:
+def printed_row(names: list[Hashable], *numbers: float) -> list[str]:
     return [shortened(str(name)) for name in names] + [f"{number: .4f}" for number in numbers]
 
 

@@ -12,7 +12,7 @@ from ..core.budget import Budget
 from ..models import IsingModel
 from .descent import Objective
 from .estimation import MOST_ROUNDS, ROUGH_TOLERANCE
-from .objectives import Solver, SpinLikelihood, pseudo_likelihood
+from .objectives import Inference, SpinLikelihood, pseudo_likelihood
 from .spin_rows import Completion, SpinNeighbours
 
 #: A spin's variance counts as at least this, or a constant one would stretch its coordinates without end.
@@ -120,5 +120,5 @@ class SpinFamily:
             and len(Completion(self.graph, self.distinct).left) <= _AFFORDABLE_ROWS
         )
 
-    def likelihood(self, solver: Solver | None, budget: Budget) -> SpinLikelihood:
+    def likelihood(self, solver: Inference | None, budget: Budget) -> SpinLikelihood:
         return SpinLikelihood(self.graph, self.distinct, self.shares, solver, budget)

@@ -64,7 +64,7 @@ def chunks(count: int, width: int) -> Iterator[slice]:
     return (slice(first, first + step) for first in range(0, count, step))
 
 
-def as_spins(rows: Integers) -> Floats:
+def coded_spins(rows: Integers) -> Floats:
     spins: Floats = np.array([-1.0, 1.0, 0.0])[rows]
     return np.ascontiguousarray(spins)
 

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from .._arrays import Floats, Integers
-from ..core.arithmetic import plus
+from ..core.arithmetic import loose_sum
 from ..core.blas import one_blas_thread
 from ..core.budget import Budget
 from ..core.engine import Goal, Offer, Step
@@ -103,13 +103,13 @@ def _mix(
                     field[axis] += entry * other[axis]
             own, square = vectors[spin], 0.0
             for axis in range(rank):
-                square = plus(square, field[axis] * field[axis])
+                square = loose_sum(square, field[axis] * field[axis])
             lengths[spin] = math.sqrt(square)
             if square > 0:
                 scale, square = (1 + _MOMENTUM) / lengths[spin], 0.0
                 for axis in range(rank):
                     own[axis] = scale * field[axis] - _MOMENTUM * own[axis]
-                    square = plus(square, own[axis] * own[axis])
+                    square = loose_sum(square, own[axis] * own[axis])
                 scale = 1 / math.sqrt(square)
                 for axis in range(rank):
                     own[axis] *= scale

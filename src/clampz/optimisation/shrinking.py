@@ -89,14 +89,14 @@ class Contracted:
         return states_of(spins_of(states)[self.minor.kept])
 
 
-Step = Normalised | Eliminated | Narrowed | Contracted
+Shrinkage = Normalised | Eliminated | Narrowed | Contracted
 
 
 @dataclass(frozen=True)
 class Shrunk:
     """A normalised model. Lifting adds one constant to every score, and takes an optimum to an optimum."""
 
-    steps: list[Step]
+    steps: list[Shrinkage]
     guide: Integers
     impossible: bool
 
@@ -112,9 +112,9 @@ class Shrunk:
 
 def shrink(model: Model, allowed: Flags, guide: Integers) -> Work[Shrunk]:
     """What is left of a simple model on these states. Spins are only fixed, so that they stay spins."""
-    steps: list[Step] = []
+    steps: list[Shrinkage] = []
 
-    def take(step: Step) -> bool:
+    def take(step: Shrinkage) -> bool:
         """Whether tables are left, which may shrink further."""
         nonlocal model, guide
         steps.append(step)

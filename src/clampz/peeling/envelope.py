@@ -20,11 +20,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._arrays import frozen
+from .._arrays import Singles, frozen
 from ..core.budget import Budget
 from ..core.slices import finish
 from ..elimination.bounded.passes import Passes
-from ..elimination.bounded.splits import UPPER, Singles
+from ..elimination.bounded.splits import UPPER
 from ..elimination.drawing import SECONDS_PER_DRAW, Candidates, largest_batch
 from ..elimination.program import Program
 from ..models import Tables

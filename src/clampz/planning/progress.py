@@ -8,7 +8,7 @@ from ..core.answer import Answer
 from ..core.budget import Budget, interrupt
 from ..result import Result
 
-Row = tuple[float, float, float, float]
+HistoryRow = tuple[float, float, float, float]
 
 
 class Progress:
@@ -18,9 +18,9 @@ class Progress:
         self,
         budget: Budget,
         callback: Callable[[Result], object] | None,
-        name: Callable[[Answer, list[Row]], Result],
+        name: Callable[[Answer, list[HistoryRow]], Result],
     ) -> None:
-        self.history: list[Row] = []
+        self.history: list[HistoryRow] = []
         self._budget, self._callback, self._name = budget, callback, name
         self._due, self._bounds = 0.0, (-math.inf, math.inf)
 

@@ -20,7 +20,7 @@ from ..optimisation.heuristics import favourite_states
 from ..optimisation.maximiser import Maximiser
 from ..optimisation.shrinking import SECONDS_PER_ENTRY, Shrunk, contract, entries_left, restricted, shrink
 from ..signed.costs import ANNEALING_BYTES_PER_LINK, minor_seconds
-from ..simplify.components import Component, side_by_side
+from ..simplify.components import Component, joined_states
 from ..simplify.normalisation import TIE
 from ..simplify.problem import Hints, OnSpins, Problem
 from ..simplify.rounding import LARGE
@@ -133,7 +133,7 @@ class BestOfParts(Maximiser, Components):
             return Finding(upper=-math.inf)
         pieces, uppers = [each.assignment for each in ledgers], [each.upper for each in ledgers]
         is_new = not self._joined[0] or any(a is not b for a, b in zip(pieces, self._joined[0], strict=True))
-        if is_new and (states := side_by_side(self.parts, pieces)) is not None:
+        if is_new and (states := joined_states(self.parts, pieces)) is not None:
             self._joined = pieces, self.found(states)
         found, upper = self._joined[1], math.fsum(uppers) + 2 * TIE * sum(map(abs, uppers))
         method = "+".join(dict.fromkeys(name for each in ledgers for name in each.method.split("+")))

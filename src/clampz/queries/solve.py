@@ -23,7 +23,7 @@ from ..counting.whole import with_count
 from ..errors import InputError
 from ..models import Model
 from ..planning.portfolios import SOLVE
-from ..planning.progress import Progress, Row
+from ..planning.progress import HistoryRow, Progress
 from ..planning.solver import infer
 from ..result import Result
 from ..simplify.running import check_model, to_result
@@ -110,7 +110,7 @@ def solve(
     if start is not None and not isinstance(start, Result):
         raise InputError(f"start must be an earlier Result, not {type(start).__name__}")
 
-    def name(answer: Answer, history: list[Row]) -> Result:
+    def name(answer: Answer, history: list[HistoryRow]) -> Result:
         return to_result(model, as_requested(answer, query, model), budget, history)
 
     with catching_interrupts(), showing("solving", progress, budget) as line:

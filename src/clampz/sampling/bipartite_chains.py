@@ -11,14 +11,14 @@ from typing import Self
 
 import numpy as np
 
-from .._arrays import Flags, Floats, Integers
-from ..core.arithmetic import exp, log, plus
+from .._arrays import Flags, Floats, Integers, Singles
+from ..core.arithmetic import exp, log, loose_sum
 from ..core.costs import Quote
 from ..core.jit import lean_kernel
 from ..graph.balance import balancing_signs
 from ..models import IsingModel, Model
 from .chains import Replicas, uniform
-from .spin_chains import RATIOS_IN_A_LOG, Singles, SpinStates
+from .spin_chains import RATIOS_IN_A_LOG, SpinStates
 
 # With this share of all pairs, sides of equal size are a third full, where a matrix product begins to pay.
 _LEAST_DENSITY = 1 / 6
@@ -108,5 +108,5 @@ def _redraw(
             drawn = 1.0 if uniform(streams, lane) < up else -1.0
             scores[lane] += drawn * (own + counted * pulls[place, lane])
             spins[spin, lane] = drawn
-            total = plus(total, up)
+            total = loose_sum(total, up)
         tallies[spin] += total

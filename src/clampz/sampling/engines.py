@@ -19,7 +19,7 @@ from ..simplify.problem import Problem
 from .estimation import (
     AnnealingJob,
     AnnealingOutcome,
-    anneal,
+    annealed_run,
     best_pilot,
     effective_size,
     least_loss,
@@ -125,7 +125,7 @@ class Annealing(Engine[Problem]):
         )
         outcomes: list[AnnealingOutcome] = []
         counted, lower, is_unbroken = np.zeros(0), -math.inf, True
-        for outcome in outcomes_of(anneal, job, plan, share.seed, budget, query.executor):
+        for outcome in outcomes_of(annealed_run, job, plan, share.seed, budget, query.executor):
             is_unbroken &= outcome is not None and not outcome.is_hurried
             if outcome is not None:
                 outcomes.append(outcome)

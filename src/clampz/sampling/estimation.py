@@ -85,7 +85,7 @@ def least_loss(length: float, steps: float) -> float:
     return length**2 / (2 * max(steps, 1.0))
 
 
-def anneal(job: AnnealingJob, seed: int, budget: Budget) -> AnnealingOutcome | None:
+def annealed_run(job: AnnealingJob, seed: int, budget: Budget) -> AnnealingOutcome | None:
     """One run, or None if the budget ends before it reaches the model."""
     plan = job.plan
     run, settling = AnnealingRun(plan, seed, budget), max(1, int(_SETTLING * plan.sweeps))

@@ -10,15 +10,15 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from .._arrays import Floats, Integers
+from .._arrays import Floats, Integers, Singles
 from ..core.arithmetic import EXP_RANGE, exp, smaller
 from ..core.jit import inlined, lean_kernel
 from ..graph.balance import balancing_signs
 from ..models import IsingModel
 from .chains import Replicas, Streams, uniform
-from .spin_chains import LANES, Singles, SpinChains
+from .spin_chains import LANES, SpinChains
 
-Words = NDArray[np.uint64]
+LaneBits = NDArray[np.uint64]
 _FEWEST_SPINS = 256  # A smaller model mixes soon enough without clusters.
 _MOST_NEIGHBOURS = 16  # With more on average, single flips slow down little and clusters cost much.
 _WEAK_FIELDS = 0.05  # Fields above this share of the couplings pin the clusters.
@@ -82,7 +82,7 @@ def _thinned(word: np.uint64, chance: float, streams: Streams) -> np.uint64:
 
 
 @inlined
-def _grow(edges: Integers, bonds: Words, inside: Words) -> np.uint64:
+def _grow(edges: Integers, bonds: LaneBits, inside: LaneBits) -> np.uint64:
     """Spread along the bonds. Returns the lanes whose clusters may still be growing, which must not flip.
 
     That depends on the bonds and the first spins alone, and a flip changes neither.
@@ -116,8 +116,8 @@ def _flip_clusters(
     base: Floats,
     beta: float,
     block: Replicas,
-    words: Words,
-    bonds: Words,
+    words: LaneBits,
+    bonds: LaneBits,
     spaces: Floats,
 ) -> None:
     spins, streams, lanes = block.states, block.streams, len(block.streams)

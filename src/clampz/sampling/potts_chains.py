@@ -7,7 +7,7 @@ exponential of its own, and a neighbour costs it one product however many states
 import numpy as np
 
 from .._arrays import Floats, sums_by
-from ..core.arithmetic import exp, larger, plus
+from ..core.arithmetic import exp, larger, loose_sum
 from ..core.costs import Quote
 from ..core.jit import lean_kernel
 from ..models import Model
@@ -97,7 +97,7 @@ def _sweep(
                 below = 0.0
                 for lane in range(lanes):
                     drawn[lane] += odds[state, lane] < points[lane]
-                    below = plus(below, odds[state, lane] * totals[lane])
+                    below = loose_sum(below, odds[state, lane] * totals[lane])
                 tallies[first + np.uint64(state)] += larger(below - before, 0.0)
                 before = below
             for link in links:

@@ -19,15 +19,14 @@ import numpy as np
 from llvmlite import ir
 from numpy.typing import NDArray
 
-from .._arrays import Floats, Integers, starts_of, sums_by
-from ..core.arithmetic import EXP_RANGE, exp, log, plus, smaller
+from .._arrays import Floats, Integers, Singles, starts_of, sums_by
+from ..core.arithmetic import EXP_RANGE, exp, log, loose_sum, smaller
 from ..core.costs import Quote
 from ..core.jit import intrinsic, lean_kernel
 from ..models import IsingModel, Model
 from .chains import DRIFT, Chains, Replicas, uniform
 
 LANES = 64  #: A block has so many replicas, whose spins are the bits of one word.
-Singles = NDArray[np.float32]
 _EXACT_SINGLES = 2**24  # Whole numbers up to this are exact in single precision.
 _LEAST_UNIT = 1e-300  # The couplings' unit is at least this, so that it can divide.
 RATIOS_IN_A_LOG = 512  #: Each lies between 1/2 and 2, so their product stays in range.
@@ -198,7 +197,7 @@ def _sweep(
                 drawn = 1.0 if uniform(streams, lane) < ups[lane] else -1.0
                 scores[lane] += drawn * (own + unit * pulls[lane])
                 spins[spin, lane] = drawn
-                total = plus(total, ups[lane])
+                total = loose_sum(total, ups[lane])
             tallies[spin] += total
             if own or leaning:
                 for lane in range(len(scores)):

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._arrays import Flags, Floats, Integers, owners_of, starts_of
-from ..core.arithmetic import exp, larger, plus
+from ..core.arithmetic import exp, larger, loose_sum
 from ..core.costs import Quote
 from ..core.jit import inlined, lean_kernel
 from ..models import Model
@@ -214,7 +214,7 @@ def _sweep(
                     chance = odds[state, lane] * totals[lane]
                     tops[lane] -= chance
                     at[lane] += tops[lane] > 0
-                    total = plus(total, chance)
+                    total = loose_sum(total, chance)
                 tallies[first + state] += total
             for lane in range(_LANES):
                 old, new = states[variable, lane], min(at[lane], size - 1)

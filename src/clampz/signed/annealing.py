@@ -13,14 +13,12 @@ from llvmlite import ir
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from .._arrays import Integers
+from .._arrays import Integers, Singles
 from ..core.budget import Budget
 from ..core.jit import intrinsic, lean_kernel
 from ..core.slices import Work
 from .anchor import Rows
 from .costs import LANES, SLICE_SECONDS, sweep_seconds
-
-Singles = NDArray[np.float32]
 
 _HOT = 0.8  # A glass freezes a little below this share of a typical spin's pull from random neighbours.
 _COLD = 0.15  # The last temperature is this share of a typical coupling.

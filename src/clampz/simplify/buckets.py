@@ -13,7 +13,7 @@ Scope = tuple[int, ...]
 Table = NDArray[Any]  #: Log-weights, with an axis for each variable of a scope.
 
 
-def aligned(scope: Sequence[int], table: Table, whole: Sequence[int]) -> Table:
+def broadcastable(scope: Sequence[int], table: Table, whole: Sequence[int]) -> Table:
     """A view with an axis for each variable of `whole`, of length 1 for those that the scope lacks."""
     places = [*map(whole.index, scope)]
     if places != sorted(places):
@@ -27,7 +27,7 @@ def summed(
     """The sum of the tables, with an axis for each variable of `whole`."""
     total: Table = np.zeros([sizes[variable] for variable in whole], kind)
     for scope, table in factors:
-        total += aligned(scope, table, whole)
+        total += broadcastable(scope, table, whole)
     return total
 
 

@@ -81,7 +81,7 @@ def multiply_parts(
         likely_marginal_bounds=per_state("marginal_bounds", likely) if summary["risk"] else None,
         factor_marginals=per_entry([answer.factor_marginals for answer in answers]) if with_factors else None,
         factor_bounds=per_entry(list(map(_factor_bounds, parts, answers))) if has_factor_bounds else None,
-        assignment=side_by_side(parts, [answer.assignment for answer in answers]),
+        assignment=joined_states(parts, [answer.assignment for answer in answers]),
         draws=_joint_draws(parts, [answer.draws for answer in answers]),
         **summary,
     )
@@ -103,7 +103,7 @@ def _factor_bounds(part: Component, answer: Answer) -> Floats:
     return np.tile([0.0, 1.0], (part.model._factors.entries, 1)) if bounds is None else bounds
 
 
-def side_by_side(parts: Sequence[Component], pieces: Sequence[Integers | None]) -> Integers | None:
+def joined_states(parts: Sequence[Component], pieces: Sequence[Integers | None]) -> Integers | None:
     """States of the whole model, along the last axis, unless those of a part are missing."""
     known = [piece for piece in pieces if piece is not None]
     if len(known) < len(parts):
@@ -115,7 +115,7 @@ def side_by_side(parts: Sequence[Component], pieces: Sequence[Integers | None]) 
 
 
 def _joint_draws(parts: Sequence[Component], pieces: Sequence[Draws | None]) -> Draws | None:
-    rows = side_by_side(parts, [piece and piece.rows for piece in pieces])
+    rows = joined_states(parts, [piece and piece.rows for piece in pieces])
     if rows is None:
         return None
     _, sizes, methods, drifts = zip(*filter(None, pieces), strict=True)

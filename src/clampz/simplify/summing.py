@@ -18,7 +18,7 @@ from .._arrays import Floats, Integers, positions_of, starts_of
 from ..core.answer import Answer
 from ..core.budget import Budget
 from ..models import Tables
-from .buckets import aligned, summed
+from .buckets import broadcastable, summed
 
 LOSSLESS = 1e-13  #: Sums whose logs are this close differ only by rounding.
 _EXACT = 1e-10  # All the sums together may miss by this, a tenth of what every result allows for rounding.
@@ -243,7 +243,7 @@ class _TablesByScope:
                 members = sorted({*factor.scope, *parents})
                 chosen = states.reshape([self._sizes[v] if v in parents else 1 for v in members])
                 axis = members.index(variable)
-                table = np.take_along_axis(aligned(*factor, members), chosen, axis).squeeze(axis)
+                table = np.take_along_axis(broadcastable(*factor, members), chosen, axis).squeeze(axis)
                 self._add(_Factor(tuple(v for v in members if v != variable), table))
             self._remove(
                 Conditional(variable, parents, 1.0 * (states[..., None] == range(allowed.shape[-1])))

@@ -25,7 +25,7 @@ from ..result import Result
 from ..simplify.reduction import Reduction
 from ..simplify.running import run_method
 from ..variational.surface.frank_wolfe import frank_wolfe
-from .inputs import free_index, probabilities, spins_of
+from .inputs import free_index, free_spins, probabilities
 
 
 def constrained_optimum(
@@ -52,11 +52,11 @@ def constrained_optimum(
     tolerance, max_iterations = amount("tolerance", tolerance), whole("max_iterations", max_iterations)
     if value.ndim:
         raise InputError(f"marginal must be one number, not an array of shape {value.shape}")
-    index = free_index(model, spins_of(model)[1], variable)
+    index = free_index(model, free_spins(model)[1], variable)
     clamped = value in (0, 1)
 
     def method(reduction: Reduction) -> Answer:
-        simple = spins_of(reduction.model)[0]
+        simple = free_spins(reduction.model)[0]
         held = np.arange(len(simple.fields)) == (-1 if clamped else index)
         signs = balancing_signs(len(held), simple.edges, simple.couplings < 0)
         extreme = np.inf * (np.ones(len(held)) if signs is None else signs)

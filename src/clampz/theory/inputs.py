@@ -14,7 +14,7 @@ from ..simplify.running import check_model
 from ..variational.surface.free_energy import Point
 
 
-def spins_of(model: Model) -> tuple[IsingModel, Integers]:
+def free_spins(model: Model) -> tuple[IsingModel, Integers]:
     """The simple model over the free variables, and their indices in `model`."""
     check_model(model)
     reduction = simplify(model, keep_scores=True)
@@ -34,7 +34,7 @@ def probabilities(name: str, values: ArrayLike) -> Floats:
 
 def point_at(model: Model, marginals: ArrayLike, *, interior: bool = True) -> tuple[Point, Integers]:
     """The point of the free variables' surface, from P(x_i = 1) or from rows [P(0), P(1)]."""
-    simple, variables = spins_of(model)
+    simple, variables = free_spins(model)
     given, count = probabilities("marginals", marginals), len(model.cardinalities)
     if given.shape not in ((count,), (count, 2)):
         raise InputError(f"marginals must have shape ({count},) or ({count}, 2), not {given.shape}")

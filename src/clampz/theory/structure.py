@@ -13,7 +13,7 @@ from ..graph.balance import balancing_signs
 from ..models import IsingModel, Model
 from ..simplify.reduction import simplify
 from ..simplify.running import check_model
-from .inputs import spins_of
+from .inputs import free_spins
 
 _CONVEXITY_SWEEPS = 500  # The search for a proof of convexity gives up after so many sweeps.
 
@@ -26,7 +26,7 @@ def is_balanced(model: Model) -> bool:
         >>> cz.theory.is_balanced(triangle)
         False
     """
-    simple, _ = spins_of(model)
+    simple, _ = free_spins(model)
     return balancing_signs(len(simple.fields), simple.edges, simple.couplings < 0) is not None
 
 

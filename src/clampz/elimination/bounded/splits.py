@@ -14,7 +14,6 @@ The middle side is join-graph propagation. It is an estimate, never a bound.
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ..._arrays import Floats
 from ...core.jit import inlined, lean_kernel, lean_subroutine
@@ -72,7 +71,6 @@ from .shifts import (
 UPPER = 1.0
 MIDDLE = 0.0
 LOWER = -1.0
-Singles = NDArray[np.float32]
 _WIDEST_SLACK = 30.0  # A zero can make the slack infinite, and counts as this many nats.
 _TINY = 1e-300
 #: Columns of a part's tally: quads of F, and of F with no slack; the least and top entry of each table made.

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._arrays import Floats, Integers
-from ...core.arithmetic import exp, larger, log, plus
+from ...core.arithmetic import exp, larger, log, loose_sum
 from ...core.jit import intrinsic, lean_kernel, lean_subroutine
 
 GROUP = 4  #: Factors taken in one pass over a block. The outer spins are padded to a multiple of it.
@@ -113,7 +113,7 @@ def _base(cover: Cover, scratch: CoverScratch) -> float:
         likely = 1 / (1 + odds)
         alphas[spin] = likely if pull > 0 else odds * likely
         betas[spin] = odds * likely if pull > 0 else likely
-        total = plus(total, abs(pull) + log(1 + odds))
+        total = loose_sum(total, abs(pull) + log(1 + odds))
     return float(scratch.energies[0] + total)
 
 
@@ -141,7 +141,7 @@ def _weigh(cover: Cover, scratch: CoverScratch) -> tuple[float, float]:
         peak = larger(peak, scores[state])
     for state in range(len(scores)):
         scores[state] = exp(scores[state] - peak)
-        total = plus(total, scores[state])
+        total = loose_sum(total, scores[state])
     return peak, total
 
 
@@ -158,15 +158,15 @@ def _add_marginals(
             first, second, third, fourth = _factors(terms, cover.ratios, GROUP * group, state)
             shared = weights[state] / ((first * second) * (third * fourth))
             front, back = shared * (third * fourth), shared * (first * second)
-            one, two = plus(one, front * second), plus(two, front * first)
-            three, four = plus(three, back * fourth), plus(four, back * third)
+            one, two = loose_sum(one, front * second), loose_sum(two, front * first)
+            three, four = loose_sum(three, back * fourth), loose_sum(four, back * third)
         totals = (one, two, three, four)
         for member in range(GROUP):
             sums[GROUP * group + member] += unit * scratch.alphas[GROUP * group + member] * totals[member]
     for spin in range(len(cover.low_spins)):
         signs, up = cover.low_spins[spin], 0.0
         for state in range(len(weights)):
-            up = plus(up, weights[state] * (1 + signs[state]))
+            up = loose_sum(up, weights[state] * (1 + signs[state]))
         sums[outer + spin] += unit * up / 2
     for bit in range(len(cover.couplings)):
         sums[outer + len(cover.low_spins) + bit] += mass * (1 - ((block >> bit) & 1))

@@ -15,7 +15,7 @@ from ..._arrays import Floats
 from ..._text import quoted
 from ...errors import InputError
 from ..delimited import WHITESPACE, Row, Sheet, cells_of
-from ..source import Progress
+from ..source import ShareListener
 from .edge_weights import is_weight, parse_weights
 
 _INDEX_NAMES = {"", "index", "unnamed: 0"}
@@ -56,7 +56,7 @@ class _Opening(NamedTuple):
     columns: tuple[int, int, int]  #: Of the two ends and the weight.
 
 
-def find_rows(sheet: Sheet, progress: Progress) -> EdgeRows:
+def find_rows(sheet: Sheet, progress: ShareListener) -> EdgeRows:
     separator = _separator(sheet)
     rows = sheet.rows(separator)
     first_rows = list(itertools.islice(rows, _MOST_OPENING_ROWS))
@@ -168,7 +168,7 @@ def _columns(header: list[str], first: list[str]) -> tuple[int, int, int]:
     return source, target, weight
 
 
-def _collect(rows: Iterable[Row], opening: _Opening, separator: str, report: Progress) -> EdgeRows:
+def _collect(rows: Iterable[Row], opening: _Opening, separator: str, report: ShareListener) -> EdgeRows:
     edges, weights, header = EdgeRows(sizes=opening.sizes), [], opening.header
     source, target, weight = opening.columns
     last, widths, spilt = max(opening.columns), {len(header)}, None

@@ -19,7 +19,7 @@ from ...errors import InputError, InputWarning
 from ...models import IsingModel
 from .. import notes
 from ..delimited import Sheet, composed
-from ..source import MAX_UNLISTED, Progress
+from ..source import MAX_UNLISTED, ShareListener
 from .coding import Coding, Entries
 from .edge_rows import EdgeRows, find_rows
 
@@ -35,7 +35,7 @@ def stated_coding(text: str, noted: notes.Notes) -> Coding:
     return Coding(noted.get("weights"), noted.get("states"))
 
 
-def parse(sheet: Sheet, progress: Progress, *, may_be_empty: bool = False) -> Entries:
+def parse(sheet: Sheet, progress: ShareListener, *, may_be_empty: bool = False) -> Entries:
     rows = find_rows(sheet, progress)
     if not (rows.lines or rows.sizes or may_be_empty):
         raise InputError("it has no rows of two labels and a weight")
@@ -111,7 +111,7 @@ def _with_declared_variables(entries: Entries, count: int, edge_count: int | Non
     return Entries([*labels, *itertools.islice(unnamed, count - len(labels))], pairs, values)
 
 
-def rows_of(
+def edge_lines(
     ids: Sequence[Hashable], model: IsingModel, linear: Floats, quadratic: Floats
 ) -> Iterator[tuple[Hashable, Hashable, float]]:
     """A diagonal row for every variable, which keeps isolated ones and the order, then the edges."""
@@ -126,7 +126,7 @@ def write(model: IsingModel, stream: TextIO, separator: str) -> None:
     stream.write(notes.to_line("#", noted | notes.names_of(model, ids, (-1, 1))))
     stream.write(separator.join(["source", "target", "weight"]) + "\n")
     writer = csv.writer(stream, delimiter=separator, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
-    writer.writerows(rows_of(ids, model, model.fields, model.couplings))
+    writer.writerows(edge_lines(ids, model, model.fields, model.couplings))
 
 
 def _ids(labels: Sequence[Hashable]) -> Sequence[Hashable]:
@@ -145,7 +145,7 @@ def write_coo(model: IsingModel, stream: TextIO) -> None:
     noted = notes.offset_note(model.offset, 0.0) | notes.names_of(model, ids, (-1, 1))
     # dimod looks for the word in every comment.
     stream.write("# vartype=SPIN\n" + notes.to_line("#", noted).replace("vartype", "v\\u0061rtype"))
-    for first, second, energy in rows_of(ids, model, 0.0 - model.fields, 0.0 - model.couplings):
+    for first, second, energy in edge_lines(ids, model, 0.0 - model.fields, 0.0 - model.couplings):
         stream.write(f"{first} {second} {plain_decimal(energy)}\n")
 
 

@@ -14,7 +14,7 @@ from ...errors import InputError
 from ...models import IsingModel
 from ...models.tables import MAX_ENTRIES, MAX_LOG_WEIGHT, MAX_VARIABLES
 from .. import notes
-from ..source import MAX_UNLISTED, Progress
+from ..source import MAX_UNLISTED, ShareListener
 from ..tokens import Tokens
 from .coding import Entries, matrix_entries
 
@@ -25,7 +25,7 @@ _BANNER = re.compile(
 )
 
 
-def parse(text: str, progress: Progress) -> Entries:
+def parse(text: str, progress: ShareListener) -> Entries:
     banner = _BANNER.match(text)
     if banner is None:
         opening = shortened(text.lstrip().partition("\n")[0], 70)

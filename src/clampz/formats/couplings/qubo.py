@@ -14,7 +14,7 @@ from ...models import IsingModel
 from ...models.tables import MAX_ENTRIES
 from .. import notes
 from ..delimited import Sheet
-from ..source import Progress
+from ..source import ShareListener
 from ..tokens import without_dimacs_comments
 from . import edges
 from .coding import Coding, Entries, over_bits
@@ -23,7 +23,7 @@ CODING = Coding("energy", "binary")
 PROGRAM_LINE = re.compile(r"^[ \t]*p[ \t]+qubo\b(.*)", re.MULTILINE | re.IGNORECASE)
 
 
-def parse(text: str, progress: Progress) -> Entries:
+def parse(text: str, progress: ShareListener) -> Entries:
     program = PROGRAM_LINE.search(text)
     if program is None:
         raise InputError("it has no line `p qubo ...`; read a bare list of rows with --format edges")
@@ -49,7 +49,7 @@ def write(model: IsingModel, stream: TextIO) -> None:
     scale = float(np.abs(model.fields).sum() + np.abs(model.couplings).sum())
     stream.write(notes.to_line("c", notes.offset_note(constant, scale) | notes.names_of(model, ids, (0, 1))))
     stream.write(f"p qubo 0 {ids[-1] + 1 if ids else 0} {len(ids)} {len(quadratic)}\n")
-    for first, second, energy in edges.rows_of(ids, model, 0.0 - linear, 0.0 - quadratic):
+    for first, second, energy in edges.edge_lines(ids, model, 0.0 - linear, 0.0 - quadratic):
         stream.write(f"{first} {second} {edges.plain_decimal(energy)}\n")
 
 

@@ -22,7 +22,7 @@ from ...models.base import FREE
 from ...models.floor import refuse_floor
 from ...models.formula import DECIMALS, LARGEST_DECIMAL_LOG, Formula
 from .. import notes
-from ..source import MAX_UNLISTED, Progress
+from ..source import MAX_UNLISTED, ShareListener
 from ..tokens import Tokens
 from .plain_tables import LARGEST_FLOAT_LOG
 
@@ -53,7 +53,7 @@ _REFUSED = {
 _Fraction = tuple[Decimal, Decimal]
 
 
-def parse(text: str, progress: Progress) -> Formula:
+def parse(text: str, progress: ShareListener) -> Formula:
     text = text.replace("\N{NO-BREAK SPACE}", " ")  # or else a line of weights would pass for a comment
     for pattern, cause in _REFUSED.items():
         if found := re.search(rf"^[ \t]*({pattern})", text, _FLAGS):

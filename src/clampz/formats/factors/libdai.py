@@ -15,12 +15,12 @@ from ...models import FactorGraph, Model, Tables
 from ...models.checks import check_cardinalities, check_scopes
 from ...models.tables import MAX_ENTRIES, MAX_SCOPE
 from .. import notes
-from ..source import MAX_UNLISTED, Progress
+from ..source import MAX_UNLISTED, ShareListener
 from ..tokens import Tokens, without_comments
 from .plain_tables import plain_tables, weights_of
 
 
-def parse(text: str, progress: Progress) -> FactorGraph:
+def parse(text: str, progress: ShareListener) -> FactorGraph:
     tokens = Tokens(without_comments(text), progress)
     heads = _heads(tokens)
     arities = tokens.integers(heads, "the size of a factor")

@@ -19,7 +19,7 @@ from ...models.directions import last_variables
 from ...models.tables import MAX_ENTRIES, MAX_SCOPE, MAX_VARIABLES
 from .. import notes
 from ..couplings.edges import plain_decimal
-from ..source import Progress
+from ..source import ShareListener
 from ..tokens import Tokens, without_comments, without_dimacs_comments
 from .plain_tables import plain_tables, weights_of
 from .uai_writers import field_as_meant, network_as_meant
@@ -28,7 +28,7 @@ from .uai_writers import field_as_meant, network_as_meant
 _UNDERFLOW = 1000.0
 
 
-def parse_logs(text: str, progress: Progress, noted: notes.Notes) -> FactorGraph:
+def parse_logs(text: str, progress: ShareListener, noted: notes.Notes) -> FactorGraph:
     model = parse(text, progress, logs=True)
     tables = model.tables
     if "forbidden" in noted:
@@ -40,7 +40,7 @@ def parse_logs(text: str, progress: Progress, noted: notes.Notes) -> FactorGraph
     return model._with(_tables=tables)
 
 
-def parse(commented: str, progress: Progress, *, logs: bool = False) -> FactorGraph:
+def parse(commented: str, progress: ShareListener, *, logs: bool = False) -> FactorGraph:
     text = without_dimacs_comments(without_comments(commented))
     header = re.search(r"\S+", text)
     if header is None:

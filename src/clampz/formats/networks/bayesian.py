@@ -70,7 +70,7 @@ class NamedNetwork:
         return model._directed(np.arange(len(sizes)))
 
 
-def probabilities(child: str, text: str) -> Floats:
+def parse_probabilities(child: str, text: str) -> Floats:
     """The numbers of a table or a row, between blanks or commas."""
     words = text.replace(",", " ").split()
     try:

@@ -17,7 +17,7 @@ from ..._text import quoted
 from ...errors import InputError
 from ...models import FactorGraph
 from ..source import MAX_UNLISTED
-from .bayesian import NamedNetwork, check_size, not_a_chance_node, probabilities
+from .bayesian import NamedNetwork, check_size, not_a_chance_node, parse_probabilities
 from .blocks import BlockText, Declaration
 
 #: Two slashes after a colon start no comment, since a property may hold a web address.
@@ -80,7 +80,7 @@ def _table(source: BlockText, body: str, child: str, parents: list[str], network
     rows, default = np.full((math.prod(sizes), width), np.nan), None
 
     def row_of(text: str) -> Floats:
-        check_size(child, numbers := probabilities(child, text), width, "each row")
+        check_size(child, numbers := parse_probabilities(child, text), width, "each row")
         return numbers
 
     def fill(place: int | slice, numbers: Floats) -> None:
@@ -97,7 +97,7 @@ def _table(source: BlockText, body: str, child: str, parents: list[str], network
             wrong = quoted(source.name(statement))
             raise InputError(f"the table of {quoted(child)} holds {wrong}, which is not a row")
         elif keyword[1].lower() == "table":
-            check_size(child, table := probabilities(child, keyword[2]), rows.size)
+            check_size(child, table := parse_probabilities(child, keyword[2]), rows.size)
             fill(slice(None), table.reshape(width, -1).T)
         elif keyword[1].lower() == "default":
             default = row_of(keyword[2])

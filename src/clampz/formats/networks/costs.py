@@ -20,7 +20,7 @@ from ...errors import InputError
 from ...models import FactorGraph
 from ...models.checks import as_floats, as_integers, check_cardinalities, variable_range
 from ...models.tables import MAX_ENTRIES, MAX_SCOPE, MAX_VARIABLES
-from ..source import Progress
+from ..source import ShareListener
 from ..tokens import Tokens, is_number, without_comments
 
 #: The tables may hold this many costs in all. A default fills a table, so a small file can imply many.
@@ -103,7 +103,7 @@ def _not_a_table(kind: str) -> InputError:
     return InputError(f"it uses the cost function {quoted(kind)}; only tables of costs can be read")
 
 
-def parse_wcsp(text: str, progress: Progress) -> FactorGraph:
+def parse_wcsp(text: str, progress: ShareListener) -> FactorGraph:
     text = without_comments(text)
     if (name := re.search(r"\S+", text)) is None:
         raise InputError("the file is empty")

@@ -12,7 +12,7 @@ import re
 from ..._text import quoted
 from ...errors import InputError
 from ...models import FactorGraph
-from .bayesian import NamedNetwork, not_a_chance_node, probabilities
+from .bayesian import NamedNetwork, not_a_chance_node, parse_probabilities
 from .blocks import BlockText, Declaration
 
 _CLASS = re.compile(r"\s*+class\s++\w++\s*+\{(?:\s*+\w++\s*+=[^;{}]*+;)*+")
@@ -67,4 +67,4 @@ def _add_table(source: BlockText, block: Declaration, network: NamedNetwork) -> 
     child, data = source.name(before), _attributes(block).get("data")
     if data is None:
         raise InputError(f"the potential of {quoted(child)} has no data; let Hugin generate its table")
-    network.add(child, list(map(source.name, after.split())), probabilities(child, data))
+    network.add(child, list(map(source.name, after.split())), parse_probabilities(child, data))

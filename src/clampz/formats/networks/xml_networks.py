@@ -9,7 +9,7 @@ import numpy as np
 from ...errors import InputError, InputWarning
 from ...models import FactorGraph
 from ..source import ENCODING_ADVICE
-from .bayesian import NamedNetwork, not_a_chance_node, probabilities
+from .bayesian import NamedNetwork, not_a_chance_node, parse_probabilities
 
 #: Up to this version, aGrUM is known to write XDSL tables with the first parent fastest.
 _LAST_AGRUM_CHECKED = (3, 3, 1)
@@ -26,7 +26,7 @@ def parse_xmlbif(content: bytes | str) -> FactorGraph:
         network.declare(name, [state.text or "" for state in variable.iter("outcome")])
     for table in root.iter("definition"):
         child, parents = table.findtext("for", ""), [parent.text or "" for parent in table.iter("given")]
-        network.add(child, parents, probabilities(child, table.findtext("table", "")))
+        network.add(child, parents, parse_probabilities(child, table.findtext("table", "")))
     return network.model()
 
 
@@ -42,7 +42,7 @@ def parse_xdsl(content: bytes | str) -> FactorGraph:
     for node in nodes:
         child = node.get("id", "")
         if node.tag == "cpt":
-            table = probabilities(child, node.findtext("probabilities", ""))
+            table = parse_probabilities(child, node.findtext("probabilities", ""))
         else:
             results = np.array(node.findtext("resultingstates", "").split(), str)
             table = (results[np.isin(results, network.states[child]), None] == network.states[child]) * 1.0

@@ -11,7 +11,7 @@ from ...models import PairwiseModel
 from ...queries.rows import MISSING
 from ..descent import Objective
 from ..estimation import MOST_ROUNDS, ROUGH_TOLERANCE
-from ..objectives import Solver
+from ..objectives import Inference
 from .conditionals import PseudoLikelihood
 from .coordinates import TableCoordinates
 from .full import TableLikelihood
@@ -70,7 +70,7 @@ class TableFamily(TableCoordinates):
         partial = np.unique(self._with_blanks()[self.is_blank.any(axis=1)], axis=0)
         return (1 + len(partial)) * operations <= _AFFORDABLE_OPERATIONS
 
-    def likelihood(self, solver: Solver | None, budget: Budget) -> TableLikelihood:
+    def likelihood(self, solver: Inference | None, budget: Budget) -> TableLikelihood:
         return TableLikelihood(self, self._with_blanks(), solver, budget)
 
     def _with_blanks(self) -> Integers:

@@ -10,7 +10,7 @@ from ...core.budget import Budget
 from ...elimination.batched import BatchedPlan
 from ...models import FactorGraph, Tables
 from ...queries.rows import MISSING
-from ..objectives import Solver, marginals_of
+from ..objectives import Inference, marginals_of
 from ..spin_rows import chunks
 from .coordinates import TableCoordinates
 
@@ -19,7 +19,7 @@ class TableLikelihood:
     """An `Objective`. It is exact unless a `solver` is given."""
 
     def __init__(
-        self, coordinates: TableCoordinates, rows: Integers, solver: Solver | None, budget: Budget
+        self, coordinates: TableCoordinates, rows: Integers, solver: Inference | None, budget: Budget
     ) -> None:
         self._coordinates, self._solver, self._budget = coordinates, solver, budget
         (first, second), exists = coordinates.edges.T, coordinates.exists

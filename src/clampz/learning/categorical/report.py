@@ -9,7 +9,7 @@ import numpy as np
 
 from ..._arrays import Floats
 from ...models import PairwiseModel
-from ..report import SHOWN_ROWS, BaseFit, listed, row_of
+from ..report import SHOWN_ROWS, BaseFit, listed, printed_row
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -57,6 +57,7 @@ class CategoricalFit(BaseFit):
         sizes = sorted(set((model.unaries > -np.inf).sum(axis=1).tolist()))
         states = " to ".join(map(str, dict.fromkeys([sizes[0], sizes[-1]])))
         edges = [
-            row_of([model.labels[end] for end in model.edges[at]], self.strengths[at]) for at in strongest
+            printed_row([model.labels[end] for end in model.edges[at]], self.strengths[at])
+            for at in strongest
         ]
         return ("states", f"{states} a variable"), [listed(["edge", "", "strength"], edges, len(model.edges))]

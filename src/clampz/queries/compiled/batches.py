@@ -17,7 +17,7 @@ from ...models import Model
 from ...planning.portfolios import BEST
 from ..best_assignment import find_best
 from .masks import batch_size, checked_mask
-from .weights import weights_of
+from .weights import batch_weights
 
 _SHOWN = 10  # So many members are printed, and so many states of each.
 _LEAST_BYTES_PER_ENTRY = 16  # One member needs its tables and their marginals.
@@ -70,7 +70,7 @@ def _listed(header: list[str], count: int, rows: Iterable[list[str]]) -> str:
 class Batches:
     def __init__(self, model: Model, budget: Budget) -> None:
         model._check_room(budget, _LEAST_BYTES_PER_ENTRY, _BYTES_PER_FACTOR)
-        self._model, self._weights = model, weights_of(model, budget)
+        self._model, self._weights = model, batch_weights(model, budget)
 
     def run(self, given: Mapping[str, Any], mask: Any, gradients: bool, budget: Budget) -> Batch:
         wanted = set(given) if gradients else set()

@@ -14,7 +14,7 @@ from ..._text import Tabular, counted, shortened, text_table
 from ...core.budget import Budget
 from ...models import Model
 from ..reporting import warn_incomplete
-from .row_groups import Rows
+from .row_groups import SolvedRows
 
 _SHOWN_ROWS = 10  # So many rows are printed.
 _SHOWN_COLUMNS = 6  # So many probabilities fit a line.
@@ -73,7 +73,7 @@ class Cases(Tabular):
         return f"{counted(len(self), 'row')}, {self.exact.sum():,} exact, {self.seconds:.2f} s\n\n{table}"
 
 
-def named_cases(found: Rows, targets: Model, data: Any, budget: Budget) -> Cases:
+def named_cases(found: SolvedRows, targets: Model, data: Any, budget: Budget) -> Cases:
     """It warns of each kind of NaN."""
     lower, log_z, upper = (frozen(each.copy()) for each in found.logs.T)
     rows, is_impossible = counted(len(log_z), "row"), upper == -np.inf

@@ -28,7 +28,7 @@ from .cases import Cases, named_cases
 from .evidence import Evidence, Names, variables_named
 from .joint import MAX_CELLS, Joint, cell_by_cell
 from .parts import RelevantParts, Request
-from .row_groups import Rows, RowSolver
+from .row_groups import RowSolver, SolvedRows
 
 _DEFAULT_SECONDS = 10  # A query has the default time limit of `solve`...
 _DEFAULT_GAP = 1e-6  # ...and its default gap.
@@ -277,7 +277,7 @@ class Compiled:
 
     def _solved_rows(
         self, rows: Integers, targets: tuple[int, ...] | None, gap: float | None, budget: Budget, line: Line
-    ) -> Rows:
+    ) -> SolvedRows:
         query, slack = _query(gap, marginals=targets != ())
         seconds = self._start({})[0].remaining
         return RowSolver(self._names, self._parts, targets, query, slack, seconds, budget).solve(rows, line)

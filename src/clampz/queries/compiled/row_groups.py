@@ -37,7 +37,7 @@ _LEAST_SECONDS = 0.05  # A row that needs the engines gets so long, since less w
 _BYTES_PER_NUMBER = 16  # Each marginal is held twice, once for the distinct rows and once for all.
 
 
-class Rows(NamedTuple):
+class SolvedRows(NamedTuple):
     logs: Floats  #: (lower, estimate, upper) of each row's log Z. An estimate that was not made is NaN.
     marginals: Floats  #: Those of the targets, end to end; NaN where there are none.
     exact: Flags
@@ -67,7 +67,7 @@ class RowSolver:
         sizes = names.model.cardinalities
         self._width = int((sizes if targets is None else sizes[list(targets)]).sum())
 
-    def solve(self, rows: Integers, line: Line) -> Rows:
+    def solve(self, rows: Integers, line: Line) -> SolvedRows:
         """`rows` has a state or FREE for each of the model's variables. The model's evidence holds too."""
         if (needed := _BYTES_PER_NUMBER * len(rows) * self._width) > self._budget.memory:
             raise LimitError(
@@ -78,7 +78,7 @@ class RowSolver:
         own, count = self._model.evidence, len(firsts)
         self._states = states = np.tile(own, (count, 1))
         np.copyto(states[:, : rows.shape[1]], given := rows[firsts], where=given != FREE)
-        self._found = found = Rows(
+        self._found = found = SolvedRows(
             np.tile([-np.inf, np.nan, np.inf], (count, 1)),
             np.full((count, self._width), np.nan),
             np.zeros(count, np.bool_),
@@ -95,7 +95,7 @@ class RowSolver:
             line.count(len(rows) * (count - self._waiting) // count, len(rows), "rows")
 
         self._budget.map(run, sorted(tasks, key=lambda task: task.planned is None))
-        return Rows(found.logs[places], found.marginals[places], found.exact[places])
+        return SolvedRows(found.logs[places], found.marginals[places], found.exact[places])
 
     def _tasks(self, members: Integers) -> Iterator[_Task]:
         """Between them they hold every member, unless the time ends."""

@@ -109,7 +109,7 @@ class _TableWeights(Weights):
         return {"factors": marginals[1:]}
 
 
-def weights_of(model: Model, budget: Budget) -> Weights:
+def batch_weights(model: Model, budget: Budget) -> Weights:
     if isinstance(model, IsingModel):
         return _SpinWeights(model, budget)
     return (_PairWeights if isinstance(model, PairwiseModel) else _TableWeights)(model, budget)

@@ -14,11 +14,10 @@ can matter only to a call whose time limit falls within that variation of its la
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from ..._arrays import Floats, Integers, starts_of
+from ..._arrays import Floats, Indices, Integers, starts_of
 from ...core.jit import inlined, lean_kernel, lean_subroutine
 from ...graph.balance import balancing_signs
 from ...models import Model
@@ -26,7 +25,6 @@ from ...models.potts import potts_view
 from ..chains import Streams, uniform
 from .coupling import Coupling, Values
 
-Indices = NDArray[np.uint32]
 _BOTTOM = 1  # An edge has this flag if it is a bond in the chain from no bonds...
 _TRAIL = 2  # ...this if it is one on the trail...
 _TOP = 4  # ...and this if it is one in the chain from all the bonds.

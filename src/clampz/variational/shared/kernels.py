@@ -8,7 +8,7 @@ import math
 import numpy as np
 
 from ..._arrays import Floats, Integers
-from ...core.arithmetic import exp, larger, log, plus, smaller
+from ...core.arithmetic import exp, larger, log, loose_sum, smaller
 from ...core.jit import inlined, kernel
 from .graph import Links
 
@@ -41,7 +41,7 @@ def _softmax(logs: Floats, shares: Floats) -> float:
     top, total = _greatest(logs), 0.0
     for state in range(len(logs)):
         shares[state] = exp(logs[state] - top)
-        total = plus(total, shares[state])
+        total = loose_sum(total, shares[state])
     scale = 1 / total
     for state in range(len(logs)):
         shares[state] *= scale
@@ -149,7 +149,7 @@ def send_sums(
                 peak = larger(peak, fresh[state])
             for state in range(size):
                 sums[state] = exp(fresh[state] - peak)
-                mass = plus(mass, sums[state])
+                mass = loose_sum(mass, sums[state])
             if is_plain:
                 _copy(sums, doubled)
                 _copy(sums, again)
@@ -199,7 +199,7 @@ def send_weights(
             for state in range(size):
                 belief[state] *= messages[slot, state]
         for state in range(size):
-            mass = plus(mass, belief[state])
+            mass = loose_sum(mass, belief[state])
         total, scale = top + log(mass), 1 / mass
         for state in range(size):
             belief[state] *= scale
@@ -214,7 +214,7 @@ def send_weights(
             received, sent, mass = messages[slot], messages[links.reverses[slot]], 0.0
             for state in range(size):
                 doubled[state] = value = belief[state] / received[state]
-                mass = plus(mass, value)
+                mass = loose_sum(mass, value)
             for state in range(size):
                 again[state], sums[state] = doubled[state], floor_weight * mass
             for place in range(count):
@@ -289,7 +289,7 @@ def fit_marginals(
         for state in range(size):
             change, total = (
                 larger(change, abs(fresh[state] - own[state])),
-                plus(total, -fresh[state] * later[state]),
+                loose_sum(total, -fresh[state] * later[state]),
             )
             own[state] = fresh[state]
         totals[variable], changes[variable] = total + normaliser, change

@@ -16,13 +16,11 @@ sweeps take the same arguments; `sweep_logs` holds the logs of odds, and alone r
 import math
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ..._arrays import Floats, Integers
+from ..._arrays import Floats, Indices, Integers
 from ...core.jit import kernel, subroutine
 from ..schedule import FROZEN
 
-Ends = NDArray[np.uint32]  # unsigned, so that indexing needs no test for a negative index
 _RUN = 128  # `sweep_runs` updates so many edges at once.
 
 
@@ -39,7 +37,7 @@ def _larger(first: float, second: float) -> float:
 
 @kernel
 def sweep_lanes(
-    ends: Ends,
+    ends: Indices,
     strengths: Floats,
     weights: Floats,
     messages: Floats,
@@ -82,7 +80,7 @@ def sweep_lanes(
 
 @kernel
 def sweep_runs(
-    ends: Ends,
+    ends: Indices,
     strengths: Floats,
     weights: Floats,
     messages: Floats,
@@ -133,7 +131,7 @@ def log_message(cavity: float, strength: float) -> float:
 
 @kernel
 def sweep_logs(
-    ends: Ends,
+    ends: Indices,
     strengths: Floats,
     weights: Floats,
     messages: Floats,
@@ -183,7 +181,9 @@ def pass_along(
 
 
 @kernel
-def lean(ends: Ends, strengths: Floats, means: Floats, messages: Floats, beliefs: Floats, lane: int) -> None:
+def lean(
+    ends: Indices, strengths: Floats, means: Floats, messages: Floats, beliefs: Floats, lane: int
+) -> None:
     """Set one lane's messages, in logs, to roughly those that spins with these means would send."""
     for slot in range(len(ends)):
         messages[slot, lane] = strengths[slot >> 1] * means[ends[slot ^ 1]]

@@ -15,7 +15,7 @@ def deepening(model):
     ferromagnet, constant = as_ferromagnet(simple)
     strips = Strips(ferromagnet, int(simple.cardinalities[0]))
     while strips.members:
-        strips.deepen(1e3, Budget.start(threads=1))
+        list(strips.deepen(1e3, Budget.start(threads=1)))
         yield strips.bounds + constant
 
 

@@ -11,6 +11,7 @@ Fields may favour that one state, since they are couplings to one more clamped v
 exponentially with the depth of the strip, and at a critical point in two dimensions as its inverse square.
 """
 
+import itertools
 import math
 from collections import defaultdict
 from collections.abc import Iterator
@@ -22,6 +23,7 @@ from .._arrays import Floats, Integers, sums_by
 from ..core.budget import Budget
 from ..core.engine import BOUNDS, FAVOURITE, Engine, Offer, Step
 from ..core.finding import Finding
+from ..core.slices import Work
 from ..elimination.exact.run import run_exact
 from ..elimination.orders import OrderSearch
 from ..models import Model
@@ -82,27 +84,20 @@ class Strips:
         self._firsts = range(0, count, self._length)
         #: Each row and its strip, in ascending order, for as long as they can be solved.
         self.members = {first: np.arange(first, min(first + self._length, count)) for first in self._firsts}
-        self.spent = 0.0  #: Nominal seconds so far.
         self.put_off = 0  #: The rows that the last step had no time for.
         self._gains = {first: [-math.inf, math.inf] for first in self._firsts}
+        self.bounds: Floats = np.array([-math.inf, math.inf])
 
-    @property
-    def bounds(self) -> Floats:
-        totals: Floats = np.sum(list(self._gains.values()), axis=0)
-        return totals
-
-    def deepen(self, seconds: float, budget: Budget) -> None:
+    def deepen(self, seconds: float, budget: Budget) -> Work[None]:
         """Widen each strip by one step. Rows whose strips are alike are solved once, and pool their time.
 
         A strip that needs more than its share of the seconds stays as it was.
         """
         alike, strips, self.put_off = defaultdict(list), {}, 0
         for first, members in list(self.members.items()):
-            if budget.expired:
-                return
             reached = self._graph[members].indices
             wider = np.union1d(members, reached[reached < first])
-            self.spent += _SECONDS_PER_ROW + _SECONDS_PER_MEMBER * len(wider)
+            yield _SECONDS_PER_ROW + _SECONDS_PER_MEMBER * len(wider)
             if len(wider) == len(members) and self._gains[first][1] < math.inf:
                 del self.members[first]  # it has all that it is connected to
                 continue
@@ -113,7 +108,7 @@ class Strips:
         for key, firsts in sorted(alike.items(), key=lambda item: -len(item[1])):
             pair, earlier, columns = strips[key]
             share = seconds * len(firsts) / len(self._firsts) / 4
-            found = self._row_bounds(pair, earlier, columns, share, budget)
+            found = yield from self._row_bounds(pair, earlier, columns, share, budget)
             if found is None and self._gains[firsts[0][0]][1] == math.inf:  # so the total has no bound
                 self.members.clear()
                 return
@@ -124,6 +119,7 @@ class Strips:
                     self.put_off += 1
                 else:
                     self._gains[first], self.members[first] = found, wider
+            self.bounds = np.sum(list(self._gains.values()), axis=0)
 
     def _both_ways(self, members: Integers, first: int) -> tuple[Ferromagnet, Ferromagnet]:
         """The model on these variables, with the other earlier ones deleted and with them clamped."""
@@ -143,20 +139,24 @@ class Strips:
         columns: Integers,
         seconds: float,
         budget: Budget,
-    ) -> list[float] | None:
+    ) -> Work[list[float] | None]:
         """None if they do not fit the memory, and NaN if they do not fit the seconds."""
         gains = []
         for sign, strip in zip((-1, 1), pair, strict=True):
-            whole = self._log_z(strip, columns, seconds, budget)
+            whole = yield from self._log_z(strip, columns, seconds, budget)
             if whole is not None and math.isnan(whole):
                 return [whole, whole]
-            before = None if whole is None else self._log_z(strip, columns[:earlier], math.inf, budget)
-            if whole is None or before is None:
+            if (
+                whole is None
+                or (before := (yield from self._log_z(strip, columns[:earlier], math.inf, budget))) is None
+            ):
                 return None
             gains.append(whole - before + sign * _ROUNDING * (whole + before))
         return gains
 
-    def _log_z(self, strip: Ferromagnet, columns: Integers, seconds: float, budget: Budget) -> float | None:
+    def _log_z(
+        self, strip: Ferromagnet, columns: Integers, seconds: float, budget: Budget
+    ) -> Work[float | None]:
         """Of the strip's first variables, which lie in these columns, if that fits the limits."""
         count, size = len(columns), self._size
         if not count:
@@ -168,13 +168,13 @@ class Strips:
             return None
         tables = pairs.dense()
         plan = OrderSearch(tables, budget, np.argsort(columns, kind="stable")).improve(budget, seconds=0)
-        self.spent += _SECONDS_PER_PLAN + 4 * _SECONDS_PER_MEMBER * count
+        yield _SECONDS_PER_PLAN + 4 * _SECONDS_PER_MEMBER * count
         if plan is None or not plan.fits(False, budget.memory, budget.max_entries):
             return None
         if plan.seconds(False, 1) > seconds:
             return math.nan
-        self.spent += plan.seconds(False, 1)
         answer = run_exact(plan, budget, False)
+        yield plan.seconds(False, 1)
         return None if answer is None else answer.log_z
 
 
@@ -211,11 +211,11 @@ class FerromagnetStrips(Engine[Problem]):
                     found[1],
                 )
             return
-        before = strips.spent
-        strips.deepen(_OVERRUN * offer.seconds, budget)
-        seconds, slack = strips.spent - before, _ROUNDING * abs(self._constant)
-        self._costs, self._offered = (self._costs[1], seconds), offer.seconds
-        lower, upper = (strips.bounds + self._constant + [-slack, slack]).tolist()
-        if math.isfinite(lower + upper):
-            yield Finding(lower=lower, upper=upper)
-        yield seconds
+        spent, slack, known = 0.0, _ROUNDING * abs(self._constant), strips.bounds
+        for seconds in itertools.chain(strips.deepen(_OVERRUN * offer.seconds, budget), [0.0]):
+            if np.isfinite(strips.bounds).all() and (strips.bounds != known).any():
+                lower, upper = ((known := strips.bounds) + self._constant + [-slack, slack]).tolist()
+                yield Finding(lower=lower, upper=upper)
+            spent += seconds
+            yield seconds
+        self._costs, self._offered = (self._costs[1], spent), offer.seconds

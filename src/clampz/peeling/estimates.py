@@ -27,6 +27,7 @@ from .smc import MIN_BATCHES, PooledRuns
 _PROMISE = 0.5  # A standard error falls as the square root of the time, even if the tables gain nothing.
 _REACH = 20.0  # Within a gap of so many nats, the draws are sure to be of use.
 _SETTLING = 4 * ROUND_TRIP  # Settling the guide usually costs so many forward passes.
+_COUNTING = 0.5  # Counting the states of a draw costs this share of making it.
 _PLANNED_BATCHES = 12
 _FEWEST_DRAWS = 32  # A smaller batch is resampled down to one line.
 _OVERRUN = 2.0  # The fewest batches may take this many times the time that they were given.
@@ -99,7 +100,8 @@ class JoinGraph(Growing):
 
     def sample(self, passes: Passes, seconds: float, generator: np.random.Generator) -> Step:
         """Estimate Z from batches of weighted draws, for about so many nominal seconds."""
-        per_draw, model = passes.program.step_count * SECONDS_PER_DRAW, self.problem.model
+        drawing, model = passes.program.step_count * SECONDS_PER_DRAW, self.problem.model
+        per_draw = (1 + _COUNTING) * drawing
         count = int(min(most_draws(passes), max(_FEWEST_DRAWS, seconds / per_draw / _PLANNED_BATCHES)))
         per_batch = count * per_draw + (len(passes.segments) > 1) * passes.cost.seconds()
         if (
@@ -113,7 +115,7 @@ class JoinGraph(Growing):
         while len(batches.log_zs) < MIN_BATCHES or seconds > 0:
             batches.add(particles := (yield from draw_weighted(passes, value, count, generator)))
             seconds -= per_batch
-            yield count * per_draw / 2  # for counting the states
+            yield _COUNTING * count * drawing
             if particles is not None:
                 rows = particles.states[:: max(1, count // _SCORED_DRAWS)]
                 if (scores := model.log_weight(rows)).max() > self.ledger.score:

@@ -29,6 +29,7 @@ _BYTES_AT_FIRST = 3  # Before anything is planned, each entry of a bucket is tak
 _LEAST_BYTES = 5e7  # A step asks for so many at least, since a small program's size is hard to foresee.
 _MISJUDGED = 1.2  # A program that costs this many times more or less than was meant is planned again...
 _CHEAP_PLANNING = 0.08  # ...if planning takes at most this share of the step.
+_LEADING_PROMISE = 0.25  # Larger tables gain in fits and starts, so one poor round must not end a lead.
 _WORTH_THREADS = 18  # A step on tables of fewer bits is too short to share between threads.
 
 
@@ -120,11 +121,18 @@ class Growing(Engine[Problem]):
             yield offer._replace(
                 threads=max(1, budget.threads // 2) if bits >= _WORTH_THREADS else 1,
                 memory=max(offer.memory, min(self._least_memory, self._most_memory)),
+                promise=_LEADING_PROMISE * self._leads,
                 prior=self.prior(orders),
                 most_memory=self._most_memory,
                 is_whole=not self.goes_backwards,
                 is_input=Goal.UPPER in self.goals and self.wants_envelope,
             )
+
+    @property
+    def _leads(self) -> bool:
+        """Whether it has the ledger's bound on its side."""
+        lower, upper = self.ledger.bounds_by.get(self.name, (-math.inf, math.inf))
+        return -math.inf < lower == self.ledger.lower or math.inf > upper == self.ledger.upper
 
     def _first_offer(self) -> tuple[Offer, float]:
         """Its cost is only a guess, so it is never stretched."""
@@ -176,13 +184,15 @@ class Growing(Engine[Problem]):
             if budget.memory >= int(self._most_memory):
                 self._has_ended, self.limit = True, "memory"
             return
-        seconds = offer.seconds if is_repeat else self.setup_seconds + self.needed * passes.cost.seconds()
-        reached = seconds, self.widths.bits, passes.is_exact
         if self.goes_backwards:  # such a round is of use even if it is dropped
-            self._seconds, self._bits, self._has_ended = reached
+            self._reach(passes, offer.seconds * is_repeat)
         yield from self.round(scheme, passes, offer, budget)
-        self._seconds, self._bits, self._has_ended = reached
+        self._reach(passes, offer.seconds * is_repeat)  # The round has shown how many passes it needs.
         self.widths.learn_slacks(passes)
+
+    def _reach(self, passes: Passes, seconds: float) -> None:
+        self._seconds = seconds or self.setup_seconds + self.needed * passes.cost.seconds()
+        self._bits, self._has_ended = self.widths.bits, passes.is_exact
 
     def _fitted(
         self, scheme: Scheme, tables: Tables, orders: Orders, seconds: float, budget: Budget

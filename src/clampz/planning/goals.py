@@ -8,6 +8,7 @@ import math
 from typing import NamedTuple
 
 from ..core.engine import Goal, Query
+from ..core.estimates import VAGUE
 from ..core.finding import Estimate, Finding
 from ..core.ledger import Ledger
 
@@ -15,10 +16,9 @@ from ..core.ledger import Ledger
 #: share if the estimate has a small standard error, and the second if it has none.
 _LEAST_SIDE = (0.02, 0.3)
 _ERRORS = 3.0  # Between the two, it is taken to be at least so many standard errors away.
-_NEARLY_EXACT = (
-    1e-4  # A user who asks for a smaller gap is taken to want exact marginals, if they can be had.
-)
-_ESTIMATE_STAKE = 0.06  # Propagation converges far faster than a bound, so it needs little of the time.
+_NEARLY_EXACT = 1e-4  # A user who asks for a smaller gap is taken to want exact marginals too.
+#: Propagation converges far faster than a bound, so it needs little of the time, unless there is no estimate.
+_ESTIMATE_STAKES = {False: 0.06, True: 0.6}
 _ERROR_STAKE = 0.6  # Sampling has this share of the gap while the estimate is noisy.
 _NOISY = 0.35  # At this standard error it has half of that.
 _PRECISE = 0.003  # At this one it has none.
@@ -82,7 +82,9 @@ def standings(query: Query, ledger: Ledger, size: int, has_marginals: bool) -> d
         weight = _LIKELY_STAKE * gap / likely_gap
         likely = _sides(ledger.likely_lower, ledger.likely_upper, estimate, likely_gap, weight)
         wanted[Goal.LIKELY_LOWER], wanted[Goal.LIKELY_UPPER] = likely
-    wanted.setdefault(Goal.ESTIMATE, Standing(_ESTIMATE_STAKE * gap))
+    wanted.setdefault(
+        Goal.ESTIMATE, Standing(_ESTIMATE_STAKES[estimate.basis == "bounds" and gap > VAGUE] * gap)
+    )
     best = min(map(_error, ledger.estimates.values()), default=math.inf)
     if (error := min(_error(estimate), gap / 2)) > _PRECISE:
         wanted[Goal.ERROR] = Standing(_ERROR_STAKE * gap * error / (error + _NOISY), best)

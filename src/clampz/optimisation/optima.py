@@ -6,12 +6,11 @@ the numbers of the states that tie with it. Numbers are kept as logs.
 
 import numpy as np
 
-from .._arrays import Floats
 from ..core.budget import Budget
 from ..core.costs import INSTANT
 from ..elimination.shared_orders import new_search, ordering_quote
 from ..models import Model
-from ..simplify.buckets import Scope, joint_factors, summed
+from ..simplify.buckets import Buckets, without
 from ..simplify.normalisation import TIE
 from ..simplify.problem import Problem
 
@@ -34,24 +33,15 @@ def log_count_of_optima(model: Model, budget: Budget) -> float | None:
         return None
     if plan.operations * _SECONDS_PER_ENTRY > budget.remaining:
         return None
-    sizes, ranks, total = model.cardinalities.tolist(), np.argsort(plan.order).tolist(), 0.0
-    scores: list[list[tuple[Scope, Floats]]] = [[] for _ in sizes]
-    counts: list[list[tuple[Scope, Floats]]] = [[] for _ in sizes]
-    for scope, table in joint_factors(model.tables).items():
-        scores[min(scope, key=ranks.__getitem__)].append((scope, table))
+    scores, counts = Buckets(model.cardinalities), Buckets(model.cardinalities)
+    scores.add_all(model.tables)
     for variable in plan.order.tolist():
         if budget.expired:
             return None
-        whole = tuple(sorted({other for scope, _ in scores[variable] for other in scope}))
-        rest, axis = tuple(other for other in whole if other != variable), whole.index(variable)
-        score, count = summed(scores[variable], whole, sizes), summed(counts[variable], whole, sizes)
+        rest, axis = without(variable, whole := scores.neighbourhood(variable))
+        score, count = (each.take_sum(each.scopes[variable], whole) for each in (scores, counts))
         best = score.max(axis=axis, keepdims=True)
         count[score < best - np.maximum(_LEAST_TIE, TIE * np.abs(best))] = -np.inf
-        scores[variable] = counts[variable] = []
-        if rest:
-            following = min(rest, key=ranks.__getitem__)
-            scores[following].append((rest, best.squeeze(axis)))
-            counts[following].append((rest, np.logaddexp.reduce(count, axis=axis)))
-        else:
-            total += float(np.logaddexp.reduce(count))
-    return total
+        scores.add(rest, best.squeeze(axis))
+        counts.add(rest, np.logaddexp.reduce(count, axis=axis))
+    return float(counts.tables[()])

@@ -5,7 +5,6 @@ variables do (Goldstein, 1994). That is so if the changes in its factors, each a
 more. A variable whose bucket is small is replaced by the maximum of that bucket over its states.
 """
 
-import heapq
 import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -19,7 +18,7 @@ from ..models import FactorGraph, IsingModel, Model, Tables
 from ..models.base import FREE
 from ..models.pairs import Pairs, weighted
 from ..signed.anchor import spins_of, states_of
-from ..simplify.buckets import Scope, entries, joint_factors, summed
+from ..simplify.buckets import Buckets, Scope, without
 from ..simplify.normalisation import Normalised, normalise
 from .cycles import Held
 from .dual import Costs
@@ -222,54 +221,23 @@ def _eliminated(model: Model) -> Work[Eliminated]:
     """Eliminate variables, the smallest bucket first, for as long as that does not enlarge the model."""
     if model.tables.factor_count > _MOST_FACTORS:
         return Eliminated(model, [])
-    sizes, factors = model.cardinalities.tolist(), joint_factors(model.tables)
-    scopes: list[dict[Scope, None]] = [{} for _ in sizes]
-    for scope in factors:
-        for variable in scope:
-            scopes[variable][scope] = None
-
-    def bucket(variable: int) -> float:
-        is_hub = len(scopes[variable]) > _MOST_SCOPES
-        return math.inf if is_hub else entries(set().union(*scopes[variable]), sizes)
-
-    queue = [
-        (size, variable) for variable in range(len(sizes)) if (size := bucket(variable)) <= _LARGEST_BUCKET
-    ]
-    heapq.heapify(queue)
-    choices: list[tuple[int, Scope, Integers]] = []
-    yield _SECONDS_PER_FACTOR * len(factors)
-    while queue:
-        size, variable = heapq.heappop(queue)
-        if not scopes[variable] or size != bucket(variable):
+    buckets, choices = Buckets(model.cardinalities), []
+    buckets.add_all(model.tables)
+    scopes, tables = buckets.scopes, buckets.tables
+    yield _SECONDS_PER_FACTOR * len(tables)
+    for variable, whole in buckets.smallest_first(_LARGEST_BUCKET, _MOST_SCOPES):
+        rest, axis = without(variable, whole)
+        if buckets.entries(rest) > max(_SMALL_TABLE, sum(tables[scope].size for scope in scopes[variable])):
             continue
-        if size / sizes[variable] > max(_SMALL_TABLE, sum(factors[scope].size for scope in scopes[variable])):
-            continue
-        whole = tuple(sorted(set().union(*scopes[variable])))
-        rest, axis = tuple(other for other in whole if other != variable), whole.index(variable)
         near = (scope for other in rest if len(scopes[other]) <= _MOST_SCOPES for scope in scopes[other])
-        inside = scopes[variable] | {
-            scope: None for scope in near if len(scope) > 1 and set(scope) <= set(rest)
-        }
-        total = summed(((scope, factors.pop(scope)) for scope in inside), whole, sizes)
-        for scope in inside:  # one table over the neighbours bounds more tightly than several
-            for other in scope:
-                del scopes[other][scope]
+        inside = {scope: None for scope in near if len(scope) > 1 and set(scope) <= set(rest)}
+        total = buckets.take_sum(
+            scopes[variable] | inside, whole
+        )  # one table bounds more tightly than several
         choices.append((variable, rest, total.argmax(axis=axis)))
-        sizes[variable] = 1
-        factors[rest] = total.max(axis=axis) + factors.get(rest, 0.0)
-        for other in rest:
-            scopes[other][rest] = None
-            if (size := bucket(other)) <= _LARGEST_BUCKET:
-                heapq.heappush(queue, (size, other))
+        buckets.sizes[variable] = 1
+        buckets.add(rest, total.max(axis=axis))
         yield _SECONDS_PER_BUCKET
     if not choices:
         return Eliminated(model, [])
-    arities, values = (
-        np.array([len(scope) for scope in factors]),
-        [np.ravel(table) for table in factors.values()],
-    )
-    variables = np.array([variable for scope in factors for variable in scope], np.int64)
-    return Eliminated(
-        FactorGraph._trusted(Tables.build(np.array(sizes), arities, variables, np.concatenate(values))),
-        choices,
-    )
+    return Eliminated(FactorGraph._trusted(buckets.packed(np.arange(len(scopes)))), choices)

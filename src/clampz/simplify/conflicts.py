@@ -5,15 +5,12 @@ table for each variable: what its state loses against its best, given the variab
 No score changes. But the likely assignments now meet only small entries, so floating point serves again.
 """
 
-import heapq
 import math
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from .._arrays import Floats
 from ..core.answer import Answer
@@ -21,12 +18,9 @@ from ..core.budget import Budget
 from ..errors import Error
 from ..models import FactorGraph, Model, Tables
 from ..models.base import FREE
-from .buckets import summed
+from .buckets import Buckets, Scope, Table, without
 from .rounding import LARGE
 from .shared import stays_shared
-
-_Scope = tuple[int, ...]
-_Table = NDArray[Any]  # Python's integers, and -inf
 
 _UNIT = 2**200  # Weights count in steps of its inverse, which no result can tell from zero.
 _LARGEST_TABLE = 1 << 16  # One step then takes milliseconds, between two looks at the clock.
@@ -72,7 +66,7 @@ def without_conflicts(model: Model, budget: Budget) -> FactorGraph | None:
         return None
     is_huge = np.maximum.reduceat(sizes, tables.starts[:-1]) > LARGE
     states = np.where(model.cardinalities == 1, 0, model.evidence).tolist()
-    buckets = _Buckets(model.cardinalities.tolist(), tables.offset)
+    buckets = Buckets(model.cardinalities, object)
     for factor in np.flatnonzero(is_huge).tolist():
         scope = tables.scope(factor)
         table = tables.values[tables.starts[factor] : tables.starts[factor + 1]]
@@ -82,8 +76,8 @@ def without_conflicts(model: Model, budget: Budget) -> FactorGraph | None:
         buckets.add(tuple(v for v in scope if states[v] == FREE), _whole(left))
         if budget.expired:
             return None
-    added = buckets.eliminate(min(_LARGEST_TABLE, budget.max_entries), room, budget)
-    if budget.expired or buckets.best == -math.inf:
+    best, added = _eliminated(buckets, room, budget)
+    if budget.expired or best == -math.inf:
         return None
     rewritten = Tables.build(
         tables.cardinalities,
@@ -95,7 +89,7 @@ def without_conflicts(model: Model, budget: Budget) -> FactorGraph | None:
                 *(each for _, each in added),
             ]
         ),
-        buckets.best / _UNIT,
+        (best + int(tables.offset * _UNIT)) / _UNIT,
     )
     return FactorGraph._trusted(rewritten)._with(evidence=model.evidence)
 
@@ -112,58 +106,29 @@ def near_zero(model: Model, budget: Budget) -> tuple[Model, float]:
     return centred._with(evidence=model.evidence), same.offset
 
 
-def _whole(table: Floats) -> _Table:
+def _whole(table: Floats) -> Table:
+    """Python's integers, and -inf."""
     values = [int(value * _UNIT) if value > -math.inf else value for value in table.ravel().tolist()]
     return np.array(values, object).reshape(table.shape)
 
 
-class _Buckets:
-    """Tables of whole numbers with distinct, ascending scopes. `best` holds what has been taken from them."""
-
-    def __init__(self, sizes: list[int], offset: float) -> None:
-        self._sizes, self.best = sizes, int(offset * _UNIT)
-        self._tables: dict[_Scope, _Table] = {}
-        self._scopes: dict[int, set[_Scope]] = {}
-
-    def add(self, scope: _Scope, table: _Table) -> None:
-        if not scope:
-            self.best += table.item()
-            return
-        self._tables[scope] = self._tables.get(scope, 0) + table
-        for variable in scope:
-            self._scopes.setdefault(variable, set()).add(scope)
-
-    def eliminate(self, largest: int, room: int, budget: Budget) -> list[tuple[_Scope, Floats]]:
-        """The new factors, each with its top at 0. The variable with the smallest table goes first."""
-        waiting, factors = sorted((1, variable) for variable in self._scopes), []
-        while waiting and not budget.expired:
-            known, variable = heapq.heappop(waiting)
-            if not self._scopes[variable] or len(self._scopes[variable]) > largest.bit_length() ** 2:
-                continue  # a hub comes up again as its neighbours go
-            union = tuple(sorted(set().union(*self._scopes[variable])))
-            if (entries := math.prod(self._sizes[v] for v in union)) > known:
-                heapq.heappush(waiting, (entries, variable))
-            elif entries <= min(largest, room):
-                room -= entries
-                factors.append((union, self._eliminated(variable, union)))
-                for other in union:
-                    heapq.heappush(waiting, (1, other))
-        for scope, table in self._tables.items():
-            self.best += table.max()
-            factors.append((scope, _losses(table, np.array(table.max(), object))))
-        return factors
-
-    def _eliminated(self, variable: int, union: _Scope) -> Floats:
-        inside = list(self._scopes[variable])
-        total = summed(((scope, self._tables.pop(scope)) for scope in inside), union, self._sizes, object)
-        for scope in inside:
-            for other in scope:
-                self._scopes[other].remove(scope)
-        tops = total.max(axis=union.index(variable), keepdims=True)
-        self.add(tuple(v for v in union if v != variable), tops.squeeze(union.index(variable)))
-        return _losses(total, tops)
+def _eliminated(buckets: Buckets, room: int, budget: Budget) -> tuple[float, list[tuple[Scope, Floats]]]:
+    """What is taken from the tables, and the new factors, each with its top at 0."""
+    largest, factors = min(_LARGEST_TABLE, budget.max_entries), []
+    for variable, whole in buckets.smallest_first(largest, largest.bit_length() ** 2):
+        if budget.expired:
+            break
+        if (entries := buckets.entries(whole)) <= room:
+            room, (rest, axis) = room - entries, without(variable, whole)
+            total = buckets.take_sum(buckets.scopes[variable], whole)
+            tops = total.max(axis=axis, keepdims=True)
+            buckets.add(rest, tops.squeeze(axis))
+            factors.append((whole, _losses(total, tops)))
+    left = buckets.tables.items()
+    factors += [(scope, _losses(table, np.array(table.max(), object))) for scope, table in left if scope]
+    return sum(table.max() for _, table in left), factors
 
 
-def _losses(table: _Table, tops: _Table) -> Floats:
+def _losses(table: Table, tops: Table) -> Floats:
     losses: Floats = ((table - np.where(tops == -math.inf, 0, tops)) / _UNIT).astype(np.float64).ravel()
     return losses

@@ -18,7 +18,7 @@ from .._arrays import Floats, Integers, positions_of, starts_of
 from ..core.answer import Answer
 from ..core.budget import Budget
 from ..models import Tables
-from .buckets import broadcastable, summed
+from .buckets import Buckets, Scope, broadcastable, summed, without
 
 LOSSLESS = 1e-13  #: Sums whose logs are this close differ only by rounding.
 _EXACT = 1e-10  # All the sums together may miss by this, a tenth of what every result allows for rounding.
@@ -28,11 +28,6 @@ _MOST_ROWS = 20_000
 # Rows times states stay within this, so that many states cost no more memory than few.
 _SHARES_AT_ONCE = 1 << 19
 _MAX_PRODUCT = 1 << 14  # A product that is larger than any of its tables may have so many entries.
-
-
-class _Factor(NamedTuple):
-    scope: tuple[int, ...]  #: Ascending.
-    table: Floats
 
 
 class Conditional(NamedTuple):
@@ -139,25 +134,21 @@ def sum_out(tables: Tables, budget: Budget, tolerance: float = LOSSLESS) -> Rema
 
     The logs of a barren variable's sums may be `tolerance` apart.
     """
-    return _TablesByScope(tables, budget, tolerance).reduce()
+    return _Removal(tables, budget, tolerance).reduce()
 
 
-class _TablesByScope:
-    """Tables with distinct scopes, which can be added and taken away."""
+class _Removal(Buckets):
+    """Buckets that note whose tables have changed."""
 
     def __init__(self, tables: Tables, budget: Budget, tolerance: float) -> None:
-        self._tolerance = tolerance
-        self._sizes: list[int] = tables.cardinalities.tolist()
+        super().__init__(tables.cardinalities)
+        self._original, self._tolerance = tables, tolerance
         self._budget, self._max_product = budget, min(_MAX_PRODUCT, budget.max_entries)
-        self._tables: dict[tuple[int, ...], Floats] = {}
-        self._allowed: dict[tuple[int, ...], int] = {}  # how many entries of each table are not zeros
-        self._scopes: list[dict[tuple[int, ...], None]] = [{} for _ in self._sizes]  # of each variable
-        self._waiting = dict.fromkeys(range(len(self._sizes)))  # whose tables have changed
+        self._allowed: dict[Scope, int] = {}  # how many entries of each table are not zeros
+        self._waiting = dict.fromkeys(range(len(self.sizes)))
         self._removed: dict[int, Conditional] = {}
-        self._least, self._greatest, self._offset = [0.0], [0.0], tables.offset
-        for factor, table in enumerate(tables.split(tables.values)):
-            scope = tables.scope(factor)
-            self._add(_Factor(tuple(sorted(scope.tolist())), table.transpose(np.argsort(scope))))
+        self._least, self._greatest = [0.0], [0.0]
+        self.add_all(tables)
 
     def reduce(self) -> Remainder:
         while self._waiting and not self._budget.expired:
@@ -165,33 +156,23 @@ class _TablesByScope:
                 del self._waiting[variable]
                 if not self._budget.expired and not self._drop(variable):
                     self._substitute(variable)
-        left = np.array([v for v in range(len(self._sizes)) if v not in self._removed], np.int64)
-        tables = Tables.build(
-            np.array(self._sizes, np.int64)[left],
-            np.array([len(scope) for scope in self._tables], np.int64),
-            np.searchsorted(left, [variable for scope in self._tables for variable in scope]),
-            np.concatenate([np.zeros(0), *(table.ravel() for table in self._tables.values())]),
-            self._offset,
-        )
-        removed = tuple(self._removed.values())
-        sizes = np.array(self._sizes, np.int64)
-        return Remainder(sizes, tables, left, removed, math.fsum(self._least), math.fsum(self._greatest))
+        left = np.array([v for v in range(len(self.sizes)) if v not in self._removed], np.int64)
+        tables, removed = self.packed(left, self._original.offset), tuple(self._removed.values())
+        sums = math.fsum(self._least), math.fsum(self._greatest)
+        return Remainder(self._original.cardinalities, tables, left, removed, *sums)
 
-    def _add(self, factor: _Factor) -> None:
+    def add(self, scope: Scope, table: Floats) -> None:
         """A table whose weights are all 1 says nothing, and is left out."""
-        scope, table = factor
-        if scope in self._tables:
-            table = table + self._take(scope).table
+        if scope in self.tables:
+            table = table + self.take(scope)
         if table.any():
-            self._tables[scope], self._allowed[scope] = table, int((table > -np.inf).sum())
-            for variable in scope:
-                self._scopes[variable][scope] = self._waiting[variable] = None
+            super().add(scope, table)
+            self._allowed[scope] = int((table > -np.inf).sum())
+            self._waiting.update(dict.fromkeys(scope))
 
-    def _take(self, scope: tuple[int, ...]) -> _Factor:
-        for variable in scope:
-            del self._scopes[variable][scope]
-            self._waiting[variable] = None
-        return _Factor(scope, self._tables.pop(scope))
+    def take(self, scope: Scope) -> Floats:
+        self._waiting.update(dict.fromkeys(scope))
+        return super().take(scope)
 
     def _remove(self, conditional: Conditional) -> None:
         self._removed[conditional.variable] = conditional
@@ -199,14 +180,14 @@ class _TablesByScope:
 
     def _drop(self, variable: int) -> bool:
         """Remove the variable if it is barren."""
-        scopes, union = list(self._scopes[variable]), {variable}
+        scopes, union = list(self.scopes[variable]), {variable}
         for scope in scopes:
             union.update(scope)
-            if len(union) > len(scope) and math.prod(self._sizes[v] for v in union) > self._max_product:
+            if len(union) > len(scope) and self.entries(union) > self._max_product:
                 return False
-        members = sorted(union)
-        product = summed(((scope, self._tables[scope]) for scope in scopes), members, self._sizes)
-        product = np.moveaxis(product, members.index(variable), -1)
+        parents, axis = without(variable, members := tuple(sorted(union)))
+        product = summed(((scope, self.tables[scope]) for scope in scopes), members, self.sizes)
+        product = np.moveaxis(product, axis, -1)
         tops = product.max(axis=-1, keepdims=True)
         if tops.min() == -np.inf:
             return False
@@ -218,8 +199,8 @@ class _TablesByScope:
         self._least.append(sums.min())
         self._greatest.append(sums.max())
         for scope in scopes:
-            self._take(scope)
-        self._remove(Conditional(variable, tuple(v for v in members if v != variable), weights / totals))
+            self.take(scope)
+        self._remove(Conditional(variable, parents, weights / totals))
         return True
 
     def _substitute(self, variable: int) -> None:
@@ -227,24 +208,24 @@ class _TablesByScope:
 
         In the graph that contracts an edge, which never raises the treewidth.
         """
-        scopes = list(self._scopes[variable])
+        scopes = list(self.scopes[variable])
         for scope in scopes:
-            if self._allowed[scope] * self._sizes[variable] > self._tables[scope].size:
+            if self._allowed[scope] * self.sizes[variable] > self.tables[scope].size:
                 continue
-            parents = tuple(v for v in scope if v != variable)
+            parents, axis = without(variable, scope)
             lacking = {v for other in scopes if len(other) > 1 for v in parents if v not in other}
-            if len(lacking) > 1 or any(self._sizes[v] > self._sizes[variable] for v in lacking):
+            if len(lacking) > 1 or any(self.sizes[v] > self.sizes[variable] for v in lacking):
                 continue
-            allowed = np.moveaxis(self._tables[scope] > -np.inf, scope.index(variable), -1)
+            allowed = np.moveaxis(self.tables[scope] > -np.inf, axis, -1)
             if allowed.sum(axis=-1).max() > 1:
                 continue
             states = allowed.argmax(axis=-1)
-            for factor in [self._take(other) for other in scopes]:
-                members = sorted({*factor.scope, *parents})
-                chosen = states.reshape([self._sizes[v] if v in parents else 1 for v in members])
-                axis = members.index(variable)
-                table = np.take_along_axis(broadcastable(*factor, members), chosen, axis).squeeze(axis)
-                self._add(_Factor(tuple(v for v in members if v != variable), table))
+            for other, table in [(other, self.take(other)) for other in scopes]:
+                rest, axis = without(variable, members := tuple(sorted({*other, *parents})))
+                chosen = states.reshape([self.sizes[v] if v in parents else 1 for v in members])
+                self.add(
+                    rest, np.take_along_axis(broadcastable(other, table, members), chosen, axis).squeeze(axis)
+                )
             self._remove(
                 Conditional(variable, parents, 1.0 * (states[..., None] == range(allowed.shape[-1])))
             )

@@ -108,7 +108,7 @@ def ranked(
     with catching_interrupts(), showing("ranking", progress, budget) as line:
         problem, told, due = MarginalProblem(gated, variables, budget, kept), None, 0.0
         problem.model._check_room(budget, _BYTES_PER_ENTRY)
-        for _ in searched(root := Subproblem(problem, query, budget)):
+        for _ in searched(root := Subproblem(problem, query, problem.budget)):
             lower, upper = (each + problem.reduction.shift for each in (root.ledger.lower, root.ledger.upper))
             line.bounds(lower, upper, f"score {kept:,}")
             first = Leaders.of(root.ledger, kept).first

@@ -1,13 +1,16 @@
 """The simple model of marginal MAP, and the way from its states back to the user's."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
 from ..._arrays import Integers, frozen, starts_of
 from ...core.budget import Budget
+from ...elimination.shared_orders import ordering_quote
 from ...models import Model
 from ...models.base import FREE
+from ...planning.solver import setup_quote
 from ...simplify.problem import Problem
 from ...simplify.reduction import simplify
 from ...simplify.relevance import ROUNDING, Relevance, can_copy_tables, part_model, part_values
@@ -15,6 +18,7 @@ from ..compiled.evidence import Names
 from ..compiled.parts import RelevantParts
 
 _TIED = 1e-10  # Scores are tied within this share of their size, which is a tenth of the tolerance on bounds.
+_LEAST_SHARE = 0.6  # The engines get this share of the memory, however large the model is.
 _PLANNING_SHARE = 0.2  # Planning the sum that scores states takes at most this share of the call's time.
 
 
@@ -33,7 +37,7 @@ class MarginalProblem(Problem):
 
     def __init__(self, original: Model, over: Integers, budget: Budget, count: int | None = None) -> None:
         """With a `count`, so many states are to be ranked, and those far from the best must stay too."""
-        self.over, self.count, self._budget = over, count or 1, budget
+        self.over, self.count = over, count or 1
         relevant, sources = _relevant(original, over, budget)
         self.reduction = simplify(relevant, keep_scores=count is not None).centred()
         super().__init__(self.reduction.model)
@@ -41,13 +45,16 @@ class MarginalProblem(Problem):
         self._places = ranks[np.searchsorted(sources, over, sorter=ranks)]  # of `over` in `relevant`
         #: Sums and maxima do not commute, so every order has the summed variables first.
         self.maximised = self.last = np.isin(self.reduction.variables, self._places)
+        kept = setup_quote(self.model, False).memory + ordering_quote(self).memory  # with `parts`
+        #: What is left for the engines.
+        self.budget = replace(budget, memory=int(max(budget.memory - kept, _LEAST_SHARE * budget.memory, 1)))
 
     @property
     def parts(self) -> RelevantParts:
         """For the model with the maximised variables clamped, to any states."""
 
         def planned() -> RelevantParts:
-            budget = self._budget.within(_PLANNING_SHARE * self._budget.remaining)
+            budget = self.budget.within(_PLANNING_SHARE * self.budget.remaining)
             return RelevantParts(Names(self.clamped(0)), budget)
 
         return self.analysis(RelevantParts, planned)

@@ -113,7 +113,8 @@ class _RankedScoring(Scoring):
                 scored = yield from self.scored(row.copy(), _SCORING_SHARE * seconds, budget)
                 left -= self.scoring_seconds - before
                 uppers.append(min(rating, scored.upper))
-                news += [scored] * (scored.lower > self.ledger.lower)
+                if scored.lower > self.ledger.lower:
+                    news.append(scored)
                 if len(news) > _BATCH * problem.count:
                     yield self.listed(news)
                     news = []

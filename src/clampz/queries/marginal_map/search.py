@@ -68,7 +68,7 @@ def marginal_map(
 
     def search(same: Model) -> tuple[MarginalAssignment, float]:
         problem, told = MarginalProblem(same, variables, budget), None
-        root = Subproblem(problem, Query(portfolio=MARGINAL_MAP, task="max", gap=gap), budget)
+        root = Subproblem(problem, Query(portfolio=MARGINAL_MAP, task="max", gap=gap), problem.budget)
         for _ in searched(root):
             if callback is not None and told != (told := (root.ledger.lower, root.ledger.upper)):
                 callback(_named(model, problem, root))
@@ -88,7 +88,7 @@ def searched(root: Subproblem) -> Iterator[None]:
     if problem.traits.count:
         return Scheduler([root], root.budget).run()
     score = -math.inf if problem.reduction.impossible else problem.model.offset
-    only = [Scored(np.zeros(0, np.int64), score, score, "simplify")] * (score > -math.inf)
+    only = [Scored(np.zeros(0, np.int64), score, score, "simplify")] if score > -math.inf else []
     leaders = Leaders.listing(only, [score], -math.inf, problem.count)
     root.ledger.add("simplify", Finding(lower=leaders.last, upper=leaders.last, note=leaders))
     return iter(())

@@ -4,7 +4,10 @@ import numpy as np
 import pytest
 
 import clampz as cz
+from clampz.core.budget import Budget
+from clampz.core.risk import Share
 from clampz.planning.simulation import simulated
+from clampz.queries.sweep_bounds import SweepBounds
 
 pytestmark = pytest.mark.filterwarnings("ignore::clampz.IncompleteWarning")
 
@@ -51,7 +54,7 @@ def test_sixteen_threads_are_kept_busy_and_close_the_gap_further(machine):
 
 
 def test_a_sweep_gives_its_time_to_the_temperatures_that_gain_most(machine):
-    results = []
-    cz.sweep(glass(), [0.05, 0.1, 1.0], time_limit=1.0, threads=2, max_width=14, callback=results.append)
-    _, warm, cold = (sum(turn.seconds for turn in result._answer.turns) for result in results)
+    budget = Budget.start(time_limit=0.6, threads=2)
+    points = SweepBounds(glass(), None, np.array([0.05, 0.1, 1.0]), 0.0, budget).points(Share(0.0, 0))
+    _, warm, cold = (sum(turn.seconds for turn in point.answer.turns) for point in points)
     assert cold > 3 * warm

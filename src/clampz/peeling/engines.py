@@ -37,6 +37,7 @@ _REACH = 7.0  # Rejection sampling needs an upper bound within about so many nat
 _CLOSING = 0.8  # At best the upper bound's distance falls as the time to this power.
 _LONGEST_FOR_DRAWS = 120.0  # With no time limit, perfect samples are not awaited for longer.
 _WORTH_A_GUIDE = 0.05  # With a smaller gap for each variable, it matters little where the slack falls.
+_SECOND_PROMISE = 1.3  # A first pass spends most of its time on setting up, so the second gains far more.
 _LATE = 0.96  # A pass that needs this share of its lease may well end too late...
 _IN_TIME = 0.85  # ...so its rest is planned again, to take this share.
 _FEW_NEIGHBOURS = 6  # A bucket holds most of a variable's neighbours if it has no more than so many.
@@ -86,6 +87,10 @@ class _OnePass(Growing):
     def prior(self, orders: Orders) -> float:
         """On a lattice, nothing else gives a useful interval sooner."""
         return FAVOURITE if orders.search.is_like_a_lattice else FAVOURITE / 4 * _sparsity(self.problem)
+
+    def promise(self, orders: Orders) -> float:
+        is_second = self.rounds == 1 and orders.search.is_like_a_lattice
+        return _SECOND_PROMISE if is_second else super().promise(orders)
 
     def tables(self) -> Work[Tables]:
         return self.propagated_tables()

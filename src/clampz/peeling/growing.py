@@ -15,6 +15,7 @@ from ..elimination.bounded.reparametrisation import reparametrised, reparametris
 from ..elimination.bounded.scheme import Kind, Scheme
 from ..elimination.bounded.split_plan import BYTES_PER_STEP
 from ..elimination.shared_orders import Orders
+from ..elimination.sharing import PART
 from ..models import Tables
 from ..simplify.problem import Problem
 from .widths import Widths
@@ -30,7 +31,6 @@ _LEAST_BYTES = 5e7  # A step asks for so many at least, since a small program's 
 _MISJUDGED = 1.2  # A program that costs this many times more or less than was meant is planned again...
 _CHEAP_PLANNING = 0.08  # ...if planning takes at most this share of the step.
 _LEADING_PROMISE = 0.25  # Larger tables gain in fits and starts, so one poor round must not end a lead.
-_WORTH_THREADS = 18  # A step on tables of fewer bits is too short to share between threads.
 
 
 class Leader(NamedTuple):
@@ -62,6 +62,7 @@ class Growing(Engine[Problem]):
     needed: float  #: The cost of a round, in forward passes.
     widths: Widths
     _seconds = 0.0  # of the last step
+    rounds = 0  #: That have ended.
     _bits = 0.0  # of the last round that ended
     _most_memory = 0.0
     _least_memory = _LEAST_BYTES
@@ -79,6 +80,11 @@ class Growing(Engine[Problem]):
 
     def prior(self, orders: Orders) -> float:
         return USUAL_PRIOR
+
+    def promise(self, orders: Orders) -> float:
+        lower, upper = self.ledger.bounds_by.get(self.name, (-math.inf, math.inf))
+        leads = -math.inf < lower == self.ledger.lower or math.inf > upper == self.ledger.upper
+        return _LEADING_PROMISE * leads
 
     def scheme(self, kind: Kind, orders: Orders, seconds: float) -> Scheme:
         """Peeling needs the straight front of a sweep. The other kinds gain most from narrow buckets."""
@@ -119,20 +125,14 @@ class Growing(Engine[Problem]):
         else:
             offer, bits = self._later_offer() if self._seconds else self._first_offer()
             yield offer._replace(
-                threads=max(1, budget.threads // 2) if bits >= _WORTH_THREADS else 1,
+                threads=max(1, min(budget.threads // 2, int(2**bits / PART))),
                 memory=max(offer.memory, min(self._least_memory, self._most_memory)),
-                promise=_LEADING_PROMISE * self._leads,
+                promise=self.promise(orders),
                 prior=self.prior(orders),
                 most_memory=self._most_memory,
                 is_whole=not self.goes_backwards,
                 is_input=Goal.UPPER in self.goals and self.wants_envelope,
             )
-
-    @property
-    def _leads(self) -> bool:
-        """Whether it has the ledger's bound on its side."""
-        lower, upper = self.ledger.bounds_by.get(self.name, (-math.inf, math.inf))
-        return -math.inf < lower == self.ledger.lower or math.inf > upper == self.ledger.upper
 
     def _first_offer(self) -> tuple[Offer, float]:
         """Its cost is only a guess, so it is never stretched."""
@@ -189,6 +189,7 @@ class Growing(Engine[Problem]):
         yield from self.round(scheme, passes, offer, budget)
         self._reach(passes, offer.seconds * is_repeat)  # The round has shown how many passes it needs.
         self.widths.learn_slacks(passes)
+        self.rounds += 1
 
     def _reach(self, passes: Passes, seconds: float) -> None:
         self._seconds = seconds or self.setup_seconds + self.needed * passes.cost.seconds()

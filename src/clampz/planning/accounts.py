@@ -24,6 +24,7 @@ _EXPLORING = 0.003  # No engine's exponent counts as less, so each keeps about a
 _WINDOW = 3.0  # The exponent is measured since the engine had spent so many times less.
 _LEADING = 1.5  # An engine that is further behind than this will not catch up, so it has no share to come.
 _UNDER_WAY = 2.0  # A step that has begun is worth this many times as much, so that steps seldom interleave.
+_NEARLY_DONE = 0.1  # At least this share of a step is taken to be left.
 _PRIOR_SECONDS = 0.02  # The machine's speed on other engines counts as so much work of this one.
 _LEAST_SECONDS = 1e-4  # Starting any step costs as much.
 
@@ -97,7 +98,11 @@ class Account:
                 rate += standing.stake * max(exponent / lag, _EXPLORING)
                 is_lasting = offer.promise > 0 or (lag < _LEADING and goal in self._history)
                 weight += standing.stake * max(exponent / lag * is_lasting, _EXPLORING)
-        return rate / horizon * (1 if self.job is None else _UNDER_WAY), weight
+        if self.job is not None:  # All that a whole step gains comes from the part that is left.
+            rate *= _UNDER_WAY / (
+                max(1 - begun / (offer.seconds + _LEAST_SECONDS), _NEARLY_DONE) if offer.is_whole else 1
+            )
+        return rate / horizon, weight
 
     def _prospect(self, goal: Goal, standing: Standing, offer: Offer) -> tuple[float, float]:
         """Its exponent, and how many times its time so far it needs to catch up with the ledger."""

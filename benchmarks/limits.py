@@ -8,6 +8,8 @@ forked process of its own, so this needs Linux or macOS. The exit status is 1 if
 """
 
 import argparse
+import ctypes
+import gc
 import multiprocessing
 import resource
 import signal
@@ -144,6 +146,8 @@ def measure(name, model, presses, on_cpu, pipe):
 
 
 def in_a_fork(*arguments):
+    gc.collect()
+    getattr(ctypes.CDLL(None), "malloc_trim", int)(0)  # A query could reuse freed pages without growing.
     context = multiprocessing.get_context("fork")
     ours, theirs = context.Pipe()
     (process := context.Process(target=measure, args=(*arguments, theirs))).start()
@@ -161,8 +165,8 @@ def main():
     parser.add_argument("--cpu", action="store_true", help="one thread and its CPU time, for a busy machine")
     parser.add_argument("--tiny", action="store_true", help="one query on small models, and no verdict")
     options, broken = parser.parse_args(), 0
-    for job in () if options.tiny else warm_up_jobs.JOBS:  # Loading kernels does not count against a limit.
-        job()
+    for job in range(0 if options.tiny else len(warm_up_jobs.JOBS)):
+        warm_up_jobs.run_job(job)  # Loading kernels does not count against a limit.
     print(f"The limits are {TIME_LIMIT:g} s and {MEMORY / 1e6:g} MB.")
     print(f"{'model':10}{'query':16}{'seconds':>8}{'MB':>7}{'Ctrl-C':>8}  outcome")
     for kind in options.models:

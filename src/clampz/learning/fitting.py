@@ -11,10 +11,10 @@ from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from .._arrays import Floats, Integers, frozen
 from .._text import quoted
+from ..core.blas import one_blas_thread
 from ..core.budget import DEFAULT_MEMORY, Budget, amount, catching_interrupts, whole
 from ..core.display import showing
 from ..elimination.methods import exact, exact_cost
@@ -128,8 +128,7 @@ def fit(
         tolerance,
         descent,
     )
-    # BLAS threads would spin against ours.
-    with catching_interrupts(), threadpool_limits(1), showing("fitting", progress, budget) as line:
+    with catching_interrupts(), one_blas_thread(), showing("fitting", progress, budget) as line:
         descent.callback = line.beside(
             callback, lambda done, value: line.update(None, f"iteration {done:,}, objective {value:.8g}")
         )

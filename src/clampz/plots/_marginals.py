@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._arrays import Flags, Floats, Integers
+from .._arrays import Flags, Floats, Integers, argmax_runs
 from .._extras import require
 from ..errors import InputError, expect
 from ..models import Model
 from ..models.checks import as_floats
-from ..result import PerState, Result
+from ..result import Result
 from ._canvas import label_text, say_instead, shown_figure
 from ._layout import by_factions, grid_width, hostile_of, lines_of, spread_out
 
@@ -56,7 +56,7 @@ def plot_marginals(
         say_instead(figure.subplots(), "No marginals")
         return figure
     is_binary = bool((flat.cardinalities == 2).all())
-    shown = flat.starts[:-1] + 1 if is_binary else _likeliest(flat)
+    shown = flat.starts[:-1] + (1 if is_binary else argmax_runs(flat.values, flat.starts))
     values, intervals = flat.values[shown], None if bounds is None else bounds.values[shown]
     likely = result.per_state("likely_marginal_bounds") if result.risk and not result.exact else None
     bands = {} if intervals is None else {"guaranteed interval": intervals}
@@ -83,14 +83,6 @@ def plot_marginals(
         _draw_sorted(panels[-1], values, bands)
     panels[-1].set_title(title, parse_math=False)
     return figure
-
-
-def _likeliest(flat: PerState) -> Integers:
-    """Where each variable's first greatest marginal lies."""
-    firsts = flat.starts[:-1]
-    tops = np.repeat(np.maximum.reduceat(flat.values, firsts), flat.cardinalities)
-    places = np.flatnonzero(flat.values == tops)
-    return places[np.searchsorted(places, firsts)]
 
 
 def _title(model: Model, is_binary: bool) -> str:

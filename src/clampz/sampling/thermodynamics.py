@@ -12,9 +12,9 @@ from itertools import takewhile
 from typing import NamedTuple
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from .._arrays import Floats, Integers
+from ..core.blas import one_blas_thread
 from ..core.budget import Budget
 from ..core.confidence import unbiased_lower
 from ..core.estimates import STEADY_RUNS
@@ -119,7 +119,7 @@ def sampled_moments(
     chains, found = chains_for(model, np.abs(betas).max()), dict[float, Moments]()
     room = budget.memory - int(needed.memory) + chains.block_bytes(model.cardinalities)
     sides = [side for side in (betas[betas < 0][::-1], betas[betas >= 0]) if len(side)]
-    with threadpool_limits(1):  # BLAS threads would spin against ours
+    with one_blas_thread():
         for side, own in zip(sides, share.split(len(sides)), strict=True):
             turn = replace(budget, memory=room).within(
                 budget.remaining * len(side) / (len(betas) - len(found))

@@ -15,6 +15,7 @@ from clampz.elimination.orders import OrderSearch
 from clampz.graph.balance import balancing_signs
 from clampz.planning.portfolios import SOLVE
 from clampz.planning.scheduler import solved
+from clampz.planning.solver import infer
 from clampz.simplify.problem import Problem
 from clampz.simplify.reduction import simplify
 
@@ -68,3 +69,15 @@ def test_a_problem_with_parts_is_freed_without_the_collector(machine):
         assert alive() is None
     finally:
         gc.enable()
+
+
+def test_engines_get_only_the_memory_that_the_simplified_copy_leaves(monkeypatch):
+    model, seen = glass((400, 400)), []
+    simple = simplify(model).model
+    monkeypatch.setattr(
+        "clampz.planning.solver.Scheduler.run", lambda self: seen.append(self._budget.memory) or ()
+    )
+    for each in simple, simple.clamp({0: 1}):
+        infer(each, Query(portfolio=SOLVE), Budget.start(memory="100MB"))
+    copy = simple.fields.nbytes + simple.edges.nbytes + simple.couplings.nbytes
+    assert seen == [100e6, pytest.approx(100e6 - copy, rel=1e-4)]

@@ -23,6 +23,8 @@ MAX_THREADS = 1024  #: A request for more threads gets so many.
 _UNITS = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4}
 _Item = TypeVar("_Item")
 _Outcome = TypeVar("_Outcome")
+_LEAST_SHARE = 0.6  # Work keeps this share of the memory, however much is held beside it.
+_NEGLIGIBLE_BYTES = 4e6  # Holding less does not count, so that a small limit is all for tables.
 _SECOND_PRESS = 3.0  # A Ctrl-C within so many seconds of an interrupted call is meant for the whole program.
 _interrupt = threading.Event()
 _last_interrupted = -math.inf  # when the last such call returned, by the wall clock
@@ -101,6 +103,11 @@ class Budget:
     def within(self, seconds: float) -> "Budget":
         """The same budget, ending no later than `seconds` from now."""
         return replace(self, deadline=min(self.deadline, clock() + seconds))
+
+    def beside(self, held: float) -> "Budget":
+        """The same budget, less so many bytes that the caller holds, such as a copy of the model."""
+        left = max(self.memory - held, _LEAST_SHARE * self.memory, 1)
+        return self if held < _NEGLIGIBLE_BYTES else replace(self, memory=int(left))
 
     def unleased(self) -> "Budget":
         """The same budget with any cutoff as its deadline, for work that the scheduler cannot reach."""

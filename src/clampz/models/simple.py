@@ -1,6 +1,7 @@
 """New models from the factors of a simple one, which `simplify.reduction` defines. Each keeps its kind."""
 
 import math
+from typing import cast
 
 import numpy as np
 
@@ -42,3 +43,9 @@ def sub_model(simple: Model, variables: Integers, joint: Integers) -> Model:
     renamed = np.empty(len(simple.cardinalities), np.int64)
     renamed[variables] = np.arange(len(variables))
     return _model_of(_factors_of(simple).part(variables, joint, renamed))
+
+
+def bytes_beyond(simple: Model, original: Model) -> int:
+    """Of the arrays of factors that a simple model does not share with the one that it came from."""
+    shared = set(map(id, cast(tuple[object, ...], original._factors)))
+    return sum(getattr(array, "nbytes", 0) for array in _factors_of(simple) if id(array) not in shared)

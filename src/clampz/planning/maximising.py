@@ -8,6 +8,7 @@ import numpy as np
 from ..core.answer import Answer
 from ..core.budget import Budget
 from ..core.engine import Query
+from ..models.simple import bytes_beyond
 from ..simplify.normalisation import Normalised
 from ..simplify.problem import Problem
 from .scheduler import Scheduler
@@ -28,6 +29,7 @@ def maximise(
     if (start := problem.hints.get("start")) is not None:
         missing = len(normalised.original.cardinalities) - len(start)
         problem.hints["start"] = normalised.lower_states(np.pad(start, (0, missing)))
+    budget = budget.beside(bytes_beyond(normalised.model, normalised.original))
     root = Subproblem(problem, replace(query, gap=query.gap / normalised.unit), budget)
     for _ in Scheduler([root], budget).run():
         if listener is not None:

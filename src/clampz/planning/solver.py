@@ -14,6 +14,7 @@ from ..core.costs import GRACE, SIMPLIFY_ENTRY, SIMPLIFY_STORED, SPARE_MEMORY, Q
 from ..core.engine import Query
 from ..elimination.orders import restricted_order
 from ..models import IsingModel, Model
+from ..models.simple import bytes_beyond
 from ..simplify.conflicts import despite_conflicts
 from ..simplify.gates import with_gates, without_gates
 from ..simplify.normalisation import normalise
@@ -26,6 +27,8 @@ from .compile_ahead import compile_ahead_if_cold
 from .maximising import maximise
 from .scheduler import Scheduler
 from .subproblems import Subproblem
+
+_BYTES_PER_INTERVAL = 64  # A marginal's interval is in the ledger, in an answer and in two copies.
 
 #: It is told the bounds whenever they may have changed, with a way to get the whole answer, which costs more.
 Listener = Callable[[float, float, Callable[[], Answer]], None]
@@ -75,7 +78,7 @@ def _infer(tasks: Sequence[Task], listener: Listener | None) -> list[Answer]:
     prepared = [_prepared(*task) for task in tasks]
     if roots := [each.root for each in prepared if each.root is not None]:
         ledger, (_, answer, shift) = roots[0].ledger, prepared[0]
-        for _ in Scheduler(roots, tasks[0].budget).run():
+        for _ in Scheduler(roots, roots[0].budget).run():
             if listener is not None:
                 listener(ledger.lower + shift, ledger.upper + shift, answer)
     return [each.answer() for each in prepared]
@@ -88,6 +91,8 @@ def _prepared(model: Model, query: Query, budget: Budget, earlier: object) -> _P
     reduction = simplify(model, track_factors=query.factor_marginals).centred()
     if not len(reduction.variables):
         return _Prepared(None, lambda: reduction.lift(with_no_variables(reduction.model, query)))
+    intervals = _BYTES_PER_INTERVAL * int(model.cardinalities.sum()) * query.marginal_bounds
+    budget = budget.beside(bytes_beyond(reduction.model, model) + intervals)
     root = Subproblem(problem := Problem(reduction.model, earlier), query, budget)
     if len(order := problem.hints.get("order", ())) == len(model.cardinalities):
         problem.hints["order"] = restricted_order(order, reduction.variables)

@@ -42,6 +42,10 @@ _MOST_PARTS = 4096  # So many parts are kept at a time...
 _MOST_SCOPES = 2_000_000  # ...with so many variables over all their scopes.
 _SEARCH_SECONDS = 1.0  # The search for an order takes no longer than this...
 _SEARCH_SHARE = 3.0  # ...or than so many runs of the plan, since many runs will follow.
+_BYTES_PER_VARIABLE = 120  # While the engines run, the names, the evidence and the part hold so much...
+_BYTES_PER_STATE = 24  # ...and so much for each state.
+_BYTES_PER_ENTRY = 8  # A part with tables of its own adds this for each entry...
+_BYTES_PER_SLOT = 60  # ...and this for each variable of each scope, with its sums and its plan.
 _NONE = frozen(np.zeros(0, np.int64))
 
 
@@ -170,7 +174,13 @@ class RelevantParts:
             entries = positions_of(self._firsts, part.variables)[entries]
             query = replace(query, factor_marginals=False)
         hints = Hints() if self.is_whole and self.plan is None else Hints(order=order)
-        answer = as_requested(infer(model, query, budget, None, hints), query, model)
+        held = _BYTES_PER_VARIABLE * len(self._everything) + _BYTES_PER_STATE * int(self._firsts[-1])
+        held += (
+            0
+            if values is None
+            else _BYTES_PER_ENTRY * len(values) + _BYTES_PER_SLOT * len(self._tables.scopes)
+        )
+        answer = as_requested(infer(model, query, budget.beside(held), None, hints), query, model)
         marginals = answer.factor_marginals if query.factor_marginals else answer.marginals
         bounds, likely = answer.marginal_bounds, answer.likely_marginal_bounds
         if query.factor_marginals:

@@ -1,7 +1,6 @@
 """The simple model of marginal MAP, and the way from its states back to the user's."""
 
 import math
-from dataclasses import replace
 
 import numpy as np
 
@@ -18,7 +17,6 @@ from ..compiled.evidence import Names
 from ..compiled.parts import RelevantParts
 
 _TIED = 1e-10  # Scores are tied within this share of their size, which is a tenth of the tolerance on bounds.
-_LEAST_SHARE = 0.6  # The engines get this share of the memory, however large the model is.
 _PLANNING_SHARE = 0.2  # Planning the sum that scores states takes at most this share of the call's time.
 
 
@@ -47,7 +45,7 @@ class MarginalProblem(Problem):
         self.maximised = self.last = np.isin(self.reduction.variables, self._places)
         kept = setup_quote(self.model, False).memory + ordering_quote(self).memory  # with `parts`
         #: What is left for the engines.
-        self.budget = replace(budget, memory=int(max(budget.memory - kept, _LEAST_SHARE * budget.memory, 1)))
+        self.budget = budget.beside(kept)
 
     @property
     def parts(self) -> RelevantParts:

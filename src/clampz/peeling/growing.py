@@ -22,7 +22,8 @@ from .widths import Widths
 
 MEMORY_SHARE = 0.45  #: A round takes at most this share of the memory, so that the two sides can run at once.
 _STEPS_PER_VARIABLE = 2.8
-_SECONDS_TO_PLAN = 1.5e-6  # Planning takes this long for each variable, with the memory that it touches.
+_SECONDS_TO_PLAN = 1.3e-6  # Planning takes this long for each variable, with the memory that it touches.
+_SECONDS_PER_ENTRY = 2e-8  # It takes this much more for each entry of the model's tables.
 _SECONDS_TO_START = 1e-3
 _BYTES_PER_ENTRY = 16  # A round holds two copies of the model's own tables, and two more to go backwards.
 _WORTH_A_ROUND = 1.4  # Tables that grow by less than this factor would hardly move a bound.
@@ -67,6 +68,7 @@ class Growing(Engine[Problem]):
     _most_memory = 0.0
     _least_memory = _LEAST_BYTES
     _has_ended = False
+    _propagated: Tables | None = None
 
     @abstractmethod
     def kind(self, orders: Orders) -> Kind | None:
@@ -98,9 +100,10 @@ class Growing(Engine[Problem]):
     @property
     def setup_seconds(self) -> float:
         traits = self.problem.traits
-        return (
-            _SECONDS_TO_START + _SECONDS_TO_PLAN * traits.grid_count + reparametrising_seconds(traits.entries)
+        seconds = (
+            _SECONDS_TO_START + _SECONDS_TO_PLAN * traits.grid_count + _SECONDS_PER_ENTRY * traits.entries
         )
+        return seconds + reparametrising_seconds(traits.entries, traits.links) * (self._propagated is None)
 
     @property
     def _fixed_bytes(self) -> float:
@@ -237,4 +240,11 @@ class Growing(Engine[Problem]):
         return passes
 
     def propagated_tables(self) -> Work[Tables]:
-        return (yield from reparametrised(self.problem.model.tables))
+        if (tables := self._propagated) is None:
+            tables = self._propagated = yield from reparametrised(self.problem.model.tables)
+            self.bytes_held = tables.values.nbytes
+        return tables
+
+    def release(self) -> None:
+        super().release()
+        self._propagated = None

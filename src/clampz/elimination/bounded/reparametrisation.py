@@ -25,9 +25,9 @@ _SECONDS_PER_ENTRY = 7e-9  # Pairs of spins cost only this, and only once.
 _SECONDS_PER_PULL = 7e-8
 
 
-def reparametrising_seconds(entries: int) -> float:
-    """For pairs of spins, and well below what other factors take."""
-    return _SWEEPS * _SECONDS_PER_ENTRY * entries
+def reparametrising_seconds(entries: int, links: int) -> float:
+    """For a pairwise model. Pairs of spins have under four entries for each link, with their unary tables."""
+    return _SWEEPS * _SECONDS_PER_ENTRY * entries * (1 if entries < 4 * links else 2)
 
 
 def reparametrised(tables: Tables, marginals: Floats | None = None) -> Work[Tables]:

@@ -107,3 +107,15 @@ def test_a_wide_array_is_read_as_its_columns_are(coding):
         rows[2, 5] = 7
         with pytest.raises(cz.InputError, match="row 2: variable '5' has no state '7"):
             cz.log_likelihood(each, rows, missing=[-99])
+
+
+def test_blanks_that_share_no_edge_are_summed_without_expanding_a_shared_table(monkeypatch):
+    generator, edges = np.random.default_rng(0), cz.lattice((12, 12))
+    model = cz.PairwiseModel.truncated(generator.normal(size=(144, 80)), edges, generator.random(len(edges)))
+    row = generator.integers(80, size=144)
+    filled = np.tile(row, (80, 80, 1))
+    filled[..., 5], filled[..., 100] = np.indices((80, 80))
+    monkeypatch.setattr("clampz.models.pairs.Pairs.dense", None)
+    data = np.where(np.isin(np.arange(144), [5, 100]), np.nan, row)[None]
+    found = cz.log_likelihood(model, data, normaliser=cz.Result(1e3, lower=1e3, upper=1e3))
+    assert found.rows[0] == pytest.approx(logsumexp(model.log_weight(filled.reshape(-1, 144))) - 1e3)

@@ -17,13 +17,16 @@ def layered_sums(groups: Integers, values: Floats, count: int, terms: int) -> li
     """Arrays that add up to `sums_by(groups, values, count)`, for finite values, at most `terms` to a group.
 
     Sums and differences of two entries of one layer are exact, except in the last, whose entries are below 1.
+    `values` is overwritten.
     """
-    layers, rest = [], values
-    while (reach := terms * float(np.abs(rest).max(initial=0))) > 1:
+    layers, rest, coarse = [], values, np.empty(len(values))
+    while (reach := terms * float(np.abs(rest, out=coarse).max(initial=0))) > 1:
         pivot = math.ldexp(4.0, math.frexp(reach)[1])
-        coarse = (pivot + rest) - pivot
+        np.add(rest, pivot, out=coarse)
+        coarse -= pivot
         layers.append(sums_by(groups, coarse, count))
-        rest = rest - coarse
+        rest -= coarse
+    del coarse
     return [*layers, sums_by(groups, rest, count)]
 
 
@@ -40,4 +43,4 @@ def exact_products(first: Floats, second: Floats) -> Floats:
 
 def exact_sums_by(groups: Integers, values: Floats, count: int) -> Floats:
     """`sums_by`, right to the last digits of each sum however its terms cancel."""
-    return sum(layered_sums(groups, values, count, len(values)), np.zeros(count))
+    return sum(layered_sums(groups, values.astype(np.float64), count, len(values)), np.zeros(count))

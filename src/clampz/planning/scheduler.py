@@ -16,8 +16,9 @@ from typing import NamedTuple
 from ..core.answer import Answer
 from ..core.blas import one_blas_thread
 from ..core.budget import Budget, Lease
-from ..core.costs import INSTANT, speedup
+from ..core.costs import INSTANT, SPARE_MEMORY, speedup
 from ..core.engine import Offer, Query, Reducer
+from ..core.heap import return_freed_pages
 from ..simplify.problem import Problem
 from . import workers
 from .accounts import Account, Job, Pace
@@ -36,6 +37,10 @@ _JUDGED_AFTER = 0.15  # The pace of a step is trusted once it has done this shar
 _HOPELESS = 1.2  # It is given up if it then needs this many times the time that is left.
 _URGENT = 0.5  # One that needs this share of it may be lost by a pause...
 _URGENCY = 10.0  # ...so its rate counts so many times.
+_FREED_PER_NUMBER = (
+    50  # Work on a model leaves up to so many freed bytes in the heap for each of its numbers.
+)
+_FREED_SHARE = 0.2  # They are returned before each large step, if they may pass this share of the limit.
 _EVICTING = 1.5  # A step takes the memory of an engine whose rate is so many times lower.
 
 
@@ -69,6 +74,8 @@ class Scheduler:
         self._roots, self._budget, self._workers = roots, budget, workers.new_workers()
         self._pace = Pace()  # of all the engines
         self._is_serial = budget.threads == 1 or roots[0].query.portfolio.is_serial
+        stored = sum(root.problem.traits.stored for root in roots)
+        self._is_tight = _FREED_PER_NUMBER * stored > max(SPARE_MEMORY, _FREED_SHARE * budget.memory)
         self._changed: set[Subproblem] = set()  # whose offers are out of date
         self._stale: set[Subproblem] = set()  # whose offers stand, but not their rates
         self._bids: dict[Subproblem, list[_Bid]] = {}
@@ -263,6 +270,8 @@ class Scheduler:
 
     def _begin(self, subproblem: Subproblem, account: Account, offer: Offer, memory: float) -> None:
         """The step's budget expires with the call's, but does not say when that will be."""
+        if self._is_tight and offer.memory > SPARE_MEMORY:
+            return_freed_pages()
         lease = Lease(self._budget.unleased().deadline, offer.threads)
         budget = replace(
             subproblem.budget, deadline=math.inf, memory=int(memory), threads=offer.threads, lease=lease

@@ -42,8 +42,11 @@ def restrict(tables: Tables, allowed: Flags, *, from_tops: bool = True) -> tuple
         values, constants = totals[-DROPPED:], [totals[CONSTANT - DROPPED]]
     else:
         finite = np.where(forbidden | (targets == DROPPED), 0.0, tables.values)
-        layers = layered_sums(targets - DROPPED, finite, count, tables.factor_count)
-        layers[-1][targets[forbidden] - DROPPED] = -np.inf
+        targets -= DROPPED  # A copy would be as large as the tables.
+        layers = layered_sums(targets, finite, count, tables.factor_count)
+        layers[-1][targets[forbidden]] = -np.inf
+        targets += DROPPED
+        del finite
         values, constants = _measured([layer[-DROPPED:] for layer in layers], shape.starts, from_tops)
         constants += [layer[CONSTANT - DROPPED] for layer in layers]
     offset = math.fsum([tables.offset, *constants])
@@ -58,7 +61,9 @@ def _measured(layers: list[Floats], starts: Integers, from_tops: bool) -> tuple[
     constants: list[float] = []
     firsts, sizes = starts[:-1], np.diff(starts)
     while True:
-        values = sum(layers[1:], layers[0])
+        values = layers[0].copy()
+        for layer in layers[1:]:
+            values += layer
         ranks = values if from_tops else -np.abs(values)
         best = np.maximum.reduceat(ranks, firsts)
         strong = (np.abs(best) > STRONG) & (best > -np.inf)

@@ -17,6 +17,7 @@ from .program import NONE, Program
 from .spans import as_spans, loops_are_short
 
 _COMFORTABLE_ENTRIES = 6_000_000  # Beyond this, fresh memory costs as much as recomputing.
+_SMALL = 1024  # A table of more entries takes longer to compute than to find a hole for.
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,8 @@ def lay_out(program: Program, backward: bool, memory: float, keep_all: bool = Fa
     # A belief lives as long as its table does, in the other direction, so the same places serve.
     shared = np.empty(len(program.sizes), np.int64)
     factors = int(program.outputs.min() - (program.shifts[0] != NONE))
-    room = _first_fit(program, factors, shared, np.empty((len(shared) - factors + 2, 2), np.int64))
+    holes, freed = np.empty((len(shared) - factors + 2, 2), np.int64), np.full(_SMALL + 1 + len(shared), NONE)
+    room = _first_fit(program, factors, shared, holes, freed)
     if not backward:
         return Layout(shared, room, shared, 0, whole)
     sizes = program.sizes.astype(np.int64)
@@ -80,9 +82,13 @@ def _checkpoints(program: Program, sizes: Integers, count: int) -> tuple[Integer
 
 @interpretable()
 @lean_kernel
-def _first_fit(program: Program, factors: int, places: Integers, holes: Integers) -> int:
-    """The factors and the constants lie first. `holes` lists the free ranges after them, ascending."""
-    program, places, holes = as_spans((program, places, holes))
+def _first_fit(program: Program, factors: int, places: Integers, holes: Integers, freed: Integers) -> int:
+    """The factors and the constants lie first. `holes` lists the free ranges after them, ascending.
+
+    A small table's room goes only to another of its size, since a random graph would leave so many holes that
+    searching them took quadratic time. `freed` has the head of a list for each size, then each link.
+    """
+    program, places, holes, freed = as_spans((program, places, holes, freed))
     loops_are_short()
     count, room = 1, 0
     for table in range(len(places)):
@@ -94,6 +100,9 @@ def _first_fit(program: Program, factors: int, places: Integers, holes: Integers
             if table == NONE or program.sizes[table] == 1:
                 continue
             hole, size = 0, whole_quads(int(program.sizes[table]))
+            if size <= _SMALL and freed[size] != NONE:
+                places[table], freed[size] = places[freed[size]], freed[_SMALL + 1 + freed[size]]
+                continue
             while holes[hole, 1] - holes[hole, 0] < size:
                 hole += 1
             places[table] = holes[hole, 0]
@@ -102,12 +111,15 @@ def _first_fit(program: Program, factors: int, places: Integers, holes: Integers
         for table in inputs_of(program, step):
             if table < factors or program.sizes[table] == 1:
                 continue
-            hole = count
+            hole, size = count, whole_quads(int(program.sizes[table]))
+            if size <= _SMALL:
+                freed[size], freed[_SMALL + 1 + table] = table, freed[size]
+                continue
             while hole and holes[hole - 1, 1] > places[table]:
                 holes[hole, 0], holes[hole, 1] = holes[hole - 1, 0], holes[hole - 1, 1]
                 hole -= 1
             holes[hole, 0] = places[table]
-            holes[hole, 1] = places[table] + whole_quads(int(program.sizes[table]))
+            holes[hole, 1] = places[table] + size
             kept = max(hole - 1, 0)
             for later in range(kept + 1, count + 1):  # merge what touches, and drop what is used up
                 if holes[kept, 1] == holes[later, 0]:

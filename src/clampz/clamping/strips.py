@@ -32,10 +32,10 @@ from ..simplify.problem import Problem
 from ..simplify.rounding import LARGE
 
 _SECONDS_PER_LINK = 2e-7  # Recognising a ferromagnet takes this long.
-_BYTES_PER_LINK = 100
+_BYTES_PER_LINK = 100  # Laying out the strips takes so much for each link.
 _SECONDS_PER_ROW = 3e-4  # Finding a row's strip takes this long, apart from its variables...
 _SECONDS_PER_MEMBER = 1e-6  # ...and this long for each.
-_SECONDS_PER_PLAN = 6e-4
+_SECONDS_PER_PLAN = 6e-4  # A plan takes this long, whatever its size.
 _OVERRUN = 3.0  # A strip may take this many times its share of the step before it is put off.
 _MEMORY_SHARE = 0.4  # The tables take at most this share of the memory.
 _ROUNDING = 1e-14  # Each strip's log Z may round by this share.

@@ -9,9 +9,9 @@ from ..simplify.problem import Problem
 from ..simplify.rounding import has_plain_weights
 from .encoding import WeightedClauses, count_weighted_entries, encode
 
-_SECONDS_PER_LITERAL = 5e-8
-_BYTES_PER_LITERAL = 60
-_SECONDS_PER_LINK = 3e-7
+_SECONDS_PER_LITERAL = 5e-8  # Encoding takes this long for each literal.
+_BYTES_PER_LITERAL = 60  # The clauses take so much for each literal.
+_SECONDS_PER_LINK = 3e-7  # Setting up takes this much longer for each link.
 _SOLVER_BYTES = 20_000_000  # Most of this is room for learnt clauses.
 _FEW_WEIGHTS = 0.1  # With fewer weighted entries for each zero, the model is a formula in all but name.
 _MOST_WEIGHTED = 4  # With more, propagation decides little and elimination is faster.

@@ -36,7 +36,7 @@ from ..simplify.satisfiability import (
 from .encoding import WeightedClauses
 
 _WORK_PER_SLICE = 1_000_000  # So much of the solver's work comes between looks at the clock.
-_SECONDS_PER_WORK = 1e-8
+_SECONDS_PER_WORK = 1e-8  # Each unit of the solver's work takes this long.
 _SECONDS_PER_LITERAL = 1e-7  # Laying the copies out takes this long.
 _FOCUS = 4.0  # A test first decides the neighbours of its bit, which outweigh earlier conflicts by so much.
 #: What is known of a bit: nothing, that the others determine it, or that they do not.

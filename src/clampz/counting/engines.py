@@ -29,7 +29,7 @@ _SLICES_IN_A_STEP = 4  # A step has so many slices.
 _PROMISES = {True: 3.0, False: 0.5}
 _WORK_BEFORE_JUDGING = 50_000_000  # This is about half a second, which takes most searches to the bottom.
 _NEAR_THE_TOP = 20  # The cache and conflicts may settle so many decisions all at once.
-_OPTIMISM = 2
+_OPTIMISM = 2  # The doublings of work that seem to be left are divided by this.
 _BITS_PER_SLICE = 1 << 20  # A slice draws so many bits of samples.
 _MUCH_BETTER = 8  # An order that is so many times better is worth starting again for.
 

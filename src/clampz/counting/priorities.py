@@ -14,8 +14,8 @@ from ..graph.adjacency import Adjacency
 
 # The order weighs this much against a variable's clauses and recent conflicts, at one each.
 _LEAST_WEIGHT = 100.0
-_MOST_WEIGHT = 1e7
-_NONE = -1
+_MOST_WEIGHT = 1e7  # The weight is at most this, however thin the order is.
+_NONE = -1  # A step with no parent has this.
 
 
 def priorities_along(graph: Adjacency, order: Integers) -> Floats:

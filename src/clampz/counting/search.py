@@ -45,8 +45,8 @@ from .encoding import WeightedClauses
 _RECORD, _BRANCH, _DECISION, _TRAIL, _NODES, _CHILD, _TOP, _ITEMS, _SECOND = range(9)
 # The branches: a decision, its negation, no decision at all, or a decision whose negation is left out.
 _FIRST, _LAST, _IMPLIED, _DRAWN = range(4)
-_DEPTH, _ITEM_COUNT = range(2)
-_UNSPLIT = -1
+_DEPTH, _ITEM_COUNT = range(2)  # These index the stack's counters.
+_UNSPLIT = -1  # This stands for a frame's next child until its component has been split.
 PAUSED, SOLVED, REFUTED, ASKING = range(4)  #: A slice of the search ends in one of these ways.
 _KEY_BYTES = 5  # One member of a component takes no more.
 _DEEPEST_BOUNDED = 30  # What is closed further down is too small a share to lower the upper bound.

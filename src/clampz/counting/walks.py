@@ -43,14 +43,14 @@ _FIRST_LARGEST = 30
 _LEAST_PATIENCE = 50_000  # Counting for less would cost less than a walk's bookkeeping.
 _FIRST_EFFORT = 100_000  # The effort doubles after each dead end.
 _MOST_EFFORT = 1_000_000  # The work of a test doubles up to this.
-_SWEEPS = 3
+_SWEEPS = 3  # An update of the guide makes so many sweeps.
 _LEAST_CHANCE = 0.02  # Propagation is often sure and wrong.
 _SUREST = 200.0  # The messages to a bit are taken to give at most such odds.
 _SMOOTHING = 0.05  # This is added to the shares of the earlier solutions, which may be very few.
 # The odds of a value that its test leaves undecided are multiplied by a *doubt*, which falls at dead ends.
 _FIRST_DOUBT = 0.3
-_LEAST_DOUBT = 0.02
-_DOUBT_FALL = 0.6
+_LEAST_DOUBT = 0.02  # A walker's doubt is never less.
+_DOUBT_FALL = 0.6  # A dead end multiplies it by this.
 _DOUBT_RISE = 1.4  # With the fall, this lets about three walks in five find solutions.
 _LOG_CHANCE, _TRUST, _DOUBT = range(3)  # These index a walker's numbers.
 #: The power to which messages are raised, or 0 to go by the earlier solutions; and the priorities' weight.

@@ -18,8 +18,8 @@ _FIRST_SWEEPS = 100  # The first runs have so many sweeps, and each later pair t
 _MOST_SWEEPS = 6400  # Longer runs gain less than fresh starts do.
 _SLICE_SECONDS = 0.01  # A slice takes about this long.
 _SECONDS_PER_LEAF = 1.5e-5  # Building a tree takes this long.
-_SECONDS_PER_ROTATION = 6e-8
-_SECONDS_PER_WORD = 3e-9
+_SECONDS_PER_ROTATION = 6e-8  # A rotation takes this long...
+_SECONDS_PER_WORD = 3e-9  # ...and this much longer for each word of a set.
 
 
 class OrderAnnealer:

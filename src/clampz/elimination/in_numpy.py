@@ -8,8 +8,8 @@ from ..simplify.buckets import broadcastable, summed
 from .blocks import Memory, scope_of
 from .program import Program
 
-_SECONDS_PER_STEP = 1e-4
-_SECONDS_PER_ENTRY = 4e-8
+_SECONDS_PER_STEP = 1e-4  # A step in NumPy takes this long...
+_SECONDS_PER_ENTRY = 4e-8  # ...and this much longer for each entry.
 _LARGEST_BUCKET = 1 << 20  # The few copies that a step makes of it then fit the memory that is always spare.
 
 

@@ -21,7 +21,7 @@ from ..models import Tables
 
 NONE = -1  #: This stands where a step has no such table.
 _ENTRIES_PER_SLICE = 1 << 17  # NumPy is quickest on arrays that stay in the cache.
-_STEPS_PER_PIECE = 1 << 14
+_STEPS_PER_PIECE = 1 << 14  # So many steps are taken at a time.
 
 
 class Program(NamedTuple):

@@ -23,7 +23,7 @@ MOST_COPIED = 1 << 19  #: They never hold more entries than this, which no memor
 _PATIENCE = 1 << 20  # A thread that waits so many turns, about a millisecond, leaves the rest to others.
 _TAKEN, _DONE, HALTED = range(3)  # These are the columns of the first row of counters.
 _OPENED, _HOLDING = range(2)  # These are the columns of a thread's row.
-_FOREVER = 1 << 60
+_FOREVER = 1 << 60  # No counter gets this far.
 
 
 class Portion(NamedTuple):

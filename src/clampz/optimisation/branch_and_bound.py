@@ -26,14 +26,14 @@ from ..simplify.problem import OnTables, Problem
 from .dual import Costs, decode, tighten
 from .maximiser import Maximiser
 
-_SECONDS_PER_ENTRY = 1e-8
-_BYTES_PER_ENTRY = 24
-_BYTES_PER_LINK = 130
-WORK_IN_A_SLICE = 3_000_000
-SECONDS_PER_WORK = 2e-9
+_SECONDS_PER_ENTRY = 1e-8  # Setting up takes this long for each entry.
+_BYTES_PER_ENTRY = 24  # The relaxation takes so much for each entry...
+_BYTES_PER_LINK = 130  # ...and so much for each link.
+WORK_IN_A_SLICE = 3_000_000  #: So much work comes between looks at the clock.
+SECONDS_PER_WORK = 2e-9  #: Each unit of it takes this long.
 SECONDS_PER_ROOT_WORK = 3e-9  # The root has more states left, so its tables miss the cache.
-_SLICES_IN_A_STEP = 4
-SECONDS_PER_CALL = 5e-5
+_SLICES_IN_A_STEP = 4  # A step has so many slices.
+SECONDS_PER_CALL = 5e-5  #: A call of a kernel takes this long, whatever its work.
 _REVIVING = 0.7  # Messages go on once the gap is this share of that at which they stalled.
 _STEP_ROUNDS = 300  # Messages seldom need more rounds to stall.
 _FIRST_PROMISE = 0.2  # They have this where a cut or other messages have come first, and give as much...
@@ -46,13 +46,13 @@ _ROOT_STALLED = 0.01  # The root has stalled when it gains less than this share 
 _ROOT_ROUNDS = 4  # ...in so many rounds.
 _NODE_STALLED = 0.1  # A node has stalled when one round gains less than this share of the gap.
 _MOST_ROUNDS = 20  # One node gets no more.
-_FIRST_DEPTH = 16
+_FIRST_DEPTH = 16  # The stack grows by at least so many levels, if they fit.
 _FADING = 1.02  # Each failure weighs this many times the last, so that old ones fade.
 _FIRST_AIM = 4.0**-3  # The first aim lies at this share of the gap.
-_AIM_GROWTH = 4
-_DEPTH, _ROUNDS, _RUN, _FAILED, _WORK = range(5)
+_AIM_GROWTH = 4  # The next aim lies so many times as far above the least cost.
+_DEPTH, _ROUNDS, _RUN, _FAILED, _WORK = range(5)  # These index the search's counters.
 _BOUND, _BUMP = range(2)
-PAUSED, IMPROVED, FULL, FINISHED, LISTED = range(5)
+PAUSED, IMPROVED, FULL, FINISHED, LISTED = range(5)  #: A slice of the search ends in one of these ways.
 
 
 class Root(NamedTuple):

@@ -33,10 +33,10 @@ from ..simplify.problem import OnSpins
 from .flow import Network
 from .maximiser import Maximiser
 
-#: Of a bound on spins. It exceeds a tie, so that a pin's rounding never passes for a closed gap.
+#: A bound on spins is raised by this share. It exceeds a tie, so a pin's rounding never closes a gap.
 SPIN_ROUNDING = 4 * TIE
-_UNBALANCED_SECONDS = 10.0
-_SECONDS_PER_LINK = 3e-7
+_UNBALANCED_SECONDS = 10.0  # The flow on a model that is not balanced gets at most this long.
+_SECONDS_PER_LINK = 3e-7  # A flow takes about this long for each link.
 _BYTES_PER_LINK = 80  # A model that is not balanced needs twice as many.
 
 

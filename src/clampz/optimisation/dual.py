@@ -24,7 +24,7 @@ from ..core.jit import inlined, lean_kernel, lean_subroutine
 from ..models import Tables
 from ..models.tables import MAX_SCOPE
 
-_ROUNDING = 2.0**-51
+_ROUNDING = 2.0**-51  # The bound rounds by less than this share of the sizes of its terms.
 
 
 class Costs(NamedTuple):

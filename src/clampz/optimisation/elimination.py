@@ -29,7 +29,7 @@ _BOUND_ROUNDING = 1e3 * TIE  # Bounds on log Z promise this much.
 _DRAWING_SHARE = 0.25  # This share of a step draws assignments from tables of its own.
 _TOO_WARM = 0.1  # The temperature is what holds the bound back once its own gap is this share of the whole.
 _FAR_BEHIND = 3.0  # On a dense graph, a bound with so many times the best gap never catches up.
-_COLDER = 30.0
+_COLDER = 30.0  # Cooling multiplies beta by this.
 
 
 class MaxElimination(Maximiser):

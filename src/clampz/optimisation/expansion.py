@@ -20,8 +20,8 @@ from ..models.pairs import Pairs
 from .flow import Network
 from .maximiser import Maximiser
 
-_SECONDS_PER_EDGE = 1e-7
-_BYTES_PER_EDGE = 150
+_SECONDS_PER_EDGE = 1e-7  # A move takes this long for each factor...
+_BYTES_PER_EDGE = 150  # ...and so many bytes.
 _SMOOTH_PROMISE = 1.0  # The moves suit edges that favour equal states, as an image's do.
 _OTHER_PROMISE = 0.15
 _PENALTY = 4.0  # This many times the gap stands in for -inf.

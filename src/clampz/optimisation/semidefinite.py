@@ -23,16 +23,16 @@ from .maximiser import Maximiser
 
 _MOST_RANK = 32  # Optima of a higher rank are rare, and a lower one only loosens the bound.
 _SPARSE = 4  # Of spins with so many neighbours each, about half go before the factor turns dense.
-_BYTES_PER_SQUARE = 5
-_BYTES_PER_LINK = 300
-_SECONDS_PER_PRODUCT = 4e-10
+_BYTES_PER_SQUARE = 5  # The bound takes so much for each entry of its square matrix...
+_BYTES_PER_LINK = 300  # ...and so much for each link.
+_SECONDS_PER_PRODUCT = 4e-10  # One product of a sweep takes this long.
 _SLICE_SECONDS = 0.01  # A slice takes about this long.
 _MOST_SWEEPS = 1 << 17  # The engine ends once a step has had more sweeps.
 _PROMISE = 0.3  # It gives nothing until a check succeeds, and then usually beats the other bounds.
 _MOMENTUM = 0.8  # Over-relaxing by this much speeds the slow modes several times.
 _FIRST_SWEEPS = 16  # Its first step has so many.
-_FIRST_MARGIN = 2.0**-6
-_MARGIN_STEP = 4
+_FIRST_MARGIN = 2.0**-6  # The first certificate is tried with this margin.
+_MARGIN_STEP = 4  # The margin changes by this factor.
 _SETTLED = 256  # After so many sweeps, a margin of a thousandth is nearly always enough.
 _CLOSE_ENOUGH = 1e-3  # The work ends when the bound is within this share of the gap from the vectors' value.
 

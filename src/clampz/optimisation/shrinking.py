@@ -27,8 +27,8 @@ if TYPE_CHECKING:
     from ..signed.ties import Minor
 
 SECONDS_PER_ENTRY = 1e-7  #: One round of simplifying takes this long for each entry.
-_SECONDS_PER_BUCKET = 4e-5
-_SECONDS_PER_FACTOR = 3e-6
+_SECONDS_PER_BUCKET = 4e-5  # Eliminating a variable takes this long.
+_SECONDS_PER_FACTOR = 3e-6  # Handling a factor takes this long.
 _SMALL_TABLE = 64  # A new table may have so many entries, or else no more than the old ones.
 _LARGEST_BUCKET = 1 << 16  # A variable whose bucket has more entries is not eliminated.
 _MOST_FACTORS = 100_000  # Each factor costs microseconds in Python, so a model with more is left as it is.

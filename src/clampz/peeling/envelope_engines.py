@@ -21,7 +21,7 @@ from .weights import Tally, Weighing
 
 _LARGEST_SLACK = 50.0  # Beyond so many nats no rate is of use, and the exponential is not taken.
 _SPARE_DRAWS = 1.2  # A round makes this many times the draws that it should need, so it seldom falls short.
-_FEWEST_DRAWS = 64
+_FEWEST_DRAWS = 64  # A batch has so many draws beyond those that it seems to need.
 _USEFUL_SIZE = 10  # So many effective draws are worth a test.
 _AMPLE_SIZE = 1e6  # So many give intervals of about 0.005.
 _MEMORY_SHARE = 0.5  # The bounds go on beside the draws, and need the rest.

@@ -21,10 +21,10 @@ from ..simplify.problem import Problem
 from .widths import Widths
 
 MEMORY_SHARE = 0.45  #: A round takes at most this share of the memory, so that the two sides can run at once.
-_STEPS_PER_VARIABLE = 2.8
+_STEPS_PER_VARIABLE = 2.8  # A program for a grid has about so many steps for each variable.
 _SECONDS_TO_PLAN = 1.3e-6  # Planning takes this long for each variable, with the memory that it touches.
 _SECONDS_PER_ENTRY = 2e-8  # It takes this much more for each entry of the model's tables.
-_SECONDS_TO_START = 1e-3
+_SECONDS_TO_START = 1e-3  # Starting takes this long, whatever the model.
 _BYTES_PER_ENTRY = 16  # A round holds two copies of the model's own tables, and two more to go backwards.
 _WORTH_A_ROUND = 1.4  # Tables that grow by less than this factor would hardly move a bound.
 _BYTES_AT_FIRST = 3  # Before anything is planned, each entry of a bucket is taken to need so many.

@@ -19,7 +19,7 @@ from ..simplify.problem import Problem
 
 _FIRST_BITS = 7.0  # Smaller tables cost hardly less, since starting a step takes most of the time.
 _FIRST_VARIABLES = 3  # With fewer in a bucket, a lattice's bounds are little better than those of a tree.
-_FEWEST_VARIABLES = 2
+_FEWEST_VARIABLES = 2  # A table has room for at least so many typical variables.
 _MOST_BITS = 26.0  # One step on a larger table would keep Ctrl-C waiting.
 _SMOOTHINGS = 8  # A bucket gains from its size only if its neighbours' grow too.
 

@@ -16,7 +16,8 @@ from ..core.ledger import Ledger
 #: share if the estimate has a small standard error, and the second if it has none.
 _LEAST_SIDE = (0.02, 0.3)
 _ERRORS = 3.0  # Between the two, it is taken to be at least so many standard errors away.
-_NEARLY_EXACT = 1e-4  # A user who asks for a smaller gap is taken to want exact marginals too.
+# A user who asks for a smaller gap is taken to want exact marginals, if they can be had.
+_NEARLY_EXACT = 1e-4
 #: Propagation converges far faster than a bound, so it needs little of the time, unless there is no estimate.
 _ESTIMATE_STAKES = {False: 0.06, True: 0.6}
 _ERROR_STAKE = 0.6  # Sampling has this share of the gap while the estimate is noisy.

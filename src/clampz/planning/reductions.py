@@ -19,10 +19,10 @@ from ..simplify.rounding import has_plain_weights
 from ..simplify.summing import LOSSLESS, Remainder, sum_out
 from .solver import with_no_variables
 
-_SECONDS_PER_ENTRY = 3e-7
-_BYTES_PER_ENTRY = 200
+_SECONDS_PER_ENTRY = 3e-7  # A reduction takes this long for each entry...
+_BYTES_PER_ENTRY = 200  # ...and so many bytes.
 _SECONDS_PER_FACTOR = 2e-5  # Summing out takes the tables one at a time.
-_BYTES_PER_FACTOR = 1000
+_BYTES_PER_FACTOR = 1000  # Summing out adds this for each factor.
 _LONGEST = 2.0  # Neither reduction goes on for more seconds, unless the model is so large that it needs them.
 _WORTH_RULING_OUT = 0.02  # Ruling out a smaller share of the states is not worth starting again.
 

@@ -29,7 +29,7 @@ from .components import Components
 from .distribution import FIRST_SECONDS
 from .maximising import maximise
 
-_BYTES_PER_ENTRY = 100
+_BYTES_PER_ENTRY = 100  # Shrinking takes so much for each entry.
 _SMALLER = (
     0.8  # What is left must have this share of the variables or the entries, to be worth a fresh start.
 )

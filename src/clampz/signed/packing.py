@@ -27,10 +27,10 @@ from .anchor import Rows
 from .costs import SLICE_SECONDS
 from .heaps import pop, push
 
-_SECONDS_PER_ARC = 1.5e-8
-_SECONDS_PER_MEMBER = 5e-9
-_SECONDS_PER_COPY = 2e-8
-_SECONDS_PER_CALL = 5e-5
+_SECONDS_PER_ARC = 1.5e-8  # The search for cycles takes this long for each arc.
+_SECONDS_PER_MEMBER = 5e-9  # A sweep takes this long for each tie of each cycle.
+_SECONDS_PER_COPY = 2e-8  # Copying one of those takes this long.
+_SECONDS_PER_CALL = 5e-5  # A call of a kernel takes this long, whatever its work.
 _ARCS_IN_A_SLICE = int(SLICE_SECONDS / _SECONDS_PER_ARC)
 _SWEEPS = 3  # One round sweeps over the amounts so many times.
 _FIRST_MOVES = 16  # A new cycle's ties mostly have room, so each move of its amount falls far short.
@@ -45,9 +45,9 @@ _LEAST_SIZE = 1e-200  # Sums of the rates stay finite.
 _ROUNDING = 4 * TIE  # It exceeds a tie, so that a pin's rounding never passes for a closed gap.
 # These index a tie's numbers. It costs its price or its floor, whichever is more.
 _PRICE, _FLOOR, _RATE, _SHARE = range(4)
-_SEARCHED, _FOUND, _CUT_SHORT = range(3)
-_STAMP, _ABOVE, _PARITY, _DEPTH = range(4)
-_COST, _KEY = range(2)
+_SEARCHED, _FOUND, _CUT_SHORT = range(3)  # These index a search's tally.
+_STAMP, _ABOVE, _PARITY, _DEPTH = range(4)  # These index a spin's marks.
+_COST, _KEY = range(2)  # These index a spin's lengths.
 
 
 class Rest(NamedTuple):

@@ -37,7 +37,7 @@ from .propagation import (
 
 SATISFIED, REFUTED, UNDECIDED = range(3)  #: A slice of the search ends in one of these ways.
 _WORK_PER_SLICE = 1_000_000  # This takes some milliseconds, and is done even if no time is left.
-_SECONDS_PER_WORK = 8e-9
+_SECONDS_PER_WORK = 8e-9  # Each unit of the search's work takes this long.
 _CONFLICTS_PER_RESTART = 100  # Restarts come after this many conflicts times Luby's sequence.
 _SLICES_BEFORE_FLIPPING = 3  # Most formulas need no more, and are spared the local search's tables.
 # Local search is sensitive to its period, so slices vary it. It gets trapped too, so it then starts again.
@@ -46,7 +46,7 @@ _BUMP_GROWTH = 1.05  # Each conflict counts so many times as much as the one bef
 _LARGEST_BUMP = 1e100  # The scores are scaled down once their increment passes this.
 _TAKEN = -1  # This is the place of a bit that has left the heap...
 _BARRED = -2  # ...and this of one that may not enter it.
-_SIZE, _CONFLICTS_LEFT, _CYCLE, _LENGTH, _RESTART_UNIT = range(5)
+_SIZE, _CONFLICTS_LEFT, _CYCLE, _LENGTH, _RESTART_UNIT = range(5)  # These index the agenda's counters.
 
 
 class Agenda(NamedTuple):

@@ -11,8 +11,8 @@ from ..core.finding import Finding
 from .feasibility import Constraints
 from .problem import Problem
 
-_SECONDS_PER_ENTRY = 2e-7
-_BYTES_PER_ENTRY = 100
+_SECONDS_PER_ENTRY = 2e-7  # Encoding takes this long for each entry...
+_BYTES_PER_ENTRY = 100  # ...and so many bytes.
 _SHORTEST = 1e-3  # No step has fewer seconds.
 
 

@@ -23,8 +23,8 @@ from .buckets import Buckets, Scope, broadcastable, summed, without
 LOSSLESS = 1e-13  #: Sums whose logs are this close differ only by rounding.
 _EXACT = 1e-10  # All the sums together may miss by this, a tenth of what every result allows for rounding.
 _SAMPLED_STATES = 4_000_000  # Marginals are estimated from rows that hold so many states in all.
-_LEAST_ROWS = 100
-_MOST_ROWS = 20_000
+_LEAST_ROWS = 100  # So many rows are drawn even with no time left...
+_MOST_ROWS = 20_000  # ...and never more than these.
 # Rows times states stay within this, so that many states cost no more memory than few.
 _SHARES_AT_ONCE = 1 << 19
 _MAX_PRODUCT = 1 << 14  # A product that is larger than any of its tables may have so many entries.

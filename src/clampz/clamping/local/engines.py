@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from .product import ProductFormula
 
 _SECONDS_PER_LINK = 2e-7  # Laying the graph out takes this long.
-_BYTES_PER_LINK = 100
+_BYTES_PER_LINK = 100  # The graph of the walks takes so much for each link.
 _PRODUCT_COST = 3  # The product formula lays it out to order it, and again in that order.
 _BYTES_PER_THREAD = 50  # Each thread clamps a copy of the graph, of so many bytes for each link.
 _SECONDS_PER_WEDGE = 2e-8  # Clamping a spin revises every path of two edges that starts at it.

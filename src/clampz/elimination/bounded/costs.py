@@ -14,8 +14,8 @@ from ..program import NONE, Program
 from ..quads import LANES
 from . import plain
 
-_SECONDS_PER_PASS = 3e-5
-_SECONDS_PER_INPUT = 1.12e-7
+_SECONDS_PER_PASS = 3e-5  # A pass takes this long, whatever its size.
+_SECONDS_PER_INPUT = 1.12e-7  # Each input of a step adds this.
 _SECONDS_PER_TURN = 3.5e-7  # A state joins the others in one group of rows.
 _CACHED_BITS = 14  # A step of more bits misses the cache.
 _SECONDS_PER_BIT = 6e-11  # Each of its entries then costs this much more for each further bit.

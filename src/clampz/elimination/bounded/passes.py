@@ -28,9 +28,9 @@ __all__ = ["BACKWARD", "ROUND_TRIP", "Cost", "Passes", "Replan"]
 
 _ONE_THREAD = Budget.start(threads=1)
 BACKWARD = 1.4  #: The cost of a backward pass, in forward passes.
-ROUND_TRIP = 1 + BACKWARD
+ROUND_TRIP = 1 + BACKWARD  #: A pass there and back costs so many forward passes.
 _WEIGHTED_BACKWARD = 1.9  # This is the same for weighted mini-buckets.
-_SECONDS_PER_FRESH_BYTE = 3e-10
+_SECONDS_PER_FRESH_BYTE = 3e-10  # Fresh memory takes this long to touch.
 
 #: It is told a program, its steps done and its nominal seconds to come. It may plan one that begins alike.
 Replan = Callable[[Program, int, float], Work[tuple[Program, Layout]] | None]

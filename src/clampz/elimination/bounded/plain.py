@@ -28,7 +28,7 @@ _MOST_TOP = 2.0**8  # ...and this.
 _LOG_MOST_TOP = math.log(_MOST_TOP)
 _LOG_LEAST = math.log(1e-290)
 _WIDEST = 200.0  # Factors of a wider range would soon fail the test. Beyond 700 they would underflow.
-_ENTRIES_PER_SLICE = 1 << 17
+_ENTRIES_PER_SLICE = 1 << 17  # So many entries are taken at a time.
 SECONDS_PER_ENTRY = 1e-8  #: To turn log-weights into plain ones, or back.
 
 

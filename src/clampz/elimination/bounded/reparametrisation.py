@@ -22,7 +22,7 @@ from .lanes import plus
 _SWEEPS = 3  # Later sweeps tighten the bounds by under one percent.
 _RAREST = 1e-9  # No marginal counts as smaller, so that what is moved is finite and costs no digits.
 _SECONDS_PER_ENTRY = 7e-9  # Pairs of spins cost only this, and only once.
-_SECONDS_PER_PULL = 7e-8
+_SECONDS_PER_PULL = 7e-8  # Each axis of a table takes this long, apart from its entries.
 
 
 def reparametrising_seconds(entries: int, links: int) -> float:

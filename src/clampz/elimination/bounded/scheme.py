@@ -16,8 +16,8 @@ from ..program import Program
 from .passes import Passes
 from .split_plan import BYTES_PER_STEP, Rules, plan_splits
 
-_SECONDS_TO_LAY_OUT = 5e-4
-_SECONDS_PER_STEP = 3e-7
+_SECONDS_TO_LAY_OUT = 5e-4  # Laying out a program takes this long...
+_SECONDS_PER_STEP = 3e-7  # ...and this much longer for each step.
 _SECONDS_PER_FORWARD_STEP = 1e-7
 _HAIR = 1e-9  # Bits are logs of whole numbers, which rounding must not push just below them.
 

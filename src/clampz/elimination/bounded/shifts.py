@@ -40,7 +40,7 @@ MAX_SHIFT = 1e4  #: A shift is added and taken away again, and a larger one woul
 _MAX_RATIO = 1e100  # This limits a shift of plain weights, so that the product of two is finite.
 _LARGE = 300.0  # The product of two exponentials of this is finite.
 _FAR = 30.0  # An infinite difference is placed this far beyond the finite ones.
-_TINY = 1e-300
+_TINY = 1e-300  # A plain sum starts from this, so that it is never 0.
 _FEWEST_CUTS = 3  # With two, bounds are up to 8% looser, and a fourth gains about 1%.
 _WIDEST_RANGE = 0.25  # Cuts go on until s is known within so many nats, which strong couplings need.
 

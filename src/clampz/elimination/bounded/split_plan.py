@@ -39,13 +39,13 @@ from .plan_steps import (
 )
 
 _LOOKAHEAD = 100  # So many tables are tried for one group, so that a hub's bucket takes linear time.
-_FAINT = 1e-30
+_FAINT = 1e-30  # Every tie counts for at least this.
 _BUCKETS_PER_SLICE = 5_000  # So many buckets are planned between looks at the clock.
-_SECONDS_PER_SLICE = 8e-5
-_SECONDS_PER_STEP = 3e-7
-_SECONDS_PER_AXIS = 2.6e-8
+_SECONDS_PER_SLICE = 8e-5  # A slice of planning takes this long, whatever its size.
+_SECONDS_PER_STEP = 3e-7  # Planning a step takes this long...
+_SECONDS_PER_AXIS = 2.6e-8  # ...and this much longer for each axis.
 _GROUPING = 1.8  # Steps cost so many times as much where tables are grouped into mini-buckets.
-_SECONDS_PER_FACTOR = 4e-8
+_SECONDS_PER_FACTOR = 4e-8  # Reading a factor in takes this long.
 _SECONDS_PER_ENTRY = 2.2e-8  # Only the entries after a factor's fourth cost this.
 BYTES_PER_STEP = 200  #: A program and its layout take so much for each step, apart from the scopes.
 

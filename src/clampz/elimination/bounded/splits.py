@@ -68,16 +68,16 @@ from .shifts import (
     project,
 )
 
-UPPER = 1.0
-MIDDLE = 0.0
-LOWER = -1.0
+UPPER = 1.0  #: A pass is on this side if it gives an upper bound...
+MIDDLE = 0.0  #: ...on this if it gives an estimate...
+LOWER = -1.0  #: ...and on this if it gives a lower bound.
 _WIDEST_SLACK = 30.0  # A zero can make the slack infinite, and counts as this many nats.
-_TINY = 1e-300
+_TINY = 1e-300  # This is added to both sums of a ratio, so that its log is finite.
 #: Columns of a part's tally: quads of F, and of F with no slack; the least and top entry of each table made.
 _SPLIT = 0
 _UNSPLIT = LANES
-_OUTPUT_RANGE = 2 * LANES
-_SHIFT_RANGE = 2 * LANES + 2
+_OUTPUT_RANGE = 2 * LANES  # The output's range starts here in a tally...
+_SHIFT_RANGE = 2 * LANES + 2  # ...and the shift's range starts here.
 
 
 class Setting(NamedTuple):

@@ -18,9 +18,9 @@ from .splits import MIDDLE, UPPER
 
 Report = Callable[[float], bool]  #: Takes a pass's value, and says whether to go on.
 _SHARING = 0.1
-PACE = 0.35
+PACE = 0.35  #: The shifts start to move at this pace.
 _MOMENTUM = 0.7  # The shifts go on by this share of their last move.
-_WEIGHT_RATE = 3.0
+_WEIGHT_RATE = 3.0  # The weights follow differences of entropy at this rate.
 _MAX_SLOPE = 2.0  # A steeper slope counts as this.
 _MIN_WEIGHT = 0.005  # A smaller share counts as this, so that its log is finite.
 

@@ -15,7 +15,7 @@ from ..program import NONE, Program
 
 MAX_BITS = 62  #: An order that needs a table of more bits is given up.
 SECONDS_PER_ENTRY = 1.1e-9  #: One core's rate forwards, for deciding what to try.
-_SECONDS_PER_STEP = 1e-6
+_SECONDS_PER_STEP = 1e-6  # A step takes this long, apart from its entries.
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from ..running import Runner
 from ..sharing import Portion
 from .plan import SECONDS_PER_ENTRY, ExactPlan
 
-_SECONDS_PER_STEP = 4e-7
+_SECONDS_PER_STEP = 4e-7  # A step takes this long, apart from its entries.
 _BACKWARD = 1.3  # This is the cost of a backward pass, in forward passes.
 _QUICK = 1 << 18  # A plan of fewer operations is not worth stopping.
 

@@ -28,12 +28,12 @@ from .leaders import Scored, Scoring
 
 _SCORING_SECONDS = 1e-3  # One scoring is offered as this long.
 _LONGEST_SCORING = 0.05  # A changed state whose sum is too wide gets so long for its bounds.
-_STEP_SECONDS = 0.03
+_STEP_SECONDS = 0.03  # A step takes this long.
 _SEARCH_PROMISE = 1.0  # Where the best has been proved, a search is the likeliest to prove the rest.
 _FIRST_AIM = (
     1 / 9
 )  # The first aim lies at this share of the way from the best cost to that of the last leader.
-_AIM_GROWTH = 3
+_AIM_GROWTH = 3  # That share then grows by this factor.
 _BATCH = 64  # So many scores are reported at a time.
 
 

@@ -32,7 +32,7 @@ from ..compiled.parts import Planned, Request
 from .problem import MarginalProblem
 
 _BRIEF = 0.05  # A sum of fewer seconds is eliminated at once, by a plan that all states share.
-_SECONDS_PER_SCORE = 1e-4
+_SECONDS_PER_SCORE = 1e-4  # A score takes this long, whatever the model.
 _SECONDS_PER_ENTRY = 5e-9  # Clamping the tables takes this long.
 _BYTES_PER_SCORE = 200  # Remembering a score takes so much, apart from its states.
 _NESTED_SHARE = 0.2  # A run of another portfolio gets this share of the memory...

@@ -19,16 +19,16 @@ from ...elimination.shared_orders import Orders
 from .leaders import Scored, Scoring
 
 _FIRST_BITS = 8  # The first tables have so many bits, beyond those of one variable.
-_MOST_BITS = 26
+_MOST_BITS = 26  # No table has more bits.
 _TABLES_SHARE = 0.6  # The relaxation takes this share of a step, and listing and scoring the rest.
 _SECONDS_PER_ENTRY = 4e-9  # A pass takes this long for each entry of the model's own tables.
-_BYTES_PER_ENTRY = 100
+_BYTES_PER_ENTRY = 100  # A round takes so much for each entry of the model.
 _BYTES_PER_SECOND = 4e8  # A step has time to fill no more.
 _LEAST_MEMORY = 0.05  # A step has at least this share of the memory...
 _MOST_MEMORY = 0.6  # ...and at most this one.
 _MEMORY_SHARE = 0.7  # The tables may take this share of that, and the list or a scoring the rest.
-_FIRST_WIDTH = 64
-_WIDER = 4
+_FIRST_WIDTH = 64  # The first beam has this width.
+_WIDER = 4  # Each later one is so many times as wide.
 _SECONDS_PER_BUCKET = 3e-5  # The beam takes this long for each step of a maximised variable's bucket...
 _SECONDS_PER_STATE = 2e-8  # ...and this much more for each state that it tries.
 _BYTES_PER_STATE = 32  # A state takes so much in the list, with the beam's working columns.

@@ -29,7 +29,7 @@ from .triangles import Triangles
 
 _TOLERANCE = 1e-4
 _KNOT_TOLERANCE = 1e-2
-_MAX_KNOTS = 100
+_MAX_KNOTS = 100  # The bound has at most so many knots.
 _MAX_PULL = 1e6  # If |v|_1 passes this, the envelope's terms cancel too much.
 _DOMINANT = 0.5  # A mode that holds this share of the squared couplings is taken out before all else.
 _MOST_FOR_TRIANGLES = 250  # With more spins than this, triangles gain under a hundredth of the gap.

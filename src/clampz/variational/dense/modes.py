@@ -29,7 +29,7 @@ from .costs import pass_seconds, sweep_seconds
 from .engines import Modes
 from .matrices import coupling_matrix
 
-_MOST_SWEEPS = 100
+_MOST_SWEEPS = 100  # A fit gets at most so many sweeps.
 _SETTLED = 3e-3  # A sweep that moves no mean by more is the last.
 _MODES = 12  # So many are kept.
 _DISTINCT = 0.5  # Two modes differ by this much in some mean.

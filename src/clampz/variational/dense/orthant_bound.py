@@ -31,8 +31,8 @@ from .matrices import EPSILON, cholesky, inverse_from, margin, solve
 
 _LEAST_DEPTH = -30.0  # Further out than this, d and k lose digits to cancellation.
 _SIDES = np.array([[1.0], [-1.0]])
-MOST_STEPS = 200  #: Of Newton's method.
-_MOST_HALVINGS = 30
+MOST_STEPS = 200  #: Newton's method takes at most so many steps.
+_MOST_HALVINGS = 30  # A step that does not descend is halved at most so many times.
 _ENOUGH = 0.1  # A step must gain this share of what its slope promises (Armijo).
 _MOST_PRODUCTS = 60  # Conjugate gradients end after so many products with Newton's matrix...
 _SOLVED = 1e-3  # ...or once the squared residual has fallen to this share.

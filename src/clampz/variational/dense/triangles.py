@@ -16,7 +16,7 @@ from .matrices import EPSILON, inverse_from
 from .orthant_bound import DualPoint, descend
 
 _LEGS = 30  # A spin's triangles are sought among so many of its most correlated neighbours.
-_SECONDS_PER_TRIANGLE = 1e-7
+_SECONDS_PER_TRIANGLE = 1e-7  # Looking at a triangle takes this long.
 _PER_SPIN = 20  # A round adds so many triangles for each spin.
 _STEPS = 25  # A round takes so many steps down the gradient.
 _NEWTON_STEPS = 10  # After each, z follows by so many steps at most.

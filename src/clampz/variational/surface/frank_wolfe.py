@@ -36,10 +36,7 @@ _OPENING_STEPS = 3  # A run from uniform marginals opens with so many plain step
 _LARGEST_FLOW = 50_000  # A flow cannot be interrupted, so it may have only so many edges.
 _NEWTON_STEPS = 9  # So many follow each Frank-Wolfe step.
 _PATIENCE = 40  # The run ends after so many steps that improve neither the value nor the gap.
-# Cooling starts from the model scaled so that its largest
-# W
-#  is this.
-_EASY_WEIGHT = 12.0
+_EASY_WEIGHT = 12.0  # Cooling starts from the model scaled so that its largest |W| is this.
 _STAGE_STEPS = 30  # Each stage of cooling has at most so many steps...
 _MOST_STAGES = 10  # ...and there are at most so many stages after the first.
 _STEP_RANGE = 36.0  # The log-odds of a step's length are sought within this range.

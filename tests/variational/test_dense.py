@@ -28,7 +28,7 @@ from clampz.variational.dense.engines import AnnealedMeanField, LogDeterminant
 from clampz.variational.dense.gaussian_signs import gain
 from clampz.variational.dense.log_determinant import UpperBounds
 from clampz.variational.dense.matrices import cholesky, inverse_from
-from clampz.variational.dense.modes import MeanField, ModeSearch
+from clampz.variational.dense.modes import ModeFinder, ModeSearch
 from clampz.variational.dense.orthant_bound import descend, evaluate
 
 
@@ -263,7 +263,7 @@ def test_gaussian_signs_bound_the_states_that_agree_with_their_clamps():
         truth = enumerate_model(model)
         pins = generator.choice([-1.0, 0, 0, 0, 0, 0, 1], len(model.fields))
         log_z = logsumexp(truth.scores[((2 * truth.states - 1) * pins >= 0).all(axis=1)])
-        solution = done(MeanField(model, True).ascend(generator.uniform(-1, 1, len(pins)), pins))
+        solution = done(ModeFinder(model, True).ascend(generator.uniform(-1, 1, len(pins)), pins))
         assert -math.inf < solution.value <= log_z + slack(log_z)
         assert (solution.means * pins == pins**2).all()
 
@@ -288,7 +288,7 @@ def test_both_bounds_take_their_share_of_many_weak_couplings():
     generator = np.random.default_rng(0)
     model = complete(np.zeros(150), generator.normal(0, 0.015, 150 * 149 // 2))
     alone, coupled = 150 * math.log(2), np.log(np.cosh(model.couplings)).sum()  # loops add under 0.02
-    lower = done(MeanField(model, True).ascend(np.ones(150))).value
+    lower = done(ModeFinder(model, True).ascend(np.ones(150))).value
     upper = upper_bound(model)
     plain = done(descend(model.fields, matrix_of(model), 1e-6)).value
     # To second order in J, signs of normals gain (2 / pi)^2 of it, and the plain orthants pay the inverse.

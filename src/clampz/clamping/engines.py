@@ -22,7 +22,7 @@ from ..peeling.growing import Leader, upper_beliefs
 from ..peeling.warm_start import WarmStart, bound_from
 from ..simplify.problem import OnSpins, Problem
 from ..simplify.trivial_bounds import trivial_bounds
-from ..variational.dense.costs import inverse_seconds, sweep_seconds
+from ..variational.dense.costs import fitting_seconds, inverse_seconds
 from ..variational.dense.engines import Modes, matrix_bytes
 from ..variational.interface import Branch, Refiner
 from .cutset import plan_cutset
@@ -282,7 +282,7 @@ class ClampedMeanField(_BestFirst, OnSpins):
     def offers(self, budget: Budget) -> Iterator[Offer]:
         traits = self.problem.traits
         if self._growth is None:
-            plain = _SECONDS_TO_CLAMP + _SWEEPS_IN_A_NODE * sweep_seconds(traits.count, traits.links / 2)
+            plain = _SECONDS_TO_CLAMP + _SWEEPS_IN_A_NODE * fitting_seconds(traits.count, traits.links / 2)
             dear = plain + _INVERSES_IN_A_NODE * inverse_seconds(traits.count)
             self._correlates = bool(matrix_bytes(traits, budget)) and dear < _NODE_SECONDS / 4
             self._node_seconds = dear if self._correlates else plain
@@ -290,11 +290,11 @@ class ClampedMeanField(_BestFirst, OnSpins):
             yield from self._offer((Goal.LOWER,), 1, _MODES_PROMISE)
 
     def _planted(self, budget: Budget) -> Growth:
-        from ..variational.dense.modes import MeanField, PartingModes  # SciPy is slow to import
+        from ..variational.dense.modes import ModeFinder, PartingModes  # SciPy is slow to import
 
         found = self.ledger.note(Modes)
         assert found is not None
-        refiner = PartingModes(MeanField(self.model, self._correlates), found.modes)
+        refiner = PartingModes(ModeFinder(self.model, self._correlates), found.modes)
         return Growth(
             Tree(model=self.model, refiner=refiner, at_once=1), budget, urgency=lambda own: own.lower
         )

@@ -17,6 +17,6 @@ def inverse_seconds(count: int) -> float:
     return SECONDS_PER_FLOP * count**3 + 2 * pass_seconds(4 * count**2)
 
 
-def sweep_seconds(count: int, edges: float) -> float:
+def fitting_seconds(count: int, edges: float) -> float:
     """Of one sweep of mean field."""
     return _SECONDS_PER_SLICE / 4 + _SECONDS_PER_SPIN * count + _SECONDS_PER_EDGE * edges

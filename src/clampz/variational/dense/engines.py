@@ -9,7 +9,7 @@ from ...core.budget import Budget
 from ...core.engine import FAVOURITE, USUAL_PRIOR, Goal, Offer, Step
 from ...core.finding import Finding
 from ...simplify.problem import OnSpins, Traits
-from .costs import inverse_seconds, sweep_seconds
+from .costs import fitting_seconds, inverse_seconds
 
 if TYPE_CHECKING:
     from .log_determinant import UpperBounds
@@ -99,7 +99,7 @@ class AnnealedMeanField(_Dense):
 
     def offers(self, budget: Budget) -> Iterator[Offer]:
         traits = self.problem.traits
-        seconds = _FIRST_SWEEPS * sweep_seconds(traits.count, traits.links / 2)
+        seconds = _FIRST_SWEEPS * fitting_seconds(traits.count, traits.links / 2)
         return self._offer(Goal.LOWER, seconds, _BYTES_PER_LINK * traits.links + matrix_bytes(traits, budget))
 
     def _begun(self, offer: Offer, budget: Budget) -> Iterator[float | Finding]:

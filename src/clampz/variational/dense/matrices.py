@@ -62,7 +62,7 @@ def inverse_from(factor: Floats) -> Work[Floats]:
     return inverse
 
 
-def solve(factor: Floats, vector: Floats, is_transposed: bool = False) -> Floats:
+def solve_triangle(factor: Floats, vector: Floats, is_transposed: bool = False) -> Floats:
     """The inverse of a lower factor, or of its transpose, times a vector."""
     solution: Floats = lapack.dtrtrs(factor.T, vector, trans=int(not is_transposed))[0]
     return solution

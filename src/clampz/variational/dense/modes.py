@@ -25,7 +25,7 @@ from ...simplify.normalisation import exact_score
 from ..interface import Branch, Refiner
 from ..spins.mean_field import sweep_means
 from . import gaussian_signs
-from .costs import pass_seconds, sweep_seconds
+from .costs import fitting_seconds, pass_seconds
 from .engines import Modes
 from .matrices import coupling_matrix
 
@@ -45,13 +45,13 @@ class Mode(NamedTuple):
     means: Floats
 
 
-class MeanField:
+class ModeFinder:
     """For a simple model. Correlating the spins takes a few n x n matrices."""
 
     def __init__(self, model: IsingModel, correlates: bool) -> None:
         self.model, self.correlates = model, correlates
         self._edges = model.edges.reshape(-1).copy(), model.couplings.copy()
-        self._sweep_seconds = sweep_seconds(len(model.fields), len(model.edges))
+        self._sweep_seconds = fitting_seconds(len(model.fields), len(model.edges))
 
     @cached_property
     def _matrices(self) -> tuple[Floats, Floats]:
@@ -82,7 +82,7 @@ def _marginals(means: Floats) -> Floats:
     return np.stack([1 - means, 1 + means], axis=1).ravel() / 2
 
 
-def _key(family: MeanField, means: Floats) -> int:
+def _key(family: ModeFinder, means: Floats) -> int:
     return hash((family.correlates, (means + 0.0).tobytes()))  # the sum turns -0 into 0
 
 
@@ -99,8 +99,8 @@ class ModeSearch:
     def run(self, correlates: bool, seed: int) -> Iterator[float | Finding]:
         """Nominal seconds and findings. A second run goes on from the first one's modes."""
         model, search, alone = self._model, Search(self._model, seed + self._runs), Budget.start(threads=1)
-        plain, correlated = MeanField(model, False), MeanField(model, True)
-        yield _SWEEPS_TO_SET_UP * sweep_seconds(len(model.fields), len(model.edges))
+        plain, correlated = ModeFinder(model, False), ModeFinder(model, True)
+        yield _SWEEPS_TO_SET_UP * fitting_seconds(len(model.fields), len(model.edges))
         while not search.agrees and self._sweeps <= _LONGEST_ANNEALING:
             found = yield from search.annealed(self._rows, self._sweeps, alone)
             rows = {row.tobytes(): row for row in found * found[:, -1:]}
@@ -112,7 +112,7 @@ class ModeSearch:
             yield from self._ascend(plain, [np.zeros(len(best)), *starts], 1 + 2 * self._runs)
             yield from self._ascend(correlated, [mode.means for mode in self._modes], correlates * self._runs)
 
-    def _ascend(self, family: MeanField, starts: list[Floats], most: int) -> Iterator[float | Finding]:
+    def _ascend(self, family: ModeFinder, starts: list[Floats], most: int) -> Iterator[float | Finding]:
         """From the first few starts that the family has not seen."""
         for start in islice((each for each in starts if _key(family, each) not in self._tried), most):
             mode = yield from family.ascend(start)
@@ -147,7 +147,7 @@ class _Fork(NamedTuple):
 class PartingModes(Refiner):
     """Mean field on each branch of the whole model. Its next clamp parts the branch's mode from a rival."""
 
-    def __init__(self, family: MeanField, modes: Sequence[Mode]) -> None:
+    def __init__(self, family: ModeFinder, modes: Sequence[Mode]) -> None:
         self._family, self._modes = family, modes
 
     def refine(self, branches: Sequence[Branch], budget: Budget) -> list[Answer]:

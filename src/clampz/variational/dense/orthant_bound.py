@@ -27,7 +27,7 @@ from scipy.special import erfcx, log_ndtr, ndtri_exp
 from ..._arrays import Floats
 from ...core.slices import Work
 from .costs import pass_seconds
-from .matrices import EPSILON, cholesky, inverse_from, margin, solve
+from .matrices import EPSILON, cholesky, inverse_from, margin, solve_triangle
 
 _LEAST_DEPTH = -30.0  # Further out than this, d and k lose digits to cancellation.
 _SIDES = np.array([[1.0], [-1.0]])
@@ -82,11 +82,15 @@ def evaluate(fields: Floats, couplings: Floats, depths: Floats) -> Work[DualPoin
     yield pass_seconds(3 * matrix.size) + pass_seconds(0)
     if (factor := (yield from cholesky(matrix))) is None:
         return None
-    whitened = solve(factor, fields - (constants[0] - constants[1]) / 2)
+    whitened = solve_triangle(factor, fields - (constants[0] - constants[1]) / 2)
     own = (precisions + np.log(precisions) - constants.sum(axis=0)) / 2
     value = float((whitened**2 / 2 - np.log(factor.diagonal()) + own).sum())
     value += 16 * EPSILON * float((1 + depths**2).sum())
-    return DualPoint(value, depths, factor, solve(factor, whitened, True)) if math.isfinite(value) else None
+    return (
+        DualPoint(value, depths, factor, solve_triangle(factor, whitened, True))
+        if math.isfinite(value)
+        else None
+    )
 
 
 def mills_ratios(depths: Floats) -> Floats:

@@ -78,7 +78,7 @@ class StarsBelow(_OnStars):
     def offers(self, budget: Budget) -> Iterator[Offer]:
         if (stars := self.stars) is None:
             return
-        from .lower import pass_seconds
+        from .lower import star_seconds
 
         memory = 17 * stars.pairs.unaries.size + _BYTES_FOR_A_THREAD * budget.threads
         most, prior = min(_MOST_ENTRIES, budget.max_entries), _prior(self)
@@ -86,7 +86,7 @@ class StarsBelow(_OnStars):
             max(_MORE_ENTRIES * self._entries, _FEWEST_ENTRIES),
             self._entries or _FEWEST_ENTRIES,
         ):
-            seconds = pass_seconds(stars, min(entries, most))
+            seconds = star_seconds(stars, min(entries, most))
             yield Offer(
                 (Goal.LOWER,), seconds, memory, budget.threads, prior=prior, detail=min(entries, most)
             )
@@ -120,12 +120,12 @@ class StarsAbove(_OnStars):
     def offers(self, budget: Budget) -> Iterator[Offer]:
         if (stars := self.stars) is None or stars.size == 2:  # peeling does better on two states
             return
-        from .lower import pass_seconds
+        from .lower import star_seconds
 
         if math.isnan(self._seconds):
             entries = stars.size ** int(stars.degrees[stars.is_centre].max())
             applies = not len(stars.loose) and entries <= min(_MOST_ENTRIES, budget.max_entries)
-            self._seconds = pass_seconds(stars, _MOST_ENTRIES) if applies else math.inf
+            self._seconds = star_seconds(stars, _MOST_ENTRIES) if applies else math.inf
         memory = (
             16 * stars.size * (len(stars.owners) + 2 * stars.count) + _BYTES_FOR_A_THREAD * budget.threads
         )

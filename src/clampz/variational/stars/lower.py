@@ -32,7 +32,7 @@ def groups_within(entries: int, degree: int, size: int) -> int:
     return min(size, int((entries + 0.5) ** (1 / degree)))
 
 
-def pass_seconds(stars: Stars, entries: int) -> float:
+def star_seconds(stars: Stars, entries: int) -> float:
     """The nominal cost of one value of the bound."""
     size, counts = stars.size, np.bincount(stars.degrees[stars.is_centre])
     seconds = len(stars.owners) * (

@@ -32,7 +32,7 @@ def check(found, model, over=None):
         own, slack = scores[tuple(each.assignment)], 1e-9 * max(1, abs(best))
         assert each.rank == rank
         assert each.score - slack <= best <= each.upper + slack
-        assert each.score - slack <= own <= each.score_upper + slack
+        assert each.score - 1e-9 * max(1, abs(own)) <= own <= each.score_upper + 1e-9 * max(1, abs(own))
         assert not each.exact or own == pytest.approx(best, abs=slack)
     assert str(found)
     return len(scores)

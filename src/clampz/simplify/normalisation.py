@@ -67,20 +67,22 @@ class Normalised:
         return replace(answer, assignment=states, log_z=score, lower=score, upper=score + gap, drift=gap)
 
 
-def normalise(model: Model, *, rescale: bool = True) -> Normalised:
+def normalise(model: Model, *, rescale: bool = True, is_simple: bool = False) -> Normalised:
     unit = _unit(model) if rescale else 1.0
-    reduction = _simplified(model if unit == 1 else model.scaled(1 / unit))
+    reduction = _simplified(model if unit == 1 else model.scaled(1 / unit), is_simple)
     simple, constant = from_tops(reduction.model)
     return Normalised(model, simple, unit, reduction, constant)
 
 
-def _simplified(model: Model) -> Reduction:
+def _simplified(model: Model, is_simple: bool) -> Reduction:
     """Balanced spins stay spins however large their weights are, since a cut adds no two of them up."""
     if isinstance(model, IsingModel):
         spins = simple_spins(model, largest_weight(model))
         is_moderate = largest_weight(spins) <= LARGE
         if is_moderate or balancing_signs(len(spins.fields), spins.edges, spins.couplings < 0) is not None:
             return Reduction(model, spins, np.flatnonzero(model.evidence == FREE), allowed_by_evidence(model))
+    elif is_simple:
+        return Reduction(model, model, np.arange(len(model.cardinalities)), allowed_by_evidence(model))
     return simplify(model)
 
 

@@ -27,6 +27,7 @@ from ...simplify.reduction import simplify
 from .leaders import Scored, Scoring
 
 _SECONDS_PER_STATE = 3e-8  # The beam takes this long for each state that it tries.
+_SECONDS_TO_NORMALISE = 2e-8  # Each number takes this long.
 _FIRST_SECONDS = 0.03  # A nested run starts with a step of this length.
 _LONGEST = 300.0  # With no time limit, none takes a longer one.
 _STEP_SHARE = 0.3  # A step of the best assignment is this share of those before it.
@@ -133,9 +134,9 @@ class BestAssignmentCutDown(_CuttingDown):
     def work(self, offer: Offer, budget: Budget) -> Step:
         budget = replace(budget, memory=max(1, int(offer.memory)))
         if self._run is None or self._run[1].root.budget.expired:
-            normalised = normalise(self.problem.model)
-            yield setup_quote(self.problem.model, False).seconds
-            if not len(normalised.variables):
+            normalised = normalise(self.problem.model, is_simple=True)
+            yield _SECONDS_TO_NORMALISE * self.problem.traits.stored
+            if not len(normalised.variables):  # Huge weights have ruled out all else.
                 self._has_ended = True
                 whole = normalised.lift(Answer.exactly(0.0, assignment=np.zeros(0, np.int64)))
                 yield from self.cut_down(whole.assignment, whole.upper, offer.seconds, budget)

@@ -47,8 +47,7 @@ def min_fill_order(model):
     kept = reduction.variables
     if len(kept):
         orders = OrderSearch(reduction.model.tables, Budget.start())
-        order = orders.greedy_for_approximation()
-        kept = kept[orders.sweep if order is None else order]
+        kept = kept[orders.greedy_for_approximation()]
     return [*np.setdiff1d(np.arange(len(model.cardinalities)), kept).tolist(), *kept.tolist()]
 
 

@@ -89,7 +89,7 @@ def test_a_branch_that_was_not_reached_keeps_a_sum_from_being_exact_however_low_
 def split_passes(kind):
     edges, generator = cz.lattice((4, 4)), np.random.default_rng(0)
     model = cz.IsingModel(generator.normal(size=16), edges, generator.normal(size=len(edges)))
-    work = Scheme(kind, np.arange(16), True).build(simplify(model).model.tables, 2, 1e8)
+    work = Scheme(kind, np.arange(16)).build(simplify(model).model.tables, 2, 1e8)
     return finish(work, Budget.start()), enumerate_model(model).log_z
 
 

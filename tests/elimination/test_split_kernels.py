@@ -63,7 +63,7 @@ def stored(passes, table, axes):
 
 
 def unguided(tables, kind, order, bits):
-    program = done(Scheme(kind, order, False).plan(tables, bits, 1e9))
+    program = done(Scheme(kind, order).plan(tables, bits, 1e9))
     return Passes.unguided(tables, program, lay_out(program, False, 0))
 
 
@@ -82,7 +82,7 @@ def test_each_split_bounds_its_inputs_at_every_assignment_whatever_the_guide(kin
         axes = list(range(len(tables.cardinalities)))
         if not axes:
             continue
-        scheme = Scheme(kind, generator.permutation(len(axes)), False)
+        scheme = Scheme(kind, generator.permutation(len(axes)))
         passes = done(scheme.build(tables, generator.uniform(4, 10, len(axes)), 1e9))
         program, guide = passes.program, passes.guide.values
         for side, noise in itertools.product([LOWER, UPPER], [None, 1, 1e25]):

@@ -36,7 +36,7 @@ def needle():
 
 def untuned_envelope(model, bits, kind=Kind.PEEL):
     tables, budget = simplify(model).model.tables, Budget.start()
-    passes = finish(Scheme(kind, np.arange(len(model.cardinalities)), False).build(tables, bits, 1e8), budget)
+    passes = finish(Scheme(kind, np.arange(len(model.cardinalities))).build(tables, bits, 1e8), budget)
     return Envelope.of(passes, finish(passes.forward(UPPER), budget))
 
 

@@ -33,7 +33,7 @@ def unguided(scheme, tables, bits):
 def values_with_moves(model, kind, side, generator):
     """Of a pass that changes its later sizes at random, and of one that had the last sizes throughout."""
     tables, count, moves = model.tables, len(model.cardinalities), []
-    scheme, bits = Scheme(kind, generator.permutation(count), True), generator.integers(2, 7, count) + 0.0
+    scheme, bits = Scheme(kind, generator.permutation(count)), generator.integers(2, 7, count) + 0.0
 
     def replan(program, steps, seconds):
         if generator.random() < 0.3:

@@ -41,7 +41,7 @@ def test_any_order_and_any_guide_give_bounds(kind, make):
         if not len(model.cardinalities):
             continue
         log_z = enumerate_model(model).log_z
-        scheme = Scheme(kind, generator.permutation(len(model.cardinalities)), True)
+        scheme = Scheme(kind, generator.permutation(len(model.cardinalities)))
         passes = finish(scheme.build(model.tables, int(generator.integers(1, 6)), 1e8), budget)
         passes.guide.values[:] = generator.normal(
             0, generator.choice([1, 100, 1e25]), len(passes.guide.values)
@@ -81,7 +81,7 @@ def test_little_memory_changes_only_how_tables_are_kept():
     tables, budget = simplify(glass((30, 30), 2)).model.tables, Budget.start()
     values, order = [], OrderSearch(tables, budget).sweep
     for memory in (1e9, 8e6):
-        passes = finish(Scheme(Kind.PEEL, order, False).build(tables, 11, memory), budget)
+        passes = finish(Scheme(Kind.PEEL, order).build(tables, 11, memory), budget)
         finish(passes.forward(UPPER), budget)
         finish(passes.backward(1.0), budget)
         values.append((finish(passes.forward(UPPER), budget), len(passes.segments) > 1))

@@ -91,7 +91,7 @@ def test_ratings_bound_the_scores(kind, make):
             continue
         maximised, scores = np.isin(np.arange(len(model.labels)), over), scores_by_enumeration(model, over)
         order = OrderSearch(model.tables, Budget.start(), last=maximised).greedy_for_approximation()
-        passes = finish(Scheme(kind, order, True).build(model.tables, 2 + seed % 2, 1e9), budget)
+        passes = finish(Scheme(kind, order).build(model.tables, 2 + seed % 2, 1e9), budget)
         relaxation = MaxSumBound(passes, kind, maximised)
         list(relaxation.tighten())
         assert at_most(scores.max(), relaxation.upper)

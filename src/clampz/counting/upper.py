@@ -121,7 +121,7 @@ class DeterminedBuckets(Engine[Problem]):
         orders = OrderSearch(tables := relaxed.model.tables, budget)
         order = orders.greedy_for_approximation()
         yield orders.trial_seconds + SIMPLIFY_ENTRY[0] * self.problem.traits.entries
-        scheme = Scheme(Kind.WEIGHTED, orders.sweep if order is None else order, order is not None)
+        scheme = Scheme(Kind.WEIGHTED, order)
         passes = yield from scheme.build(tables, min(self._bits, math.log2(budget.max_entries)), offer.memory)
         if passes is None:
             self._bits, self.limit = math.inf, "memory"

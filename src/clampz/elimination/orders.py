@@ -25,7 +25,7 @@ _GREEDY_SECONDS = 0.15  # One greedy order cannot be interrupted, so it is given
 _FIRST_GREEDY_SECONDS = 0.02  # The first one is given up sooner, since the bounds wait for it.
 _WIDE_GREEDY_SECONDS = 0.3  # One of any width gets longer, but Ctrl-C still waits for it.
 _MOST_JOINED = 24  # A table of bounded elimination holds about so many neighbours.
-_FEW_JOINED = 3  # An order that joins only so many still gives far tighter bounds than a sweep.
+_LEAST_SECONDS_PER_NODE = 2e-6  # No greedy order is quicker.
 _WAITS = (0.003, 0.025, _GREEDY_SECONDS)  # Bounded elimination waits for its order for one of these...
 _WAITING_SHARE = 0.2  # ...the longest that is within this share of its own seconds.
 _GREEDY_NODES = 300_000  # Larger graphs get a greedy order only when they are nearly trees.
@@ -209,20 +209,23 @@ class OrderSearch:
         """A greedy order for a search, which builds no tables and so may follow one too wide for a plan."""
         return self._greedy(0, math.inf, self.graph.node_count, _WIDE_GREEDY_SECONDS)
 
-    def greedy_for_approximation(self, seconds: float = math.inf) -> Integers | None:
+    def greedy_for_approximation(self, seconds: float = math.inf) -> Integers:
         """A greedy order that joins no more neighbours than a table of bounded elimination would.
 
-        Where that would hold up work of so many `seconds`, it joins only a few, which is far quicker.
+        Where that would hold up work of so many `seconds`, the variables go by their degrees instead, which
+        gives far tighter bounds than a sweep if there are hubs.
         """
         waits = _WAITS[:1] + tuple(wait for wait in _WAITS[1:] if wait < _WAITING_SHARE * seconds)
-        if all(self._approximate.get(wait) is None for wait in waits) and waits[-1] not in self._approximate:
+        is_hopeful = waits[-1] > _LEAST_SECONDS_PER_NODE * self.graph.node_count
+        if is_hopeful and waits[-1] not in self._approximate and self._found_within(waits) is None:
             self._approximate[waits[-1]] = self._greedy(0, math.inf, _MOST_JOINED, waits[-1])
-        found = (order for wait in waits if (order := self._approximate.get(wait)) is not None)
-        return self._rough_order if (order := next(found, None)) is None else order
+        order = self._found_within(waits)
+        return (
+            self._deferring(np.argsort(np.diff(self.graph.starts), kind="stable")) if order is None else order
+        )
 
-    @cached_property
-    def _rough_order(self) -> Integers | None:
-        return self._greedy(0, math.inf, _FEW_JOINED, _GREEDY_SECONDS)
+    def _found_within(self, waits: tuple[float, ...]) -> Integers | None:
+        return next((order for wait in waits if (order := self._approximate.get(wait)) is not None), None)
 
 
 def restricted_order(order: Integers, variables: Integers) -> Integers:

@@ -45,7 +45,7 @@ class Orders(NamedTuple):
         arrays = (*self.search.tables, self.search.graph.neighbours, self.search.graph.starts)
         return sum(getattr(array, "nbytes", 0) for array in arrays)
 
-    def greedy(self, seconds: float = math.inf) -> Integers | None:
+    def greedy(self, seconds: float = math.inf) -> Integers:
         """An order with narrow buckets, to be judged by the bounds that it gives."""
         if self.plan is not None and self.plan.order is not self.search.sweep:
             return self.plan.order

@@ -90,8 +90,7 @@ class Growing(Engine[Problem]):
 
     def scheme(self, kind: Kind, orders: Orders, seconds: float) -> Scheme:
         """Peeling needs the straight front of a sweep. The other kinds gain most from narrow buckets."""
-        order = None if kind is Kind.PEEL else orders.greedy(seconds)
-        return Scheme(kind, orders.search.sweep if order is None else order, order is not None)
+        return Scheme(kind, orders.search.sweep if kind is Kind.PEEL else orders.greedy(seconds))
 
     @property
     def passes_left(self) -> int:

@@ -96,9 +96,7 @@ class CutIntervals(_FromStates):
     def work(self, offer: Offer, budget: Budget) -> Step:
         orders, tables = self.ledger.note(Orders), self.problem.model.tables
         assert orders is not None
-        scheme = Scheme(
-            Kind.PEEL if orders.search.is_like_a_lattice else Kind.MIXED, orders.search.sweep, False
-        )
+        scheme = Scheme(Kind.PEEL if orders.search.is_like_a_lattice else Kind.MIXED, orders.search.sweep)
         sizes, self.bits = (
             range(offer.detail(offer.seconds), self.bits, -1),
             _MOST_BITS,

@@ -43,7 +43,6 @@ class Kind(Enum):
 class Scheme:
     kind: Kind
     order: Integers
-    greedy: bool  #: Whether the order is greedy or a sweep.
 
     def restricted(self, variables: Integers) -> "Scheme":
         """The scheme for the sub-model on these variables."""

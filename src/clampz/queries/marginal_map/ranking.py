@@ -75,10 +75,8 @@ class _RankedScoring(Scoring):
         while bits > max(self._bits, 1) and self._seconds_at(bits) > offer.seconds * (1 + 1e-9):
             bits -= 1
         assert orders is not None
-        if (order := orders.greedy() if self.is_greedy else orders.search.sweep) is None:
-            self._most = 0
-            return
-        scheme, memory = Scheme(self.kind, order, self.is_greedy), _MEMORY_SHARE * budget.memory
+        order = orders.greedy() if self.is_greedy else orders.search.sweep
+        scheme, memory = Scheme(self.kind, order), _MEMORY_SHARE * budget.memory
         while (passes := (yield from scheme.build(problem.model.tables, bits, memory))) is None:
             bits -= 1
             self._most = bits if offer.memory >= offer.most_memory or bits < 1 else self._most

@@ -3,6 +3,7 @@
 Left alone, Numba optimises each function and makes machine code of it, and then does both again in each
 caller, so the work grows with the depth of the calls. Here a subroutine stays as LLVM's intermediate code
 until it is linked into a kernel, and it is translated once for each list of argument types.
+Passes for features that no kernel uses are left out.
 """
 
 import inspect
@@ -40,13 +41,29 @@ class _Options(compiler.Flags):  # type: ignore[misc]
         return _inherited(self.nrt)
 
 
+#: Numba's passes for what no kernel has: contexts, closures, array expressions and loops to unroll.
+_NEEDLESS = {
+    *("WithLifting", "InlineClosureLikes", "MakeFunctionToJitFunction", "RewriteSemanticConstants"),
+    *("FindLiterallyCalls", "LiteralUnroll", "LiteralPropagationSubPipelinePass"),
+    *("DeadBranchPrune", "InlineOverloads", "NopythonRewrites"),
+}
+
+
 class KernelCompiler(compiler.Compiler):  # type: ignore[misc]
-    """Numba's own pipeline, whose callees inherit only whether they count references."""
+    """Numba's pipeline, less what kernels do not need. Callees inherit only whether they count references."""
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         given, self.state.flags = self.state.flags, _Options()
         self.state.flags._values.update(given._values)
+
+    def define_pipelines(self) -> list[Any]:
+        # Legalisation adds the deletion of each variable, which matters only where references are counted.
+        needless = _NEEDLESS if self.state.flags.nrt else {*_NEEDLESS, "IRLegalization"}
+        passes = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
+        passes.passes = [each for each in passes.passes if each[0].__name__ not in needless]
+        passes.finalize()
+        return [passes]
 
 
 def dispatcher(function: Callable[..., Any], options: dict[str, Any]) -> Any:
@@ -87,9 +104,8 @@ def register_subroutine(function: Callable[..., Any], allocates: bool, is_inline
         flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
         flags.nrt, flags.forceinline, flags.error_model = counts_references, is_inlined, "numpy"
         library = _IntermediateCode(context.codegen(), function.__name__)
-        return compiler.compile_extra(
-            cpu_target.typing_context, context, function, arguments, None, flags, {}, library
-        )
+        contexts = cpu_target.typing_context, context
+        return KernelCompiler(*contexts, library, arguments, None, flags, {}).compile_extra(function)
 
     def for_caller(arguments: tuple[Any, ...]) -> Any:
         caller = targetconfig.ConfigStack().top()

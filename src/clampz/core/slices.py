@@ -51,3 +51,14 @@ def repeated(start: Callable[[], Work[None]], seconds: float) -> Work[None]:
         for spent in start():
             seconds -= spent
             yield spent
+
+
+def with_seconds(work: Work[_Outcome]) -> Work[tuple[_Outcome, float]]:
+    """The same work, which also returns the seconds that it has yielded."""
+    total = 0.0
+    while True:
+        try:
+            total += (seconds := next(work))
+        except StopIteration as stop:
+            return stop.value, total
+        yield seconds

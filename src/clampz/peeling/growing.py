@@ -9,7 +9,7 @@ from .._arrays import Floats
 from ..core.budget import Budget
 from ..core.engine import GROWTH, USUAL_PRIOR, Engine, Goal, Offer, Step
 from ..core.ledger import Ledger
-from ..core.slices import Work
+from ..core.slices import Work, with_seconds
 from ..elimination.bounded.passes import Passes
 from ..elimination.bounded.reparametrisation import reparametrised, reparametrising_seconds
 from ..elimination.bounded.scheme import Kind, Scheme
@@ -63,6 +63,7 @@ class Growing(Engine[Problem]):
     needed: float  #: The cost of a round, in forward passes.
     widths: Widths
     _seconds = 0.0  # of the last step
+    _planning = 0.0  # the seconds that the last program took to plan
     rounds = 0  #: That have ended.
     _bits = 0.0  # of the last round that ended
     _most_memory = 0.0
@@ -99,10 +100,14 @@ class Growing(Engine[Problem]):
     @property
     def setup_seconds(self) -> float:
         traits = self.problem.traits
-        seconds = (
-            _SECONDS_TO_START + _SECONDS_TO_PLAN * traits.grid_count + _SECONDS_PER_ENTRY * traits.entries
+        planning = (
+            self._planning or _SECONDS_TO_PLAN * traits.grid_count + _SECONDS_PER_ENTRY * traits.entries
         )
-        return seconds + reparametrising_seconds(traits.entries, traits.links) * (self._propagated is None)
+        return (
+            _SECONDS_TO_START
+            + planning
+            + reparametrising_seconds(traits.entries, traits.links) * (self._propagated is None)
+        )
 
     @property
     def _fixed_bytes(self) -> float:
@@ -120,6 +125,8 @@ class Growing(Engine[Problem]):
         if not self._most_memory:
             self.widths = Widths(self.problem, kind, budget, is_plain=not self.goes_backwards)
             self._most_memory = max(MEMORY_SHARE * budget.memory, min(2 * self._fixed_bytes, budget.memory))
+            # A random graph's program has up to twice the steps of a lattice's.
+            self._least_memory = max(_LEAST_BYTES, min(2 * self._fixed_bytes, MEMORY_SHARE * budget.memory))
         if self.passes_left <= 0:
             self.limit = "iterations"
         elif self._seconds and self.is_at_limit and not self.repeats:
@@ -201,7 +208,7 @@ class Growing(Engine[Problem]):
         self, scheme: Scheme, tables: Tables, orders: Orders, seconds: float, budget: Budget
     ) -> Work[Passes | None]:
         """The largest program that fits the step, or None if the memory allows none larger than the last."""
-        widths, may_replan = self.widths, self.setup_seconds < _CHEAP_PLANNING * seconds
+        widths, may_replan = self.widths, True
         each, room = (
             (seconds - self.setup_seconds) / self.needed * (1 + 1e-6),
             budget.memory - self._fixed_bytes,
@@ -212,7 +219,8 @@ class Growing(Engine[Problem]):
         )
         while True:
             spread = widths.spread(bits, orders.search.graph)
-            if (passes := (yield from self._built(scheme, tables, spread, budget))) is None:
+            passes, planning = yield from with_seconds(self._built(scheme, tables, spread, budget))
+            if passes is None:
                 self._least_memory = GROWTH * budget.memory
                 if (bits := bits - 1) < least:
                     return None
@@ -221,6 +229,8 @@ class Growing(Engine[Problem]):
                 may_replan = False
                 continue
             widths.learn_cost(passes, spread)
+            self._planning = planning
+            may_replan &= planning < _CHEAP_PLANNING * seconds
             better = widths.bits_within(each, room)
             if not may_replan or passes.is_exact or abs(better - widths.bits) < math.log2(_MISJUDGED):
                 return passes

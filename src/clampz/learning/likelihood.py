@@ -23,7 +23,7 @@ from ..errors import InputError, check_callback
 from ..models import IsingModel, Model
 from ..models.floor import refuse_floor
 from ..queries.compiled.network import compile
-from ..queries.reporting import is_vague, warn_incomplete
+from ..queries.reporting import is_vague, overall_reason, warn_incomplete
 from ..queries.rows import MISSING, model_rows
 from ..queries.solve import solve
 from ..result import NARROW, Result, within
@@ -48,7 +48,7 @@ class Likelihood(Tabular):
     rows: Floats  #: The estimate for each row; NaN where the limits left none.
     row_bounds: Floats  #: A [low, high] for each row.
     exact: bool
-    stop_reason: str  #: exact, gap, converged, time or interrupted.
+    stop_reason: str  #: As in `Result`.
     normaliser: Result  #: log Z. Pass it back to score other data without solving again.
     seconds: float
     likely_lower: float  #: These bound the mean, except with probability `risk`.
@@ -170,7 +170,7 @@ def _scored(
     )
     if reduction.impossible or normaliser.upper == -np.inf:
         raise InputError("no row has a probability: the model's evidence is impossible")
-    weights[left] = _solved(reduction.model, rows[left], budget, limits, line)
+    weights[left], reasons = _solved(reduction.model, rows[left], budget, limits, line)
     # A probability near 1 can be the ratio of two huge numbers.
     with np.errstate(invalid="ignore"):
         ends = np.array(
@@ -184,7 +184,7 @@ def _scored(
     weights[:, ::2] += errors * [-1, 1]
     if given is None and is_vague(normaliser):
         weights[weights[:, 2] > -np.inf, 1] = np.nan
-    return _compared(weights, is_blank, normaliser, budget, limits["gap"], risk), bool(errors.any())
+    return _compared(weights, is_blank, normaliser, budget, limits["gap"], risk, reasons), bool(errors.any())
 
 
 def _simple_rows(reduction: Reduction, rows: Integers) -> tuple[Integers, Flags]:
@@ -211,22 +211,30 @@ def _closed_forms(model: Model, rows: Integers, budget: Budget) -> Floats:
     return totals
 
 
-def _solved(model: Model, rows: Integers, budget: Budget, limits: dict[str, Any], line: Line) -> Floats:
-    """Rows (lower, estimate, upper) of log Z(row), while the time lasts.
+def _solved(
+    model: Model, rows: Integers, budget: Budget, limits: dict[str, Any], line: Line
+) -> tuple[Floats, set[str]]:
+    """Rows (lower, estimate, upper) of log Z(row), while the time lasts, and why the work on them ended.
 
     One that is not reached weighs at least as much as any one way to fill its blanks.
     """
     if not len(rows):
-        return np.empty((0, 3))
+        return np.empty((0, 3)), set()
     network = compile(model, time_limit=budget.remaining, **limits)
-    found = network._solved_rows(rows, (), limits["gap"], budget, line).logs
+    found, _, _, reasons = network._solved_rows(rows, (), limits["gap"], budget, line)
     some = np.flatnonzero(found[:, 0] == -np.inf)
     found[some, 0] = np.minimum(model.log_weight(np.maximum(rows[some], 0)), found[some, 2])
-    return found
+    return found, reasons
 
 
 def _compared(
-    weights: Floats, is_blank: Flags, normaliser: Result, budget: Budget, gap: float, risk: float
+    weights: Floats,
+    is_blank: Flags,
+    normaliser: Result,
+    budget: Budget,
+    gap: float,
+    risk: float,
+    reasons: set[str],
 ) -> Likelihood:
     """From rows (lower, estimate, upper) of log Z(row). A blank row is certain, whatever Z is."""
 
@@ -243,7 +251,7 @@ def _compared(
     widest = _widest(low, high)
     # Two estimates whose ratio passes 1 say nothing of a row, unless its bounds agree that it is likely.
     estimates = np.where((middle == 0) & (low < _UNLIKELY), np.nan, middle.clip(low, high))
-    reason = "gap" if widest <= 2 * gap else budget.stop_reason if budget.expired else "converged"
+    reason = "gap" if widest <= 2 * gap else overall_reason({*reasons, normaliser.stop_reason, "converged"})
     return Likelihood(
         mean=float(estimates.mean()),
         lower=float(low.mean()),

@@ -44,7 +44,7 @@ class Expectation(Tabular):
     exact: bool  #: Whether every assignment was summed.
     effective_size: float  #: How many independent samples it rests on; infinite if `exact`.
     method: str  #: "enumeration", or how the samples were drawn.
-    stop_reason: str  #: exact, converged or interrupted.
+    stop_reason: str  #: As in `Result`.
     seconds: float
 
     def __repr__(self) -> str:
@@ -111,7 +111,7 @@ def expectation(
     # A function that never varied may still do so on rows that were not drawn.
     error = np.where((np.ptp(values, axis=0) > 0) & (size >= _FEWEST_SAMPLES), spread, np.inf)
     method = "exact samples" if drawn.exact else drawn.method
-    reason = "interrupted" if drawn.stop_reason == "interrupted" else "converged"
+    reason = "converged" if drawn.exact else drawn.stop_reason
     return Expectation(
         _shown(values.mean(axis=0)), _shown(error), False, size, method, reason, budget.elapsed
     )

@@ -3,6 +3,7 @@
 import inspect
 import math
 import warnings
+from collections.abc import Collection
 
 from ..core.answer import Answer
 from ..core.estimates import VAGUE
@@ -39,6 +40,12 @@ def warn_incomplete(message: str) -> None:
 def finite(value: float) -> float | None:
     """A number as strict JSON holds it."""
     return float(value) if math.isfinite(value) else None
+
+
+def overall_reason(reasons: Collection[str]) -> str:
+    """Why a call of many parts has ended: first whatever the user could change."""
+    order = ("interrupted", "time", "iterations", "memory", "max_width", "converged", "gap")
+    return next((reason for reason in order if reason in reasons), "exact")
 
 
 def run_line(method: str, seconds: float, stop_reason: str) -> str:

@@ -36,7 +36,7 @@ class Sweep(Tabular):
     entropy: Floats  #: In nats.
     entropy_bounds: Floats
     exact: Flags  #: Whether log Z, the energy and the entropy are all exact.
-    stop_reason: str  #: exact, gap, converged, time or interrupted.
+    stop_reason: str  #: As in `Result`.
     seconds: float
     likely_lower: Floats  #: Bounds on log Z that all hold together except with probability `risk`.
     likely_upper: Floats

@@ -30,7 +30,7 @@ from ..simplify.reduction import Reduction, simplify
 from ..simplify.running import check_model, to_result
 from .convexity import MAX_BETAS
 from .observables import Function, Observables
-from .reporting import warn_incomplete
+from .reporting import overall_reason, warn_incomplete
 from .sweep_bounds import IMPOSSIBLE, SolvedBeta, SweepBounds
 from .sweep_columns import joined_columns
 from .sweep_moments import has_magnetisation, measured_moments
@@ -100,7 +100,8 @@ def sweep(
             line.update(None, f"bounds at {len(points):,} of {counted(len(distinct), 'beta')}")
         points = bounds.tightened(points)
         moments = measured_moments(reduction, distinct, points, bounds, functions, for_annealing, budget)
-        reasons = {point.answer.stop_reason for point in points} | {budget.interrupted and "interrupted"}
+        reasons = {point.answer.stop_reason for point in points}
+        reasons.add("interrupted" if budget.interrupted else "exact")
     columns = joined_columns(distinct, points, moments, bounds, functions, len(model.cardinalities))
     if not has_magnetisation(model):
         columns |= {
@@ -114,12 +115,10 @@ def sweep(
             f"some values were not computed within the limits, and are missing: {', '.join(missing)} "
             f"of {counted(len(given), 'beta')}"
         )
-    reasons |= {"time"} if missing or "iterations" in reasons else set()
+        reasons.add("memory" if setup_quote(model, False).memory > budget.memory else "time")
     return Sweep(
         **{name: _as_given(values, places) for name, values in columns.items()},
-        stop_reason=next(
-            (name for name in ("interrupted", "time", "converged", "gap") if name in reasons), "exact"
-        ),
+        stop_reason=overall_reason(reasons),
         seconds=budget.elapsed,
         risk=risk,
     )

@@ -13,7 +13,7 @@ from ..._extras import require
 from ..._text import Tabular, counted, shortened, text_table
 from ...core.budget import Budget
 from ...models import Model
-from ..reporting import warn_incomplete
+from ..reporting import overall_reason, warn_incomplete
 from .row_groups import SolvedRows
 
 _SHOWN_ROWS = 10  # So many rows are printed.
@@ -32,7 +32,7 @@ class Cases(Tabular):
     exact: Flags  #: Whether the row's log Z and marginals are exact, up to rounding.
     labels: Sequence[Hashable]  #: Of the targets.
     state_names: Sequence[Sequence[Hashable]]
-    stop_reason: str  #: exact, converged, time or interrupted.
+    stop_reason: str  #: As in `Result`.
     seconds: float
     _marginals: Floats = field(kw_only=True)
     _targets: Model = field(kw_only=True)
@@ -88,7 +88,6 @@ def named_cases(found: SolvedRows, targets: Model, data: Any, budget: Budget) ->
             f"the evidence is impossible in {is_impossible.sum():,} of {rows}, whose log Z is -inf and whose "
             "marginals are NaN"
         )
-    reason = budget.stop_reason if budget.expired else "converged"
     return Cases(
         log_z=log_z,
         lower=lower,
@@ -96,7 +95,7 @@ def named_cases(found: SolvedRows, targets: Model, data: Any, budget: Budget) ->
         exact=frozen(found.exact),
         labels=targets.labels,
         state_names=targets.state_names,
-        stop_reason="exact" if found.exact.all() else reason,
+        stop_reason=overall_reason(found.reasons),
         seconds=budget.elapsed,
         _marginals=frozen(found.marginals),
         _targets=targets,

@@ -41,6 +41,7 @@ class SolvedRows(NamedTuple):
     logs: Floats  #: (lower, estimate, upper) of each row's log Z. An estimate that was not made is NaN.
     marginals: Floats  #: Those of the targets, end to end; NaN where there are none.
     exact: Flags
+    reasons: set[str]  #: Why the work on the rows has ended.
 
 
 class _Task(NamedTuple):
@@ -82,6 +83,7 @@ class RowSolver:
             np.tile([-np.inf, np.nan, np.inf], (count, 1)),
             np.full((count, self._width), np.nan),
             np.zeros(count, np.bool_),
+            set(),
         )
         conflicts = ((own != FREE) & (states != own)).any(axis=1)
         found.logs[conflicts], found.exact[conflicts] = -np.inf, True
@@ -95,7 +97,9 @@ class RowSolver:
             line.count(len(rows) * (count - self._waiting) // count, len(rows), "rows")
 
         self._budget.map(run, sorted(tasks, key=lambda task: task.planned is None))
-        return SolvedRows(found.logs[places], found.marginals[places], found.exact[places])
+        if not found.exact.all():  # Lanes leave only the slack that they were allowed.
+            found.reasons.add(self._budget.stop_reason if self._budget.expired else "gap")
+        return SolvedRows(found.logs[places], found.marginals[places], found.exact[places], found.reasons)
 
     def _tasks(self, members: Integers) -> Iterator[_Task]:
         """Between them they hold every member, unless the time ends."""
@@ -213,6 +217,7 @@ class RowSolver:
         answer = self._parts.answer(planned, evidence, self._query, budget)
         self._found.logs[member] = answer.lower, np.nan if is_vague(answer) else answer.log_z, answer.upper
         self._found.exact[member] = answer.exact
+        self._found.reasons.add(answer.stop_reason)
         if self._width and answer.marginals is not None and not (answer.impossible or is_vague(answer)):
             self._found.marginals[member] = answer.marginals
 

@@ -22,7 +22,7 @@ import numpy as np
 from .._arrays import Flags, Floats, Integers, owners_of, starts_of
 from ..core.jit import inlined, lean_kernel, lean_subroutine
 from ..models import Tables
-from ..models.tables import MAX_SCOPE
+from ..models.tables import MAX_SCOPE, strides_of
 
 _ROUNDING = 2.0**-51  # The bound rounds by less than this share of the sizes of its terms.
 
@@ -52,17 +52,13 @@ class Costs(NamedTuple):
             np.maximum.reduceat(tables.values, tables.starts[:-1]),
             tables.cardinalities[tables.scopes],
         )
-        strides = np.ones(len(factors), np.int64)
-        for step in range(1, int(tables.arities.max())):
-            inside = np.flatnonzero(factors[step:] == factors[:-step])
-            strides[inside] *= sizes[inside + step]
         unary_starts = tables.starts[: count + 1]
         costs = cls(
             np.repeat(tops, np.diff(tables.starts)) - tables.values,
             tables.starts.copy(),
             tables.scope_starts.copy(),
             tables.scopes.copy(),
-            strides,
+            strides_of(tables.cardinalities, tables.scope_starts, tables.scopes),
             starts_of(sizes) - unary_starts[-1] + count,  # the floors come first
             factors,
             starts_of(np.bincount(tables.scopes[count:], minlength=count)),

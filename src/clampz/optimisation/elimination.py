@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import ClassVar
 
 import numpy as np
 
@@ -15,7 +14,7 @@ from ..elimination.drawing import draw_exact
 from ..elimination.exact.engines import drawing_offer
 from ..elimination.shared_orders import Orders
 from ..models.tables import MAX_LOG_WEIGHT
-from ..peeling.engines import MiniBucketsAbove, MixedAbove, PeelingAbove
+from ..peeling.engines import PeelingAbove
 from ..peeling.estimates import BriefJoinGraph
 from ..peeling.growing import Growing
 from ..sampling.local_search import Climber
@@ -51,15 +50,14 @@ class QuickMaxElimination(MaxElimination):
         return (offer for offer in super().offers(budget) if offer.seconds < _QUICK)
 
 
-class _Cold(Maximiser):
+class ColdPeeling(Maximiser):
     """Bounded elimination of the model times a large beta, and a colder one once that is what holds it back.
 
     exp(beta best) is one of the terms of that model's Z, so any upper bound on its log Z, over beta, is a
     bound. Draws from that model are good assignments.
     """
 
-    method = "peel"
-    bounding: ClassVar[type[Growing]]
+    name, method = "cold peeling", "peel"
     _engines: tuple[Growing, BriefJoinGraph] | None = None
     _beta = 0.0
 
@@ -77,14 +75,9 @@ class _Cold(Maximiser):
 
     @property
     def _is_far_behind(self) -> bool:
-        """Whether the best bound of this kind is. They differ far less than they do from the others."""
-        traits, ledger, names = (
-            self.problem.traits,
-            self.ledger,
-            {kind.name for kind in _Cold.__subclasses__()},
-        )
-        upper = min((own[1] for name, own in ledger.bounds_by.items() if name in names), default=math.inf)
-        return traits.is_dense and _FAR_BEHIND * ledger.gap < upper - ledger.score < math.inf
+        ledger = self.ledger
+        upper = ledger.bounds_by[self.name][1] if self.name in ledger.bounds_by else math.inf
+        return self.problem.traits.is_dense and _FAR_BEHIND * ledger.gap < upper - ledger.score < math.inf
 
     def offers(self, budget: Budget) -> Iterator[Offer]:
         if self.ledger.note(Orders) is None or not self.problem.traits.has_tables or self._is_far_behind:
@@ -92,7 +85,7 @@ class _Cold(Maximiser):
         if self._engines is None:
             query = replace(self.query, task="sum")
             self._engines = (
-                self.bounding(self.problem, query, self.ledger),
+                PeelingAbove(self.problem, query, self.ledger),
                 BriefJoinGraph(self.problem, query, self.ledger),
             )
         self._limits = budget
@@ -131,15 +124,3 @@ class _Cold(Maximiser):
                 climber = self.problem.analysis(self.name, lambda: Climber(self.problem.model.tables, 0))
                 states = climber.cool(states, np.zeros(0), budget)
             yield self.found(states, upper / self._beta)
-
-
-class ColdPeeling(_Cold):
-    name, bounding = "cold peeling", PeelingAbove
-
-
-class ColdMixedSplits(_Cold):
-    name, bounding = "cold mixed splits", MixedAbove
-
-
-class ColdMiniBuckets(_Cold):
-    name, method, bounding = "cold mini-buckets", "mini-bucket", MiniBucketsAbove

@@ -12,13 +12,7 @@ from ..elimination.shared_orders import FirstOrders, Ordering
 from ..optimisation.branch_and_bound import BranchAndBound, FirstRelaxation, Relaxation
 from ..optimisation.cuts import MinimumCut
 from ..optimisation.cycles import CyclePacking
-from ..optimisation.elimination import (
-    ColdMiniBuckets,
-    ColdMixedSplits,
-    ColdPeeling,
-    MaxElimination,
-    QuickMaxElimination,
-)
+from ..optimisation.elimination import ColdPeeling, MaxElimination, QuickMaxElimination
 from ..optimisation.expansion import Expansion
 from ..optimisation.heuristics import Greedy, SharedAnnealing, SimulatedAnnealing, TableAnnealing
 from ..optimisation.messages import SharedMessages
@@ -90,8 +84,7 @@ BEST = Portfolio(
     presolve=(BestOfParts, FirstRelaxation),
     engines=(
         *(Ordering, MaxElimination, Shrinking, Contraction, SharedSearch),
-        *(Relaxation, SharedMessages, BranchAndBound, CyclePacking, SemidefiniteBound),
-        *(ColdPeeling, ColdMixedSplits, ColdMiniBuckets),
+        *(Relaxation, SharedMessages, BranchAndBound, CyclePacking, SemidefiniteBound, ColdPeeling),
         *(Satisfying, Expansion, SimulatedAnnealing, TableAnnealing, SharedAnnealing, NeighbourhoodSearch),
     ),
 )

@@ -10,6 +10,7 @@ from ..._arrays import Floats, Integers, owners_of, starts_of, sums_by
 from ...core.budget import Budget
 from ...core.engine import BOUNDS, Goal, Offer, Step
 from ...models import Tables
+from ...models.tables import strides_of
 from ...optimisation.branch_and_bound import (
     FINISHED,
     FULL,
@@ -142,17 +143,12 @@ class ListingSearch(Scoring):
 
 def _gains(tables: Tables, states: Integers) -> Floats:
     """For each state of each variable, what an allowed assignment gains by changing to it."""
-    firsts, entries = starts_of(tables.cardinalities), tables.entries_at(states[None])[0]
-    gains, strides = np.zeros(firsts[-1]), np.ones(tables.factor_count, np.int64)
-    for back in range(1, int(tables.arities.max()) + 1):
-        factors = np.flatnonzero(tables.arities >= back)
-        variables = tables.scopes[tables.scope_starts[factors + 1] - back]
-        starts = starts_of(tables.cardinalities[variables])
-        owners = owners_of(starts)
-        new, old = np.arange(starts[-1]) - starts[owners], entries[factors][owners]
-        moved = old + (new - states[variables][owners]) * strides[factors][owners]
-        gains += sums_by(
-            firsts[variables][owners] + new, tables.values[moved] - tables.values[old], len(gains)
-        )
-        strides[factors] *= tables.cardinalities[variables]
-    return gains
+    firsts, variables = starts_of(tables.cardinalities), tables.scopes
+    starts = starts_of(tables.cardinalities[variables])
+    slots, strides = owners_of(starts), strides_of(tables.cardinalities, tables.scope_starts, variables)
+    new, old = (
+        np.arange(starts[-1]) - starts[slots],
+        tables.entries_at(states[None])[0].repeat(tables.arities)[slots],
+    )
+    moved = old + (new - states[variables][slots]) * strides[slots]
+    return sums_by(firsts[variables][slots] + new, tables.values[moved] - tables.values[old], firsts[-1])

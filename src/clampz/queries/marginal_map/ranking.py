@@ -34,7 +34,7 @@ _SECONDS_PER_STATE = 2e-8  # ...and this much more for each state that it tries.
 _BYTES_PER_STATE = 32  # A state takes so much in the list, with the beam's working columns.
 _SCORING_SHARE = 0.3  # One set of states whose sum is not exact may take this share of the search.
 _BATCH = 0.1  # Merging takes time for each leader, so new ones wait until they are this share of them.
-_FIRST_PROMISE = 0.3  # A greedy order has this at first.
+_FIRST_PROMISE = 0.3  # It has this until it has a bound.
 _LEADING = 0.6  # The tightest relaxation ranks best, so it has this promise though its bound moves little.
 _LONGEST = 3000.0  # With no time limit, no longer step is taken.
 
@@ -42,7 +42,6 @@ _LONGEST = 3000.0  # With no time limit, no longer step is taken.
 class _RankedScoring(Scoring):
     method = "ranking"
     kind: ClassVar[Kind]
-    is_greedy: ClassVar[bool]
     _bits, _most = 0, _MOST_BITS
     _cost: Cost | None = None  # of a pass at `_bits`
     _seconds = 0.0  # of the last step
@@ -61,7 +60,7 @@ class _RankedScoring(Scoring):
             return
         if self._cost is None:
             seconds = self._seconds_at(_FIRST_BITS + int(math.log2(self.problem.model.cardinalities.max())))
-            promise, shortest, longest = _FIRST_PROMISE * self.is_greedy, self._seconds_at(2), seconds
+            promise, shortest, longest = _FIRST_PROMISE, self._seconds_at(2), seconds
         else:
             seconds, promise = GROWTH * self._seconds, _LEADING * (self._upper <= self.ledger.upper)
             shortest, longest = 1.5 * self._seconds, math.inf
@@ -75,8 +74,8 @@ class _RankedScoring(Scoring):
         while bits > max(self._bits, 1) and self._seconds_at(bits) > offer.seconds * (1 + 1e-9):
             bits -= 1
         assert orders is not None
-        order = orders.greedy() if self.is_greedy else orders.search.sweep
-        scheme, memory = Scheme(self.kind, order), _MEMORY_SHARE * budget.memory
+        greedy, memory = orders.greedy(), _MEMORY_SHARE * budget.memory
+        scheme = Scheme(self.kind, orders.search.sweep if greedy is None else greedy)
         while (passes := (yield from scheme.build(problem.model.tables, bits, memory))) is None:
             bits -= 1
             self._most = bits if offer.memory >= offer.most_memory or bits < 1 else self._most
@@ -123,17 +122,9 @@ class _RankedScoring(Scoring):
             width *= _WIDER
 
 
-class GreedyMiniBuckets(_RankedScoring):
-    name, kind, is_greedy = "ranking by greedy mini-buckets", Kind.WEIGHTED, True
+class RankingByMiniBuckets(_RankedScoring):
+    name, kind = "ranking by mini-buckets", Kind.WEIGHTED
 
 
-class GreedyPeeling(_RankedScoring):
-    name, kind, is_greedy = "ranking by greedy peeling", Kind.MIXED, True
-
-
-class SweptMiniBuckets(_RankedScoring):
-    name, kind, is_greedy = "ranking by swept mini-buckets", Kind.WEIGHTED, False
-
-
-class SweptPeeling(_RankedScoring):
-    name, kind, is_greedy = "ranking by swept peeling", Kind.MIXED, False
+class RankingByPeeling(_RankedScoring):
+    name, kind = "ranking by peeling", Kind.MIXED

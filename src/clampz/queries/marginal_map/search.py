@@ -32,7 +32,7 @@ _RESOLVED = 0.01  # Rounding by less than this share of a grain hides no differe
 _OPENING = (FirstOrders, engines.QuickConstrainedElimination, engines.FirstStates)
 _SHARED = (
     *(Ordering, engines.ConstrainedElimination, engines.BestAssignmentCutDown, engines.Rescoring),
-    *(ranking.GreedyMiniBuckets, ranking.GreedyPeeling, ranking.SweptMiniBuckets, ranking.SweptPeeling),
+    *(ranking.RankingByMiniBuckets, ranking.RankingByPeeling),
 )
 MARGINAL_MAP = Portfolio(_OPENING, engines=(*_SHARED, engines.Neighbourhoods))
 K_BEST = Portfolio(_OPENING, engines=(*_SHARED, k_best.SingleChanges, k_best.ListingSearch))

@@ -26,10 +26,10 @@ _USEFUL_SIZE = 10  # So many effective draws are worth a test.
 _AMPLE_SIZE = 1e6  # So many give intervals of about 0.005.
 _MEMORY_SHARE = 0.5  # The bounds go on beside the draws, and need the rest.
 _PROMISE = 0.7  # The likely gap falls as the square root of the draws, and faster while they are few.
-_DRAWING_PROMISE = (
-    1.0  # Drawing starts once it costs a few times what tightening has, and tightening no less.
-)
-_WORTH_A_NEW_TEST = 0.5  # An envelope lower by so many nats repays starting the count again.
+_WAITING_SLACK = 2.0  # A test can wait while its envelope is more nats too high, since each costs most draws.
+_DRAWING_PROMISE = 1.0  # Drawing starts once it costs a few times what tightening has.
+#: An envelope repays starting the count again if it is lower by so many nats, or by this share of the slack.
+_WORTH_A_NEW_TEST = (0.5, 0.45)
 _LONGEST = 120.0  # With no time limit, no longer step is taken.
 _ROUND_SECONDS = 0.05  # Each thread draws for about this long between pauses.
 
@@ -110,22 +110,26 @@ class EnvelopeWeights(_FromEnvelope):
         self._allowance = Allowance(self._share.risk)
 
     def _going_on(self, envelope: Envelope) -> tuple[Weighing, Share, Tally] | None:
-        test = self._test
-        return test if test and test[0].envelope.upper < envelope.upper + _WORTH_A_NEW_TEST else None
+        if (test := self._test) is None:
+            return None
+        nats, share = _WORTH_A_NEW_TEST
+        fall = test[0].envelope.upper - envelope.upper
+        return test if fall <= min(nats, share * self.slack(test[0].envelope)) else None
 
     def offers(self, budget: Budget) -> Iterator[Offer]:
         if not self.query.risk or (envelope := self.ledger.note(Envelope)) is None:
             return
         if (test := self._going_on(envelope)) is not None and test[2].effective_size >= _AMPLE_SIZE:
             return
-        least, memory = self.seconds_for(_USEFUL_SIZE, envelope), _MEMORY_SHARE * budget.memory
+        least = max(self.seconds_for(_USEFUL_SIZE, envelope), budget.threads * _ROUND_SECONDS)
+        memory = _MEMORY_SHARE * budget.memory
         if least < _LONGEST and self._seconds < _LONGEST:
             yield Offer(
                 (Goal.LIKELY_LOWER, Goal.LIKELY_UPPER, Goal.ERROR),
                 max(least, 2 * self._seconds),
                 memory,
                 budget.threads,
-                _PROMISE,
+                _PROMISE / (1 if test else 1 + (self.slack(envelope) / _WAITING_SLACK) ** 2),
                 shortest=least,
                 most_memory=memory,
             )

@@ -9,6 +9,7 @@ bound on Z into one on Z(state).
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -85,28 +86,28 @@ class CutIntervals(_FromStates):
     _guidance: Guidance | None = None
 
     def offers(self, budget: Budget) -> Iterator[Offer]:
-        def seconds_at(bits: int) -> float:
-            if self._guidance is None:
-                return 2 * _PASSES_TO_TUNE * Cost.on_a_grid(self.problem.traits.count).seconds(bits)
-            return (1 + _SLABS_SHARE) * self._guidance.seconds(bits - self.bits)
-
         if self.ledger.note(Orders) is not None:
-            yield from self.offer(seconds_at, _PROMISES[0], budget)
+            yield from self.offer(partial(self._seconds_at, self.bits), _PROMISES[0], budget)
+
+    def _seconds_at(self, last: int, bits: int) -> float:
+        if self._guidance is None:
+            return 2 * _PASSES_TO_TUNE * Cost.on_a_grid(self.problem.traits.count).seconds(bits)
+        return (1 + _SLABS_SHARE) * self._guidance.seconds(bits - last)
 
     def work(self, offer: Offer, budget: Budget) -> Step:
         orders, tables = self.ledger.note(Orders), self.problem.model.tables
         assert orders is not None
         scheme = Scheme(Kind.PEEL if orders.search.is_like_a_lattice else Kind.MIXED, orders.search.sweep)
-        sizes, self.bits = (
-            range(offer.detail(offer.seconds), self.bits, -1),
-            _MOST_BITS,
-        )  # unless a plan is found
+        sizes = range(offer.detail(offer.seconds), self.bits, -1)
+        self.bits = _MOST_BITS  # unless a plan is found
         for_slabs = max(_SLABS_SHARE * offer.seconds, _LEAST_FOR_SLABS)
         for with_factors in dict.fromkeys((self.query.factor_marginals, False)):
             if cuts := Cuts.planned(tables, scheme, sizes, with_factors, for_slabs, budget):
+                seconds = self._seconds_at(sizes.stop, cuts.bits)
                 lower, upper, self._guidance = cuts.run(tables, self.ledger, self._guidance, budget)
                 self.bits = cuts.bits if self._guidance else _MOST_BITS
                 yield self.finding(lower, upper)
+                yield seconds
                 return
 
 

@@ -237,7 +237,7 @@ def test_clamped_mean_field_holds_and_ends_exact(scale):
     generator = np.random.default_rng(0)
     model = complete(generator.normal(0, scale, 6), generator.normal(0, scale, 15))
     log_z = enumerate_model(model).log_z
-    for seconds in (0.06, 0.1, 5):
+    for seconds in (0.06, 0.1, None):
         assert -math.inf < (lower := lower_bound(model, seconds).lower) <= log_z + slack(log_z)
     assert lower == pytest.approx(log_z, rel=1e-9)
 

@@ -185,6 +185,7 @@ class _BestFirst(Engine[Problem]):
     _growth: Growth | None = None
     _node_seconds = 0.0
     _spent = 0.0
+    _has_ended = False
 
     @abstractmethod
     def _planted(self, budget: Budget) -> Growth: ...
@@ -193,7 +194,7 @@ class _BestFirst(Engine[Problem]):
     def _finding(self, answer: Answer) -> Finding: ...
 
     def _offer(self, goals: tuple[Goal, ...], threads: int, promise: float) -> Iterator[Offer]:
-        if not self.limit and not (self._growth and self._growth.is_complete):
+        if not (self.limit or self._has_ended):
             seconds = max(_NODES_PER_SPLIT * self._node_seconds, self._spent / 4)
             yield Offer(
                 goals,
@@ -221,6 +222,7 @@ class _BestFirst(Engine[Problem]):
                 summed_at = self._spent
                 yield self._finding(growth.answer(budget))
             yield seconds
+        self._has_ended = growth.is_complete and not budget.expired
         if summed_at < self._spent or growth.is_complete:
             yield self._finding(growth.answer(budget))
 

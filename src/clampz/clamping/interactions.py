@@ -13,6 +13,7 @@ from .._arrays import Floats, Integers, positions_of
 from ..models import Model, Tables
 
 _FORBIDDEN_DEPTH = 8.0  # A zero counts as so many nats below its table's least entry, so x = y has W = 16.
+_INTERACTION = np.array([1.0, -1.0, -1.0, 1.0])  # This takes W from a table on two binary variables.
 
 
 class Interactions(NamedTuple):
@@ -23,8 +24,9 @@ class Interactions(NamedTuple):
 
 def interactions_of(model: Model) -> Interactions:
     count = len(model.cardinalities)
-    if (pairs := model._factors.as_pairs()) is not None and pairs.size == 2:  # a negative scale repels
-        signed = _strengths_of_stack(pairs.stack)[pairs.kinds] * pairs.weights
+    pairs = model._factors.as_pairs()
+    if pairs is not None and pairs.size == 2 and pairs.stack.min(initial=0) > -np.inf:
+        signed = (pairs.stack.reshape(-1, 4) @ _INTERACTION)[pairs.kinds] * pairs.weights
         return Interactions(count, pairs.edges[signed != 0], signed[signed != 0])
     (tables, kinds, scales), (starts, variables) = model._factors.joint(), model._scopes()
     starts = starts[len(starts) - 1 - len(kinds) :]  # The joint factors come last.

@@ -74,8 +74,7 @@ class _RankedScoring(Scoring):
         while bits > max(self._bits, 1) and self._seconds_at(bits) > offer.seconds * (1 + 1e-9):
             bits -= 1
         assert orders is not None
-        greedy, memory = orders.greedy(), _MEMORY_SHARE * budget.memory
-        scheme = Scheme(self.kind, orders.search.sweep if greedy is None else greedy)
+        scheme, memory = Scheme(self.kind, orders.greedy()), _MEMORY_SHARE * budget.memory
         while (passes := (yield from scheme.build(problem.model.tables, bits, memory))) is None:
             bits -= 1
             self._most = bits if offer.memory >= offer.most_memory or bits < 1 else self._most

@@ -114,6 +114,14 @@ def test_the_last_step_fills_most_of_the_time_on_any_machine(machine, slowness):
         assert 0.55 * limit < slowness / answer.upper < machine.now - began <= limit
 
 
+def test_a_run_that_ends_within_a_tenth_of_its_limit_takes_the_steps_of_one_without_a_limit(machine):
+    engines = (improving("above", Goal.UPPER, 9), improving("below", Goal.LOWER))
+    unlimited = run(*engines, gap=10, time_limit=None)
+    for limit in machine.now * np.array([10.5, 14, 30]):
+        answer = run(*engines, gap=10, time_limit=limit)
+        assert (answer.lower, answer.upper) == (unlimited.lower, unlimited.upper)
+
+
 def test_an_exact_method_starts_after_about_a_tenth_of_its_cost(machine):
     exact = once("exact", Finding(lower=0, upper=0), goals=(Goal.EXACT,), seconds=8, promise=CERTAIN)
     answer = run(improving("above", Goal.UPPER), improving("below", Goal.LOWER), exact)

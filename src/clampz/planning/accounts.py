@@ -53,6 +53,7 @@ class Job:
     budget: Budget
     step: Step
     pace: Pace  #: Of this step alone.
+    is_dropped: bool = False  #: Whether it ends with the slice that is running.
 
 
 class Account:

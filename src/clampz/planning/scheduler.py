@@ -73,6 +73,7 @@ class Scheduler:
         self._is_nested = is_nested  # within another's step, which needs a pause after every slice
         self._roots, self._budget, self._workers = roots, budget, workers.new_workers()
         self._pace = Pace()  # of all the engines
+        self._repeatable_seconds = _REPEATABLE_SHARE * (budget.deadline - budget.began)
         self._is_serial = budget.threads == 1 or roots[0].query.portfolio.is_serial
         stored = sum(root.problem.traits.stored for root in roots)
         self._is_tight = _FREED_PER_NUMBER * stored > max(SPARE_MEMORY, _FREED_SHARE * budget.memory)
@@ -97,7 +98,7 @@ class Scheduler:
                     yield from self._settle(piece)
         finally:
             for subproblem in self._subproblems():
-                self._retire(subproblem.accounts)
+                self._retire(subproblem.accounts, at_once=True)
             while self._workers:  # after an error; they stop at once
                 self._workers.collect(False)
 
@@ -137,14 +138,14 @@ class Scheduler:
                     return self._workers.run(piece)
                 self._workers.start(piece)
                 spare -= 1
-            elif account.job is not None and account.job.budget.lease is not None:
+            elif not self._is_repeatable and account.job is not None and account.job.budget.lease is not None:
                 account.job.budget.lease.threads = max(1, min(threads, spare + 1))
             free -= max(threads, account in running)
         return self._workers.collect(self._is_repeatable) if self._workers else None
 
     @property
     def _is_repeatable(self) -> bool:
-        return self._budget.elapsed < _REPEATABLE_SHARE * (self._budget.deadline - self._budget.began)
+        return self._budget.elapsed < self._repeatable_seconds
 
     def _slowness(self, account: Account) -> float:
         return account.pace.slowness(self._pace.slowness(1.0))
@@ -230,6 +231,8 @@ class Scheduler:
         if (offer := fitted(bid.offer, own, self._work_left(account, bid.offer.threads))) is None:
             self._changed.add(bid.subproblem)
             return False
+        if self._is_repeatable and max(offer.seconds, bid.offer.seconds) < self._repeatable_seconds:
+            offer = bid.offer  # the fitted length depends on the clock
         if (room := self._room_for(bid, offer.memory, bids)) is None:
             return False
         self._begin(
@@ -301,7 +304,7 @@ class Scheduler:
         account.record(piece.findings)
         if piece.has_ended:
             account.end_step()
-        elif is_stopped and job.offer.seconds > INSTANT:
+        elif job.is_dropped or (is_stopped and job.offer.seconds > INSTANT):
             self._retire([account])
         self._stale.add(subproblem)
         ancestor = subproblem if piece.findings or account.job is None else None
@@ -319,12 +322,16 @@ class Scheduler:
         if self._is_nested or (piece.findings and not subproblem.is_solved):
             yield
 
-    @staticmethod
-    def _retire(accounts: Sequence[Account]) -> None:
-        """Drop their steps and free their tables. A step that is running stops soon, and is dropped then."""
+    def _retire(self, accounts: Sequence[Account], at_once: bool = False) -> None:
+        """Drop their steps and free their tables. A step that is running is dropped when its slice ends.
+
+        The slice is cut short unless the run is still repeatable, since chance decides how far it has come.
+        """
         for account in accounts:
-            if account.is_running and account.job is not None and account.job.budget.lease is not None:
-                account.job.budget.lease.cutoff = -math.inf
+            if account.is_running and (job := account.job) is not None:
+                job.is_dropped = True
+                if job.budget.lease is not None and (at_once or not self._is_repeatable):
+                    job.budget.lease.cutoff = -math.inf
             else:
                 account.job = None
                 account.engine.release()

@@ -213,16 +213,16 @@ class OrderSearch:
         """A greedy order that joins no more neighbours than a table of bounded elimination would.
 
         Where that would hold up work of so many `seconds`, the variables go by their degrees instead, which
-        gives far tighter bounds than a sweep if there are hubs.
+        gives far tighter bounds than a sweep if there are hubs. Those of one degree keep the sweep's order,
+        which is about as good as greed on a regular graph.
         """
         waits = _WAITS[:1] + tuple(wait for wait in _WAITS[1:] if wait < _WAITING_SHARE * seconds)
         is_hopeful = waits[-1] > _LEAST_SECONDS_PER_NODE * self.graph.node_count
         if is_hopeful and waits[-1] not in self._approximate and self._found_within(waits) is None:
             self._approximate[waits[-1]] = self._greedy(0, math.inf, _MOST_JOINED, waits[-1])
-        order = self._found_within(waits)
-        return (
-            self._deferring(np.argsort(np.diff(self.graph.starts), kind="stable")) if order is None else order
-        )
+        if (order := self._found_within(waits)) is not None:
+            return order
+        return self._deferring(self.sweep[np.argsort(np.diff(self.graph.starts)[self.sweep], kind="stable")])
 
     def _found_within(self, waits: tuple[float, ...]) -> Integers | None:
         return next((order for wait in waits if (order := self._approximate.get(wait)) is not None), None)

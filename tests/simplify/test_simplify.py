@@ -46,3 +46,12 @@ def test_a_graph_that_evidence_makes_binary_and_positive_becomes_spins():
 def test_a_huge_penalty_does_not_erase_the_other_entries():
     model = cz.FactorGraph([2, 2], [((0, 1), [[0.0, 1.0], [2.0, -1e30]])])
     assert enumerate_model(simplify(model).model).log_z == pytest.approx(np.log(1 + np.e + np.e**2))
+
+
+def test_binary_tables_become_spins_where_tables_would_round_no_less():
+    """The offset cancels a few strong fields, but the many weak couplings are larger than both."""
+    edges = np.c_[np.triu_indices(200, 1)]
+    couplings = np.random.default_rng(0).normal(0, 0.2, len(edges))
+    model = cz.IsingModel(np.repeat([20.0, 0.0], [40, 160]), edges, couplings, offset=-800.0)
+    assert isinstance(simplify(model).model, cz.IsingModel)
+    assert isinstance(simplify(cz.FactorGraph._trusted(model.tables)).model, cz.IsingModel)

@@ -46,11 +46,14 @@ def simple_spins(model: IsingModel, largest: float) -> IsingModel:
 
 
 def offset_cancels(model: IsingModel) -> bool:
-    """Whether the offset would cancel strong weights, which as tables are measured from their tops."""
+    """Whether the offset would cancel strong weights, which as tables are measured from their tops.
+
+    Tables would round no less if the weak weights add up to more than the offset.
+    """
     if model.offset >= 0 or not allowance(additions(model), -model.offset, 0.0):
         return False
     sizes = np.abs(np.concatenate([model.fields, model.couplings]))
-    return bool(-model.offset / 2 < sizes[sizes > STRONG / 8].sum() < -2 * model.offset)
+    return bool(-model.offset / 2 < sizes[sizes > STRONG / 8].sum() and sizes.sum() < -2 * model.offset)
 
 
 def as_spins(tables: Tables, *, keep_edges: bool, always: bool) -> IsingModel | None:

@@ -28,7 +28,7 @@ _WIDTH = 1e-9  # An interval this narrow needs no more work.
 _FIRST_THRESHOLD = 3e-3  # The first pass follows the walks that could move log Z by so many nats.
 _LAST_THRESHOLD = 1e-15  # No pass has a smaller threshold.
 _STEEPNESS = 1.2  # A pass that is to cost k times as much lowers the threshold by k to this power at first...
-_STEEPNESSES = (0.7, 2.2)  # ...and later by the power that the passes so far have had, within this range.
+_STEEPNESSES = (0.7, 2.2)  # ...and later by the power that the last passes have had, within this range.
 _DYING_OUT = 1.3  # Fields damp the walks, so they converge even if their influence grows by this factor.
 _DYING_FAST = 0.7  # On a lattice, peeling leads unless it shrinks by this factor.
 _DEEPER = 4.0  # Each pass over the marginals costs about this many times the last.
@@ -135,7 +135,7 @@ class LocalClamping(_Product):
 
     name = "local-clamping"
     _threshold, _steepness = _FIRST_THRESHOLD, _STEEPNESS
-    _first_walk = 0.0  # its nominal seconds
+    _earlier: tuple[float, float] | None = None  # the threshold and nominal seconds of a cheaper pass
 
     @cached_property
     def _clamping_seconds(self) -> float:
@@ -173,10 +173,12 @@ class LocalClamping(_Product):
             self._threshold /= max(offer.seconds / self.seconds, _LEAST_GROWTH) ** self._steepness
         clamping = budget.threads * self._clamping_seconds
         walked = yield from self.narrow(lambda formula: formula.walk(self._threshold, budget), offer, budget)
-        self.seconds, self._first_walk = walked + clamping, self._first_walk or walked
-        if walked > 2 * self._first_walk:
-            steepness = math.log(_FIRST_THRESHOLD / self._threshold) / math.log(walked / self._first_walk)
-            self._steepness = min(max(steepness, _STEEPNESSES[0]), _STEEPNESSES[1])
+        self.seconds = walked + clamping
+        if self._earlier is None or walked > _LEAST_GROWTH * self._earlier[1]:
+            if self._earlier is not None and self._earlier[1]:
+                steepness = math.log(self._earlier[0] / self._threshold) / math.log(walked / self._earlier[1])
+                self._steepness = min(max(steepness, _STEEPNESSES[0]), _STEEPNESSES[1])
+            self._earlier = self._threshold, walked
         yield clamping
 
 

@@ -49,9 +49,9 @@ def test_a_huge_penalty_does_not_erase_the_other_entries():
 
 
 def test_binary_tables_become_spins_where_tables_would_round_no_less():
-    """The offset cancels a few strong fields, but the many weak couplings are larger than both."""
+    """The tables' means cancel a few strong fields, but the many weak couplings are larger than both."""
     edges = np.c_[np.triu_indices(200, 1)]
-    couplings = np.random.default_rng(0).normal(0, 0.2, len(edges))
-    model = cz.IsingModel(np.repeat([20.0, 0.0], [40, 160]), edges, couplings, offset=-800.0)
-    assert isinstance(simplify(model).model, cz.IsingModel)
-    assert isinstance(simplify(cz.FactorGraph._trusted(model.tables)).model, cz.IsingModel)
+    couplings = np.random.default_rng(0).normal(0, 0.5, len(edges))
+    factors = [((spin,), [-10.0, 10.0]) for spin in range(80)]
+    factors += [(edge, np.array([[j, -j], [-j, j]]) - 0.04) for edge, j in zip(edges, couplings, strict=True)]
+    assert isinstance(simplify(cz.FactorGraph([2] * 200, factors)).model, cz.IsingModel)

@@ -7,11 +7,13 @@ import math
 import numpy as np
 import pytest
 from constraints import constrained, enumerated, marginals_of, search_for, three_sat
+from oracles import enumerate_model
 from portfolios import only
 
 import clampz as cz
 from clampz.core.budget import Budget
-from clampz.core.engine import Query
+from clampz.core.engine import Engine, Goal, Offer, Query
+from clampz.core.finding import Finding
 from clampz.counting import estimates, walks
 from clampz.counting.ceiling import Ceiling
 from clampz.counting.determining import DETERMINED, OPEN, settle_open_bits
@@ -232,3 +234,21 @@ def test_solve_warns_when_it_estimates_with_no_solution_seen():
     )
     with pytest.warns(cz.IncompleteWarning, match="no allowed assignment"):
         warn_if_vague(guess)
+
+
+def test_counting_gives_exact_marginals_after_another_engine_has_found_log_z():
+    truth = enumerated(model := three_sat(0, 14, 2.5))
+
+    class Knowing(Engine):
+        name = "knowing"
+
+        def offers(self, budget):
+            return [Offer((Goal.EXACT,), 0.0, promise=1e6)] if self.ledger.gap else []
+
+        def work(self, offer, budget):
+            log_z = enumerate_model(self.problem.model).log_z
+            yield Finding(lower=log_z, upper=log_z)
+
+    found = run(model, Knowing, Counting)
+    assert found.exact
+    assert found.marginals == pytest.approx(marginals_of(model, *truth))

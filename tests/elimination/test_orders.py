@@ -9,8 +9,17 @@ import pytest
 import clampz as cz
 from clampz._arrays import starts_of
 from clampz.core.budget import Budget
+from clampz.core.engine import Query
+from clampz.core.finding import Finding
+from clampz.core.ledger import Ledger
+from clampz.elimination.exact.engines import Elimination
+from clampz.elimination.exact.plan import plan_exact
 from clampz.elimination.orders import OrderSearch
+from clampz.elimination.shared_orders import Orders
 from clampz.graph.rotations import ContractionTree, anneal
+from clampz.planning.portfolios import SOLVE
+from clampz.simplify.problem import Problem
+from clampz.simplify.reduction import simplify
 
 
 def random_scopes(count, extra, generator):
@@ -74,3 +83,23 @@ def test_the_search_gives_up_on_a_plan_that_is_out_of_reach():
     search = OrderSearch(tables_of([2] * 55, list(itertools.combinations(range(55), 2))), budget)
     assert search.improve(budget).width == 54
     assert budget.remaining > 500
+
+
+def test_elimination_gives_way_to_a_far_cheaper_order():
+    """A lattice of 22 by 4 spins is 22 wide in one direction, and 4 in the other."""
+    problem, budget = Problem(simplify(glass_by_rows(4, 22)).model), Budget.start(threads=1)
+    tables, spins = problem.model.tables, np.arange(88)
+    search, engine = OrderSearch(tables, budget), Elimination(problem, Query(portfolio=SOLVE), Ledger())
+    engine.ledger.add("first", Finding(note=Orders(search, plan_exact(tables, spins))))
+    step = engine.work(slow := next(engine.offers(budget)), budget)
+    next(step)
+    engine.ledger.add(
+        "later", Finding(note=Orders(search, plan_exact(tables, spins.reshape(4, 22).T.ravel())))
+    )
+    assert not list(step)
+    assert next(engine.offers(budget)).seconds < slow.seconds / 100
+
+
+def glass_by_rows(*shape):
+    edges = cz.lattice(shape)
+    return cz.IsingModel(np.ones(math.prod(shape)), edges, np.random.default_rng(0).normal(size=len(edges)))

@@ -105,11 +105,10 @@ class Counting(Engine[Problem]):
         return self._search is None or _MUCH_BETTER * operations < self._operations
 
     def offers(self, budget: Budget) -> Iterator[Offer]:
-        orders, is_close = (
-            self.ledger.note(Orders),
-            self.ledger.gap <= self.query.gap and not self.query.count,
-        )
-        if self._has_ended or is_close or orders is None or self._setup is None:
+        """Once log Z is known, only a short search is made for the sake of exact marginals."""
+        orders, work = self.ledger.note(Orders), 0 if self._search is None else self._search.work
+        is_enough = self.ledger.gap <= self.query.gap and not self.query.count and work > _WORK_BEFORE_JUDGING
+        if self._has_ended or is_enough or orders is None or self._setup is None:
             return
         seconds, memory = self._setup if self._starts_again(orders) else (0.0, self.bytes_held)
         yield Offer(

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from .._arrays import Integers
 from ..core.budget import Budget
 from ..core.costs import Quote
-from ..core.engine import Engine, Goal, Offer, Step
+from ..core.engine import CERTAIN, Engine, Goal, Offer, Step
 from ..core.finding import Finding
 from ..models.pairs import MAX_EXPANSION
 from ..simplify.problem import Problem
@@ -24,6 +24,8 @@ _AT_ONCE = 0.01  # A graph that takes less long to lay out is ordered before any
 _FIRST_SECONDS = 0.004  # Those first orders take about this long, unless two alone take longer.
 _LONGEST_STEP = 0.1  # A step takes no longer, unless two trials do.
 _WORTH_SEARCHING = 0.15  # The search ends once it has cost this share of running the best plan.
+#: With this promise, the search has that share before elimination outbids it.
+_BEFORE_ELIMINATING = 2 * _WORTH_SEARCHING * CERTAIN
 _TOO_WIDE = 2**14  # No better order is likely to fit if the tables are so many times too large.
 #: A better order may make the plan so many times faster, and the search is worth so much: before it stalls...
 _HOPE = (100.0, 0.5)
@@ -120,6 +122,9 @@ class Ordering(_PublishingOrders):
                 (Goal.EXACT,), seconds, memory, promise=_SELDOM_NARROW if traits.is_pairwise else promise
             )
         elif plan.largest < _TOO_WIDE * budget.max_entries:
+            if not search.has_stalled and plan.fits(False, budget.memory, budget.max_entries):
+                pending = plan.seconds(False, budget.threads)
+                yield Offer((Goal.EXACT,), seconds, memory, promise=_BEFORE_ELIMINATING, pending=pending)
             yield Offer(
                 (Goal.EXACT,), seconds, memory, promise=promise, pending=plan.seconds(False, 1) / hope
             )

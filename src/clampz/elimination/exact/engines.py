@@ -18,6 +18,7 @@ from .plan import ExactPlan
 
 QUICK = 0.3  #: An exact method that takes fewer seconds runs before any other engine is even loaded.
 _ALONE = 0.3  # Without the marginals that were asked for, log Z has this share of the promise.
+_FAR_CHEAPER = 1.5  # Starting again costs a new layout, so the new plan must be so many times cheaper.
 
 
 def exact_finding(answer: Answer, with_bounds: bool) -> Finding:
@@ -71,8 +72,22 @@ class Elimination(Engine[Problem]):
                 yield Offer((Goal.EXACT,), *costs, promise, is_whole=True, detail=route)
 
     def work(self, offer: Offer, budget: Budget) -> Step:
+        """It gives way to an order that has been found meanwhile, if that is far cheaper than the rest."""
+        began_with, left = self._plan, offer.seconds
         for item in offer.detail.steps(budget):
-            yield exact_finding(item, self.query.marginal_bounds) if isinstance(item, Answer) else item
+            if isinstance(item, Answer):
+                yield exact_finding(item, self.query.marginal_bounds)
+                continue
+            yield item
+            left -= item
+            if began_with is not None and (plan := self._plan) is not None:
+                if _FAR_CHEAPER * offer.seconds * plan.operations < left * began_with.operations:
+                    return
+
+    @property
+    def _plan(self) -> ExactPlan | None:
+        orders = self.ledger.note(Orders)
+        return None if orders is None else orders.plan
 
 
 class QuickElimination(Elimination):

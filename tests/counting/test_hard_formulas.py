@@ -249,6 +249,6 @@ def test_counting_gives_exact_marginals_after_another_engine_has_found_log_z():
             log_z = enumerate_model(self.problem.model).log_z
             yield Finding(lower=log_z, upper=log_z)
 
-    found = run(model, Knowing, Counting)
+    found = run(model, Knowing, Counting, marginals=True)
     assert found.exact
     assert found.marginals == pytest.approx(marginals_of(model, *truth))

@@ -73,21 +73,17 @@ class Elimination(Engine[Problem]):
 
     def work(self, offer: Offer, budget: Budget) -> Step:
         """It gives way to an order that has been found meanwhile, if that is far cheaper than the rest."""
-        began_with, left = self._plan, offer.seconds
+        left, marginals, seen = offer.seconds, self.query.needs_marginals, self.ledger.note(Orders)
         for item in offer.detail.steps(budget):
             if isinstance(item, Answer):
                 yield exact_finding(item, self.query.marginal_bounds)
                 continue
             yield item
             left -= item
-            if began_with is not None and (plan := self._plan) is not None:
-                if _FAR_CHEAPER * offer.seconds * plan.operations < left * began_with.operations:
+            if (orders := self.ledger.note(Orders)) is not seen and orders and (plan := orders.plan):
+                seen, is_cheaper = orders, _FAR_CHEAPER * plan.seconds(marginals, 1) < left
+                if is_cheaper and plan.fits(marginals, budget.memory, budget.max_entries):
                     return
-
-    @property
-    def _plan(self) -> ExactPlan | None:
-        orders = self.ledger.note(Orders)
-        return None if orders is None else orders.plan
 
 
 class QuickElimination(Elimination):

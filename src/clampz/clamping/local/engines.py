@@ -135,7 +135,7 @@ class LocalClamping(_Product):
 
     name = "local-clamping"
     _threshold, _steepness = _FIRST_THRESHOLD, _STEEPNESS
-    _earlier: tuple[float, float] | None = None  # the threshold and nominal seconds of a cheaper pass
+    _earlier = (_FIRST_THRESHOLD, 0.0)  # the threshold and nominal seconds of a cheaper pass
 
     @cached_property
     def _clamping_seconds(self) -> float:
@@ -173,10 +173,10 @@ class LocalClamping(_Product):
             self._threshold /= max(offer.seconds / self.seconds, _LEAST_GROWTH) ** self._steepness
         clamping = budget.threads * self._clamping_seconds
         walked = yield from self.narrow(lambda formula: formula.walk(self._threshold, budget), offer, budget)
-        self.seconds = walked + clamping
-        if self._earlier is None or walked > _LEAST_GROWTH * self._earlier[1]:
-            if self._earlier is not None and self._earlier[1]:
-                steepness = math.log(self._earlier[0] / self._threshold) / math.log(walked / self._earlier[1])
+        self.seconds, (threshold, seconds) = walked + clamping, self._earlier
+        if walked > _LEAST_GROWTH * seconds:
+            if seconds:
+                steepness = math.log(threshold / self._threshold) / math.log(walked / seconds)
                 self._steepness = min(max(steepness, _STEEPNESSES[0]), _STEEPNESSES[1])
             self._earlier = self._threshold, walked
         yield clamping

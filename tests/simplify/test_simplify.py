@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from oracles import enumerate_model, random_factor_graph, random_ising
+from oracles import assert_brackets, enumerate_model, random_factor_graph, random_ising
 
 import clampz as cz
 from clampz.core.answer import Answer
@@ -55,3 +55,17 @@ def test_binary_tables_become_spins_where_tables_would_round_no_less():
     factors = [((spin,), [-10.0, 10.0]) for spin in range(80)]
     factors += [(edge, np.array([[j, -j], [-j, j]]) - 0.04) for edge, j in zip(edges, couplings, strict=True)]
     assert isinstance(simplify(cz.FactorGraph([2] * 200, factors)).model, cz.IsingModel)
+
+
+def test_such_spins_keep_their_bounds_when_log_z_cancels_to_nothing():
+    """Frustrated cliques and lone spins, with the cliques' tables lowered so that log Z is about 0."""
+    pairs, table = np.c_[np.triu_indices(6, 1)], np.array([[-4.0, 4.0], [4.0, -4.0]])
+    lone = np.logaddexp(-10, 10)
+    shift = (
+        enumerate_model(cz.FactorGraph([2] * 6, [(pair, table) for pair in pairs])).log_z + 2 * lone
+    ) / 15
+    clique = enumerate_model(cz.FactorGraph([2] * 6, [(pair, table - shift) for pair in pairs])).log_z
+    factors = [(6 * copy + pair, table - shift) for copy in range(200) for pair in pairs]
+    model = cz.FactorGraph([2] * 1600, factors + [((spin,), [-10.0, 10.0]) for spin in range(1200, 1600)])
+    for limit in (0, None):
+        assert_brackets(cz.solve(model, time_limit=limit), 200 * (clique + 2 * lone))
